@@ -1,0 +1,59 @@
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+namespace jobstream::codec {
+
+/// Growing bytes whose appends inline, which std::string's do not. It is a stream for msgpack::packer.
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(Buffer&& other) noexcept { *this = std::move(other); }
+  Buffer& operator=(Buffer&& other) noexcept {
+    bytes_ = std::move(other.bytes_);
+    size_ = std::exchange(other.size_, 0);
+    capacity_ = std::exchange(other.capacity_, 0);
+    return *this;
+  }
+
+  void write(const char* bytes, std::size_t count) {
+    if (count == 0) return;
+    make_room(count);
+    std::memcpy(bytes_.get() + size_, bytes, count);
+    size_ += count;
+  }
+  void append(std::string_view bytes) { write(bytes.data(), bytes.size()); }
+
+  void make_room(std::size_t count) {
+    if (count > capacity_ - size_) [[unlikely]]
+      grow(count);
+  }
+  void truncate(std::size_t size) { size_ = size; }
+
+  [[nodiscard]] char* data() { return bytes_.get(); }
+  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] std::size_t capacity() const { return capacity_; }
+  [[nodiscard]] std::string_view view() const { return {bytes_.get(), size_}; }
+
+ private:
+  using Bytes = char[];  // NOLINT(modernize-avoid-c-arrays): the one way to get bytes that are not zeroed first
+
+  [[gnu::noinline]] void grow(std::size_t count) {
+    // The slack keeps the few bytes that follow a large payload from doubling the buffer.
+    constexpr std::size_t slack_bytes = 128;
+    capacity_ = std::max(2 * capacity_, size_ + count + slack_bytes);
+    auto larger = std::make_unique_for_overwrite<Bytes>(capacity_);
+    std::copy_n(bytes_.get(), size_, larger.get());
+    bytes_ = std::move(larger);
+  }
+
+  std::unique_ptr<Bytes> bytes_;
+  std::size_t size_ = 0;
+  std::size_t capacity_ = 0;
+};
+
+}  // namespace jobstream::codec

@@ -1,0 +1,80 @@
+#include "codec/events.hpp"
+
+#include "codec/fields.hpp"
+#include "codec/writer.hpp"
+
+namespace jobstream::codec {
+
+void write_event(Buffer& out, const Event& event) {
+  Writer writer(out);
+  const auto open = [&](std::size_t more_fields) {
+    writer.map(2 + more_fields).field("event", name_of(event.kind)).field("key", event.key);
+  };
+  if (event.kind == EventKind::activated) {
+    open(5);
+    writer.field("gateway", event.gateway).field("worker_id", event.worker_id).field("worker_name", event.worker_name);
+    writer.field("deadline", event.deadline_unix_ms).field("attempt", event.attempt);
+  } else if (event.kind == EventKind::requeued || event.kind == EventKind::returned) {
+    open(1);
+    writer.field("reason", event.reason);
+  } else {
+    const bool failed = event.kind == EventKind::failed;
+    open(count_present(failed, event.code.has_value(), event.retry_after_ms.has_value(), !event.variables.empty()));
+    if (failed) writer.field("error", event.error);
+    if (event.code) writer.field("code", *event.code);
+    if (event.retry_after_ms) writer.field("retry_after_ms", *event.retry_after_ms);
+    if (!event.variables.empty()) writer.field("variables", Packed{event.variables});
+  }
+}
+
+namespace {
+
+void read_event_detail(Cursor& cursor, std::string_view name, Event& event) {
+  if (name == "variables") event.variables = read_variables(cursor, name);
+  if (name == "reason") event.reason = read_string(cursor, name);
+  if (name == "error") event.error = read_string(cursor, name);
+  if (name == "code") event.code = read_string(cursor, name);
+  if (name == "retry_after_ms") event.retry_after_ms = read_unsigned(cursor, name);
+  if (name == "gateway") event.gateway = read_string(cursor, name);
+  if (name == "worker_id") event.worker_id = read_string(cursor, name);
+  if (name == "worker_name") event.worker_name = read_string(cursor, name);
+  if (name == "deadline") event.deadline_unix_ms = read_unsigned(cursor, name);
+  if (name == "attempt") event.attempt = static_cast<std::uint32_t>(read_unsigned(cursor, name, 0, UINT32_MAX));
+}
+
+}  // namespace
+
+void read_event(Cursor& cursor, Event& event) {
+  read_fields(cursor, "an event", [&](std::string_view name) {
+    if (name == "event") {
+      event.kind = parse_enum<EventKind>(read_string(cursor, name)).value_or(EventKind::unknown);
+    } else if (name == "key") {
+      event.key = read_key(cursor, name);
+    } else {
+      read_event_detail(cursor, name, event);
+    }
+  });
+}
+
+EventsWriter::EventsWriter(std::string_view epoch, std::uint64_t seq, std::size_t expected_bytes,
+                           std::optional<Ending> ended)
+    : fields_(ended ? 4 : 3) {
+  buffer_.make_room(expected_bytes);
+  Writer writer(buffer_);
+  map_at_ = writer.open_map();
+  writer.field("op", "events").field("epoch", epoch).field("seq", seq);
+  if (ended) writer.field("ended", name_of(*ended));
+  writer.set_length(map_at_, fields_);
+}
+
+void EventsWriter::add(const Event& event) {
+  Writer writer(buffer_);
+  if (events_ == 0) {
+    writer.set_length(map_at_, ++fields_);
+    events_at_ = writer.put("events").open_array();
+  }
+  writer.set_length(events_at_, ++events_);
+  write_event(buffer_, event);
+}
+
+}  // namespace jobstream::codec

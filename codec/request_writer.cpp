@@ -1,0 +1,90 @@
+#include "codec/request_writer.hpp"
+
+namespace jobstream::codec {
+
+RequestDraft::RequestDraft(Op op, std::size_t expected_bytes) {
+  buffer_.make_room(expected_bytes + overhead_bytes);
+  map_at_ = Writer(buffer_).open_map();
+  field("op", name_of(op));
+}
+
+Writer RequestDraft::start_field(std::string_view name) {
+  ++fields_;
+  Writer(buffer_).put(name);
+  return Writer(buffer_);
+}
+
+void RequestDraft::start_list(std::string_view name) { list_at_ = start_field(name).open_array(); }
+
+Writer RequestDraft::add_item() {
+  ++items_;
+  last_item_at_ = buffer_.size();
+  return Writer(buffer_);
+}
+
+void RequestDraft::drop_last_item() {
+  --items_;
+  buffer_.truncate(last_item_at_);
+}
+
+Buffer RequestDraft::finish(std::uint64_t id, std::string_view session) {
+  field("id", id);
+  if (!session.empty()) field("session", session);
+  Writer writer(buffer_);
+  writer.set_length(map_at_, fields_);
+  if (list_at_) writer.set_length(*list_at_, items_);
+  return std::move(buffer_);
+}
+
+RequestDraft draft_hello(const Hello& hello) {
+  RequestDraft draft(Op::hello);
+  draft.field("version", protocol_version).field("role", name_of(hello.role));
+  draft.field("name", hello.name).field("namespace", hello.space);
+  if (hello.session_timeout) draft.field("session_timeout_ms", *hello.session_timeout);
+  if (hello.create) draft.field("create", true);
+  if (hello.progress) draft.field("progress", true);
+  return draft;
+}
+
+RequestDraft draft_add_worker(const Registration& registration, std::uint32_t capacity) {
+  RequestDraft draft(Op::add_worker);
+  draft.field("job_type", registration.job_type).field("capacity", capacity);
+  Writer writer = draft.start_field("properties");
+  write_properties(writer, registration.properties);
+  return draft;
+}
+
+void write_properties(Writer& writer, const Properties& properties) {
+  writer.map(5).field("lease_ms", properties.lease).field("worker_name", properties.worker_name);
+  writer.field("fetch_variables", properties.fetch_variables).field("tenants", properties.tenants);
+  writer.field("reclaim_ms", properties.reclaim);
+}
+
+void write_offered_job(Writer writer, const OfferedJob& job) {
+  const bool has_tenant = job.tenant != default_tenant;
+  const bool has_headers = job.headers != empty_map;
+  writer.map(3 + count_present(has_tenant, has_headers, job.stream.has_value(), job.again));
+  writer.field("key", job.key).field("job_type", job.job_type).field("variables", Packed{job.variables});
+  if (has_tenant) writer.field("tenant", job.tenant);
+  if (has_headers) writer.field("headers", Packed{job.headers});
+  if (job.stream) writer.field("stream", *job.stream);
+  if (job.again) writer.field("again", true);
+}
+
+void write_claim(Writer writer, const Claim& claim) {
+  writer.map(2 + count_present(claim.lease.has_value())).field("broker", claim.broker).field("key", claim.key);
+  if (claim.lease) writer.field("lease_ms", *claim.lease);
+}
+
+void write_report(Writer writer, Op op, const Report& report) {
+  writer.map(1 + count_present(op == Op::fail, op == Op::extend, !report.variables.empty(), report.code.has_value(),
+                               report.retry_after_ms.has_value()));
+  writer.field("lease", report.lease);
+  if (op == Op::fail) writer.field("error", report.error);
+  if (op == Op::extend) writer.field("lease_ms", report.extension);
+  if (!report.variables.empty()) writer.field("variables", Packed{report.variables});
+  if (report.code) writer.field("code", *report.code);
+  if (report.retry_after_ms) writer.field("retry_after_ms", *report.retry_after_ms);
+}
+
+}  // namespace jobstream::codec

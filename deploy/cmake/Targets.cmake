@@ -1,0 +1,28 @@
+# What every target of the project shares.
+
+find_package(Threads REQUIRED)
+find_package(Boost 1.74 REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(jobstream_zmq REQUIRED IMPORTED_TARGET GLOBAL libzmq>=4.3)
+# Both are headers alone. msgpack's CMake package changes its name between releases, and cppzmq's defines a global
+# `libzmq` target that could clash with an embedding project's.
+find_path(JOBSTREAM_MSGPACK_INCLUDE_DIR msgpack.hpp REQUIRED)
+find_path(JOBSTREAM_CPPZMQ_INCLUDE_DIR zmq.hpp REQUIRED)
+
+function(jobstream_configure target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL "STATIC_LIBRARY")
+    # Users may link the client library into a shared one.
+    set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+    target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  endif()
+  target_include_directories(${target} PRIVATE ${jobstream_SOURCE_DIR})
+  target_include_directories(${target} SYSTEM PRIVATE
+    ${Boost_INCLUDE_DIRS} ${JOBSTREAM_MSGPACK_INCLUDE_DIR} ${JOBSTREAM_CPPZMQ_INCLUDE_DIR})
+  target_compile_definitions(${target} PRIVATE MSGPACK_NO_BOOST)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wnon-virtual-dtor
+    $<$<BOOL:${JOBSTREAM_WARNINGS_AS_ERRORS}>:-Werror>)
+endfunction()
