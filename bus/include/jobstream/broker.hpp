@@ -1,0 +1,130 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "jobstream/connection.hpp"
+#include "jobstream/key.hpp"
+#include "jobstream/properties.hpp"
+#include "jobstream/value.hpp"
+
+namespace jobstream {
+
+namespace bus {
+class BrokerEngine;
+}  // namespace bus
+
+struct Offer {
+  Key key;
+  std::string job_type;
+  std::string tenant{default_tenant};
+  Variables headers{};
+  Variables variables{};
+  /// An earlier process of this broker may have offered the job, so it may be running or done already.
+  bool again = false;
+};
+
+/// How a job ended. Each accepted offer gets exactly one.
+struct Outcome {
+  enum class Kind : std::uint8_t { completed, failed, returned };
+
+  Kind kind = Kind::completed;
+  Key key{};
+  /// The result.
+  Variables variables{};
+  /// If it failed.
+  std::string error{};
+  std::string code{};
+  std::optional<std::chrono::milliseconds> retry_after{};
+  /// If it was returned: `attempts_exhausted`, `too_large`, `cancelled`, or `abandoned` when the client closed or gave
+  /// up first. A job pushed to a stream may also be `yielded`, `full` or `draining`.
+  std::string reason{};
+};
+
+enum class Admission : std::uint8_t {
+  accepted,
+  /// The key has no outcome yet, so nothing was done.
+  duplicate,
+  /// Its type and tenant have too many jobs without an outcome.
+  busy,
+};
+
+/// One gateway's equivalent workers, as they were when the stream was found.
+class GatewayStream {
+ public:
+  struct WorkerSlots {
+    std::string worker_id;
+    std::uint32_t capacity = 0;
+    std::uint32_t active = 0;
+    std::uint32_t revoked = 0;
+  };
+
+  [[nodiscard]] std::uint64_t number() const { return number_; }
+  [[nodiscard]] const std::string& gateway() const { return gateway_; }
+  [[nodiscard]] const Properties& properties() const { return properties_; }
+  [[nodiscard]] const std::vector<WorkerSlots>& workers() const { return workers_; }
+
+  /// Offers a job to this stream alone. If no worker of it is free, the outcome is `yielded`.
+  Admission push(const Offer& offer) const;  // NOLINT(modernize-use-nodiscard): most callers know their keys are new
+
+ private:
+  friend class GatewayStreamer;
+  GatewayStream(std::shared_ptr<bus::BrokerEngine> engine, Value stream);
+
+  std::shared_ptr<bus::BrokerEngine> engine_;
+  std::uint64_t number_;
+  std::string gateway_;
+  Properties properties_;
+  std::vector<WorkerSlots> workers_;
+};
+
+/// A broker's client for its sidecar. It batches offers, and offers again after `full`, `draining` or a lost session.
+/// Every method may be called from any thread.
+class GatewayStreamer {
+ public:
+  struct Options {
+    std::string endpoint = "tcp://127.0.0.1:5570";
+    Connection connection{};
+    /// Runs on a thread of its own, one outcome at a time. It may offer jobs, and must not throw.
+    std::function<void(const Outcome&)> on_outcome{};
+    /// Creates the namespace if it does not exist. It closes with its last broker.
+    bool create_namespace = false;
+    /// What each job type and tenant may have without an outcome before offer() waits.
+    std::size_t max_pending_jobs = 16'384;
+    std::size_t max_pending_bytes = std::size_t{64} << 20U;
+  };
+
+  explicit GatewayStreamer(Options options);
+  GatewayStreamer(const GatewayStreamer&) = delete;
+  GatewayStreamer& operator=(const GatewayStreamer&) = delete;
+  ~GatewayStreamer();
+
+  /// Waits rather than answer `busy`; inside on_outcome it goes over the limit instead.
+  /// Throws Error once the client has closed or given up.
+  Admission offer(const Offer& offer);
+  [[nodiscard]] Admission try_offer(const Offer& offer);
+  /// The outcome is `cancelled`, unless another one was quicker.
+  void cancel(const Key& key);
+
+  /// The streams that serve a job type, and a tenant if one is given. Throws Error if there is no answer in time.
+  [[nodiscard]] std::vector<GatewayStream> streams(std::string_view job_type,
+                                                   std::optional<std::string_view> tenant = {},
+                                                   std::chrono::milliseconds timeout = std::chrono::seconds(5));
+
+  /// Returns true once on_outcome has seen every accepted job, or false after `timeout`.
+  bool wait_until_idle(std::chrono::milliseconds timeout = std::chrono::days(365));
+  /// Ends the session, and waits until the jobs that are left have had the outcome `abandoned`. Running ones go on,
+  /// for the next broker of this name to take over.
+  void close();
+
+ private:
+  std::shared_ptr<bus::BrokerEngine> engine_;
+};
+
+}  // namespace jobstream

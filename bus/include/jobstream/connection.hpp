@@ -1,0 +1,61 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace jobstream {
+
+/// A change in a client's connection to one sidecar.
+struct Notice {
+  enum class Kind : std::uint8_t {
+    /// A session is open.
+    connected,
+    /// There is no session. The client keeps trying.
+    disconnected,
+    /// The sidecar refused one request, such as a worker's registration. The session goes on.
+    refused,
+    /// The client has given up on this sidecar, because trying again would not help.
+    failed,
+    /// The client has left, as it was asked to.
+    closed,
+  };
+
+  Kind kind = Kind::connected;
+  std::string endpoint;
+  /// The protocol's error code or reason, or `unreachable`, `authentication_failed` or `doubt`.
+  std::string code;
+  /// A printable sentence that names the endpoint.
+  std::string message;
+};
+
+/// Who a client is.
+struct Connection {
+  /// The member ID. A second client of the same name and role replaces the first. Empty makes up a unique one.
+  std::string name{};
+  std::string namespace_name = "default";
+  /// Asks for another timeout than the sidecar's, for a process with long pauses.
+  std::optional<std::chrono::milliseconds> session_timeout{};
+  /// For a sidecar with keys: this client's `.key_secret` file, and the sidecar's `.key` file.
+  std::string secret_key_file{};
+  std::string server_key_file{};
+  /// Runs on the client's I/O thread, so it must not block or throw. Without it, trouble is written to stderr.
+  std::function<void(const Notice&)> on_notice{};
+};
+
+/// The sidecar refused, or cannot be reached. Bad arguments throw std::invalid_argument instead.
+class Error : public std::runtime_error {
+ public:
+  Error(std::string code, const std::string& message) : std::runtime_error(message), code_(std::move(code)) {}
+  /// As in Notice, or `closed`.
+  [[nodiscard]] const std::string& code() const { return code_; }
+
+ private:
+  std::string code_;
+};
+
+}  // namespace jobstream

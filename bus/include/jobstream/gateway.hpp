@@ -1,0 +1,118 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "jobstream/connection.hpp"
+#include "jobstream/key.hpp"
+#include "jobstream/properties.hpp"
+#include "jobstream/value.hpp"
+
+namespace jobstream {
+
+namespace bus {
+class GatewayEngine;
+struct Task;
+}  // namespace bus
+
+struct Failure {
+  std::string error;
+  std::string code{};
+  /// A hint for the broker, whose decision a retry is.
+  std::optional<std::chrono::milliseconds> retry_after{};
+  Variables variables{};
+};
+
+/// One activation of a job. Move it to any thread and report it once; destroying it unreported fails the job.
+/// The views that it returns last as long as it does.
+class Job {
+ public:
+  Job(Job&& other) noexcept;
+  Job& operator=(Job&& other) noexcept;
+  ~Job();
+
+  [[nodiscard]] const Key& key() const;
+  [[nodiscard]] std::string_view job_type() const;
+  [[nodiscard]] std::string_view tenant() const;
+  [[nodiscard]] std::string_view broker() const;
+  [[nodiscard]] std::uint32_t attempt() const;
+  [[nodiscard]] Value headers() const;
+  [[nodiscard]] Value variables() const;
+
+  /// Fires when the job is no longer this worker's: it was cancelled, its lease ran out, or a close stopped waiting.
+  /// Its slot stays taken until the job is reported or destroyed. Stop callbacks run on the I/O thread.
+  [[nodiscard]] std::stop_token stop_token() const;
+
+  /// These return false, and do nothing, if the job has been reported already.
+  bool complete(const Variables& result = {});
+  bool fail(Failure failure);
+  /// Sends the job to the back of its queue, without counting as a lost attempt.
+  bool release();
+
+  /// Moves the deadline to now plus `lease`.
+  void extend(std::chrono::milliseconds lease);
+
+ private:
+  friend class bus::GatewayEngine;
+  Job(std::shared_ptr<bus::GatewayEngine> engine, bus::Task* task) : engine_(std::move(engine)), task_(task) {}
+  [[nodiscard]] bus::Task& task() const;
+  bus::Task& task_to_report();
+
+  std::shared_ptr<bus::GatewayEngine> engine_;
+  bus::Task* task_ = nullptr;
+  bool reported_ = false;
+};
+
+struct Worker {
+  std::string job_type;
+  /// The most jobs that it runs at once, from all sidecars together.
+  std::uint32_t capacity = 32;
+  Properties properties{};
+  /// Keeps extending each job's lease until it is reported.
+  bool auto_extend = false;
+  /// Empty makes one up.
+  std::string id{};
+};
+
+/// Runs workers for any number of sidecars. It heartbeats, reconnects and reclaims its jobs on its own.
+/// Every method may be called from any thread, and only wait() and the destructor block.
+class Gateway {
+ public:
+  /// Runs on a pool thread, as many at once as the worker's capacity allows. An exception fails the job.
+  using Handler = std::function<void(Job)>;
+  static constexpr std::chrono::seconds default_grace{30};
+
+  explicit Gateway(Connection connection = {});
+  Gateway(const Gateway&) = delete;
+  Gateway& operator=(const Gateway&) = delete;
+  /// Closes, and waits for that and for the handlers.
+  ~Gateway();
+
+  /// `endpoint` is `host:port`, `tcp://host:port` or `ipc://path`. Adding it twice does nothing.
+  void add_sidecar(std::string_view endpoint);
+  /// Leaves one sidecar as close() leaves all.
+  void remove_sidecar(std::string_view endpoint, std::chrono::milliseconds grace = default_grace);
+
+  /// Returns the worker's ID.
+  std::string add_worker(Worker worker, Handler handler);
+  /// 0 pauses the worker.
+  void set_capacity(std::string_view worker_id, std::uint32_t capacity);
+  /// Its running jobs may finish, and its ID is taken until they have.
+  void remove_worker(std::string_view worker_id);
+
+  /// Takes no more jobs, and gives the running ones `grace` to finish before it stops them and leaves.
+  void close(std::chrono::milliseconds grace = default_grace);
+  /// Returns once the gateway has closed. Throws Error if it gives up on its last sidecar first.
+  void wait();
+
+ private:
+  std::shared_ptr<bus::GatewayEngine> engine_;
+};
+
+}  // namespace jobstream

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace jobstream::bus {
+
+/// A TCP address or a Unix socket's path.
+struct Endpoint {
+  /// Reads `tcp://host:port`, `host:port`, `[v6]:port` or `ipc://path`. Throws std::invalid_argument.
+  static Endpoint parse(std::string_view text);
+  /// Also refuses port 0, which only a listener can use.
+  static Endpoint parse_remote(std::string_view text);
+
+  [[nodiscard]] bool is_ipc() const { return !path.empty(); }
+  [[nodiscard]] bool is_ipv6() const { return host.find(':') != std::string::npos; }
+  [[nodiscard]] bool is_wildcard() const { return host == "0.0.0.0" || host == "::"; }
+  [[nodiscard]] bool is_loopback() const { return is_ipc() || host.starts_with("127.") || host == "::1"; }
+  /// Whether `host` is a name rather than an address.
+  [[nodiscard]] bool needs_lookup() const;
+  /// The endpoint's addresses, IPv4 first. It may block for long, and throws std::runtime_error.
+  [[nodiscard]] std::vector<Endpoint> look_up() const;
+
+  [[nodiscard]] std::string host_and_port() const;
+  /// As ZeroMQ takes it.
+  [[nodiscard]] std::string to_string() const { return is_ipc() ? "ipc://" + path : "tcp://" + host_and_port(); }
+
+  std::string host{};
+  std::uint16_t port = 0;
+  std::string path{};
+};
+
+}  // namespace jobstream::bus
