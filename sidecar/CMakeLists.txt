@@ -1,0 +1,44 @@
+find_package(absl REQUIRED)
+
+add_library(jobstream_core STATIC
+  core/backlog.cpp core/commands.cpp core/core.cpp core/inspect.cpp core/job.cpp core/leases.cpp core/outbox.cpp
+  core/profile.cpp core/recovery.cpp core/registry.cpp core/remnants.cpp core/scheduler.cpp)
+jobstream_configure(jobstream_core)
+target_link_libraries(jobstream_core PUBLIC jobstream_codec absl::flat_hash_map absl::flat_hash_set)
+
+find_package(CLI11 REQUIRED)
+find_package(spdlog REQUIRED)
+pkg_check_modules(libevent REQUIRED IMPORTED_TARGET libevent_core libevent_extra)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS server/status_page.html)
+file(READ server/status_page.html status_page)
+file(CONFIGURE OUTPUT generated/status_page.inc CONTENT "R\"html(@status_page@)html\"\n" @ONLY)
+
+add_library(jobstream_server STATIC
+  server/access.cpp server/http_server.cpp server/log.cpp server/metrics.cpp server/routes.cpp server/server.cpp
+  server/service.cpp)
+jobstream_configure(jobstream_server)
+target_include_directories(jobstream_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_compile_definitions(jobstream_server PUBLIC JOBSTREAM_VERSION="${PROJECT_VERSION}")
+target_link_libraries(jobstream_server
+  PUBLIC jobstream_core jobstream_transport fmt::fmt
+  PRIVATE spdlog::spdlog PkgConfig::libevent PkgConfig::prometheus)
+
+add_library(jobstream_activator STATIC activator/activator.cpp activator/job_file.cpp)
+jobstream_configure(jobstream_activator)
+target_link_libraries(jobstream_activator PUBLIC jobstream_client)
+
+add_library(jobstream_cli STATIC
+  cli/activate.cpp cli/demo.cpp cli/drain.cpp cli/evict.cpp cli/job.cpp cli/keygen.cpp cli/serve.cpp cli/status.cpp
+  cli/tap.cpp cli/work.cpp
+  cli/command.cpp cli/job_runner.cpp cli/process.cpp cli/run.cpp cli/settings.cpp cli/sidecars.cpp cli/signals.cpp
+  cli/terminal.cpp cli/units.cpp)
+jobstream_configure(jobstream_cli)
+target_link_libraries(jobstream_cli PUBLIC jobstream_activator jobstream_server PRIVATE CLI11::CLI11)
+
+add_executable(jobstream cli/main.cpp)
+jobstream_configure(jobstream)
+set_target_properties(jobstream PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(jobstream PRIVATE jobstream_cli)
+target_link_options(jobstream PRIVATE LINKER:--as-needed)

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "jobstream/broker.hpp"
+
+namespace jobstream::activator {
+
+/// The stand-in broker. It is not durable: its jobs live in its memory, and are gone when it is.
+/// To the client library's recovery it adds retries of failed jobs, and the counting.
+class Activator {
+ public:
+  struct Counts {
+    [[nodiscard]] std::size_t open() const { return submitted - completed - failed; }
+
+    std::size_t submitted = 0;
+    std::size_t completed = 0;
+    /// Returned jobs included.
+    std::size_t failed = 0;
+    std::size_t retried = 0;
+  };
+
+  /// The options' on_outcome sees each job's last outcome alone.
+  Activator(GatewayStreamer::Options options, std::size_t retries);
+  Activator(const Activator&) = delete;
+  Activator& operator=(const Activator&) = delete;
+  ~Activator();
+
+  /// Waits while the job's type has a full backlog. Keys must not repeat.
+  void submit(const Offer& offer);
+  /// Returns true once every job has had its last outcome, or false after `timeout`.
+  bool wait(std::chrono::milliseconds timeout);
+  /// Cancels the jobs that are still open, and waits for their outcomes.
+  void cancel_all();
+  [[nodiscard]] Counts counts() const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct OpenJob {
+    /// Kept only if it may be retried.
+    std::optional<Offer> offer;
+    std::size_t retries_used = 0;
+  };
+
+  void on_outcome(const Outcome& outcome);
+  void conclude(const Outcome& outcome);
+  void retry_when_due();
+
+  std::function<void(const Outcome&)> report_;
+  std::size_t retries_;
+  mutable std::mutex mutex_;
+  std::mutex report_mutex_;
+  std::condition_variable all_done_;
+  std::condition_variable retry_added_;
+  std::map<Key, OpenJob> open_jobs_;
+  /// With the failure that stands if the retry never happens.
+  std::multimap<Clock::time_point, Outcome> due_retries_;
+  Counts counts_;
+  bool stopping_ = false;
+  GatewayStreamer streamer_;
+  std::thread retrier_;
+};
+
+/// One line of JSON, in the form of the protocol's final event.
+std::string to_json(const Outcome& outcome);
+
+}  // namespace jobstream::activator

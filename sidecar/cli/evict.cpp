@@ -1,0 +1,48 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "sidecar/cli/sidecars.hpp"
+
+namespace jobstream::cli {
+namespace {
+
+struct Settings {
+  Sidecars sidecars;
+  std::string gateway;
+  std::string epoch;
+};
+
+bool was_evicted(const Sidecars::Answer& answer) { return answer.reply.view().get_or("evicted", false); }
+
+int evict(Settings& settings) {
+  const auto answers = settings.sidecars.ask([&](bus::OperatorClient& client) {
+    return client.evict(settings.gateway,
+                        settings.epoch.empty() ? std::nullopt : std::optional<std::string_view>(settings.epoch));
+  });
+  const int exit_code = settings.sidecars.report(answers, [&](const Sidecars::Answer& answer) {
+    if (!was_evicted(answer)) {
+      return fmt::format("{}: there is no gateway {}{}.", answer.endpoint, settings.gateway,
+                         settings.epoch.empty() ? "" : " with that epoch");
+    }
+    return fmt::format("{}: evicted gateway {}; workers removed: {}.", answer.endpoint, settings.gateway,
+                       answer.reply["removed"].as<std::uint64_t>());
+  });
+  return std::ranges::any_of(answers, was_evicted) ? exit_code : exit_failure;
+}
+
+}  // namespace
+
+Command evict_command() {
+  const auto settings = std::make_shared<Settings>();
+  std::vector<Flag> flags{
+      text_flag("GATEWAY", "", "The gateway's name", settings->gateway, check_name)
+          .as(Flag::Kind::positional)
+          .required(),
+      text_flag("epoch", "EPOCH", "Only if its session has this epoch", settings->epoch, check_name)};
+  settings->sidecars.add_flags(flags);
+  return {"evict", "End a gateway's session, so that its jobs move; a live gateway connects again",
+          "jobstream evict gw-1 --connect 127.0.0.1:5570", std::move(flags), [settings] { return evict(*settings); }};
+}
+
+}  // namespace jobstream::cli

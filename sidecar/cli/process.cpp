@@ -1,0 +1,133 @@
+#include "sidecar/cli/process.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+#include <sstream>
+
+#include "codec/text.hpp"
+
+namespace jobstream::cli {
+namespace {
+
+using bus::Descriptor;
+
+struct Pipe {
+  Pipe() {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0)
+      throw std::system_error(errno, std::generic_category(), "cannot make a pipe");
+    read_end = Descriptor(ends[0]);
+    write_end = Descriptor(ends[1]);
+  }
+
+  Descriptor read_end;
+  Descriptor write_end;
+};
+
+std::vector<char*> c_strings(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& each : strings) pointers.push_back(const_cast<char*>(each.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+bool is_program(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && access(path.c_str(), X_OK) == 0;
+}
+
+/// Runs between fork and exec, so it may only make system calls. posix_spawn has no way to set the death signal.
+[[noreturn]] void become(const char* path, char** arguments, char** environment, std::array<int, 3> streams,
+                         pid_t parent, int failure_fd) {
+  setpgid(0, 0);
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  std::signal(SIGPIPE, SIG_DFL);
+  for (int target = 0; const int stream : streams) dup2(stream, target++);
+  if (getppid() == parent) execve(path, arguments, environment);
+  const int error = errno;
+  _exit(write(failure_fd, &error, sizeof error) > 0 ? 127 : 126);
+}
+
+}  // namespace
+
+std::vector<std::string> current_environment() {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+  return entries;
+}
+
+std::string find_program(const std::string& name) {
+  if (name.find('/') != std::string::npos) {
+    if (is_program(name)) return name;
+    throw std::invalid_argument(codec::excerpt(name) + " is not an executable file");
+  }
+  const char* search_path = secure_getenv("PATH");
+  std::istringstream folders(search_path != nullptr ? search_path : "/usr/local/bin:/usr/bin:/bin");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (std::string path = (folder.empty() ? "." : folder).append("/").append(name); is_program(path)) return path;
+  }
+  throw std::invalid_argument(
+      "there is no program " + codec::excerpt(name) + " on the PATH" +
+      (name.find(' ') != std::string::npos ? "; for a shell command, use: -- sh -c '...'" : ""));
+}
+
+Process::Process(const std::string& path, const std::vector<std::string>& arguments,
+                 const std::vector<std::string>& environment) {
+  Pipe to_input;
+  Pipe from_output;
+  Pipe from_errors;
+  Pipe from_failure;
+  auto argument_pointers = c_strings(arguments);
+  auto environment_pointers = c_strings(environment);
+  const pid_t parent = getpid();
+  pid_ = fork();
+  if (pid_ == 0) {
+    become(path.c_str(), argument_pointers.data(), environment_pointers.data(),
+           {to_input.read_end.get(), from_output.write_end.get(), from_errors.write_end.get()}, parent,
+           from_failure.write_end.get());
+  }
+  int error = errno;
+  from_failure.write_end.reset();
+  if (pid_ < 0 || read(from_failure.read_end.get(), &error, sizeof error) > 0) {
+    if (pid_ > 0) wait();
+    throw std::system_error(error, std::generic_category(), "cannot run " + codec::quote(path));
+  }
+  exit_fd_ = Descriptor(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)));
+  input = std::move(to_input.write_end);
+  output = std::move(from_output.read_end);
+  errors = std::move(from_errors.read_end);
+}
+
+Process::~Process() {
+  signal(SIGKILL);
+  wait();
+}
+
+// Until the child is waited for, its number cannot go to another process.
+void Process::signal(int signal) const {
+  if (!status_) kill(-pid_, signal);
+}
+
+bool Process::has_exited() const {
+  siginfo_t info{};
+  return status_ || waitid(P_PID, static_cast<id_t>(pid_), &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
+}
+
+int Process::wait() {
+  for (int status = 0; !status_;) {
+    if (waitpid(pid_, &status, 0) >= 0 || errno != EINTR) status_ = status;
+  }
+  return *status_;
+}
+
+}  // namespace jobstream::cli

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <atomic>
+#include <csignal>
+#include <functional>
+#include <thread>
+
+namespace jobstream::cli {
+
+/// Keeps SIGTERM and SIGINT for a SignalWatcher, and ignores SIGPIPE. Call it before any thread starts, since threads
+/// inherit that.
+void reserve_signals();
+
+/// Calls back on a thread of its own, which works even when the rest of the process is stuck.
+class SignalWatcher {
+ public:
+  /// `count` is 1 for the first signal.
+  explicit SignalWatcher(std::function<void(int signal, int count)> on_signal);
+  SignalWatcher(const SignalWatcher&) = delete;
+  SignalWatcher& operator=(const SignalWatcher&) = delete;
+  ~SignalWatcher();
+
+ private:
+  std::atomic<bool> stopping_ = false;
+  std::thread thread_;
+};
+
+/// Exits at once, with the status that a shell gives a process killed by `signal`.
+[[noreturn]] void exit_by(int signal);
+
+}  // namespace jobstream::cli

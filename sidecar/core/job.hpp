@@ -1,0 +1,76 @@
+#pragma once
+
+#include <absl/hash/hash.h>
+
+#include <memory>
+
+#include "codec/intrusive.hpp"
+#include "codec/requests.hpp"
+
+namespace jobstream::core {
+
+struct Broker;
+struct Lease;
+struct Queue;
+
+/// Where in its queue a job waits.
+enum class Lane : std::uint8_t { none, runnable, last_attempt, held };
+
+/// An offered job with no final event yet. Its key's text, headers and variables follow it in the same allocation.
+struct Job {
+  struct Deleter {
+    void operator()(Job* job) const;
+  };
+  using Ptr = std::unique_ptr<Job, Deleter>;
+
+  /// What a job costs beyond its payload: this struct, its table entry, and its lease while it runs.
+  static constexpr std::size_t overhead_bytes = 192;
+
+  static Ptr make(const codec::OfferedJob& offer);
+
+  [[nodiscard]] codec::KeyView key() const { return {key_number, {payload(), key_bytes}}; }
+  [[nodiscard]] std::string_view headers() const { return {payload() + key_bytes, headers_bytes}; }
+  [[nodiscard]] std::string_view variables() const { return {payload() + key_bytes + headers_bytes, variables_bytes}; }
+  [[nodiscard]] std::size_t cost_bytes() const { return overhead_bytes + key_bytes + headers_bytes + variables_bytes; }
+
+  SetHook in_lane{};
+  /// Unique, so it is the job's place in line too.
+  Instant offered_at{};
+  Broker* broker = nullptr;
+  Queue* queue = nullptr;
+  Lease* lease = nullptr;
+  std::uint64_t key_number = 0;
+  std::uint32_t headers_bytes = 0;
+  std::uint32_t variables_bytes = 0;
+  std::uint32_t attempt = 0;
+  std::uint16_t lost_leases = 0;
+  std::uint8_t key_bytes = 0;
+  Lane lane : 2 = Lane::none;
+  bool again : 1 = false;
+  bool targeted : 1 = false;
+  /// Its latest lease is among the lost ones, and a reclaim would take that back.
+  bool just_lost : 1 = false;
+
+ private:
+  [[nodiscard]] const char* payload() const { return reinterpret_cast<const char*>(this + 1); }
+};
+
+/// Hashes and compares owned jobs by key, so that a table needs only the pointer.
+struct ByKey {
+  using is_transparent = void;
+
+  static codec::KeyView key_of(codec::KeyView key) { return key; }
+  static codec::KeyView key_of(const Job::Ptr& job) { return job->key(); }
+
+  template <class Keyed>
+  std::size_t operator()(const Keyed& keyed) const {
+    const codec::KeyView key = key_of(keyed);
+    return key.text.empty() ? absl::Hash<std::uint64_t>()(key.number) : absl::Hash<std::string_view>()(key.text);
+  }
+  template <class Left, class Right>
+  bool operator()(const Left& left, const Right& right) const {
+    return key_of(left) == key_of(right);
+  }
+};
+
+}  // namespace jobstream::core

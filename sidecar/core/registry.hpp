@@ -1,0 +1,44 @@
+#pragma once
+
+#include "sidecar/core/backlog.hpp"
+
+namespace jobstream::core {
+
+/// Owns the workers and streams, and keeps each worker in the turn order exactly while it can take a job.
+class Registry {
+ public:
+  Registry(Backlog& backlog, Profiles& profiles, std::size_t max_workers, std::uint64_t first_stream)
+      : backlog_(backlog), profiles_(profiles), max_workers_(max_workers), next_stream_(first_stream) {}
+
+  /// Returns the stream's number.
+  std::uint64_t add(Gateway& gateway, std::string_view worker_id, const codec::AddWorker& request);
+
+  /// These return how many workers they removed.
+  std::size_t remove(Gateway& gateway, std::string_view worker_id);
+  std::size_t remove_stream(Gateway& gateway, const codec::Registration& registration);
+  std::size_t remove_all(Gateway& gateway);
+
+  void subscribe(Gateway& gateway);
+  /// Sends the worker to the back of the turn order, if it is still in it.
+  void take_slot(Worker& worker, std::uint16_t tenant_index);
+  /// May destroy a removed worker.
+  void free_slot(Worker& worker);
+
+  /// Removed workers with unreported leases included.
+  [[nodiscard]] std::size_t worker_count() const { return worker_count_; }
+
+ private:
+  Stream& stream_for(Gateway& gateway, const codec::Registration& registration, JobType& type);
+  void remove(Worker& worker);
+  std::size_t remove(Stream& stream);
+  void erase_if_done(Worker& worker);
+  void update_turn(Worker& worker);
+
+  Backlog& backlog_;
+  Profiles& profiles_;
+  std::size_t max_workers_;
+  std::size_t worker_count_ = 0;
+  std::uint64_t next_stream_;
+};
+
+}  // namespace jobstream::core

@@ -1,0 +1,134 @@
+#include "sidecar/server/metrics.hpp"
+
+#include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
+
+#include <limits>
+
+namespace jobstream::server {
+namespace {
+
+using codec::Ending;
+using codec::names;
+using prometheus::MetricType;
+using Labels = std::vector<prometheus::ClientMetric::Label>;
+
+Labels with(Labels labels, std::string name, std::string_view value) {
+  labels.push_back({std::move(name), std::string(value)});
+  return labels;
+}
+
+/// Families are made from a sample for each scrape rather than kept in a registry, so a series goes with its subject,
+/// and dispatch pays only for plain increments.
+class Families {
+ public:
+  template <class Number>
+  void gauge(const char* name, const char* help, Labels labels, Number value) {
+    add(name, help, MetricType::Gauge, std::move(labels)).gauge.value = static_cast<double>(value);
+  }
+
+  void counter(const char* name, const char* help, Labels labels, std::uint64_t value) {
+    add(name, help, MetricType::Counter, std::move(labels)).counter.value = static_cast<double>(value);
+  }
+
+  void histogram(const char* name, const char* help, Labels labels, const core::Histogram& source) {
+    constexpr auto& bounds_us = core::Histogram::upper_bounds_us;
+    auto& histogram = add(name, help, MetricType::Histogram, std::move(labels)).histogram;
+    for (std::size_t bucket = 0; bucket < source.counts.size(); ++bucket) {
+      histogram.sample_count += source.counts[bucket];
+      const double bound_s = bucket < bounds_us.size() ? static_cast<double>(bounds_us[bucket]) / 1e6
+                                                       : std::numeric_limits<double>::infinity();
+      histogram.bucket.push_back({histogram.sample_count, bound_s});
+    }
+    histogram.sample_sum = static_cast<double>(source.sum_us) / 1e6;
+  }
+
+  [[nodiscard]] std::string render() const { return prometheus::TextSerializer().Serialize(families_); }
+
+ private:
+  prometheus::ClientMetric& add(const char* name, const char* help, MetricType type, Labels labels) {
+    const auto [entry, is_new] = index_by_name_.try_emplace(name, families_.size());
+    if (is_new) families_.push_back({std::string("jobstream_") + name, help, type, {}});
+    prometheus::ClientMetric& metric = families_[entry->second].metric.emplace_back();
+    metric.label = std::move(labels);
+    return metric;
+  }
+
+  std::vector<prometheus::MetricFamily> families_;
+  std::map<std::string_view, std::size_t> index_by_name_;
+};
+
+void add_type(Families& out, const Labels& labels, const core::TypeSample& type) {
+  constexpr const char* finished_help = "Jobs that a worker completed or failed.";
+  out.gauge("jobs_waiting", "Jobs that wait for a worker, held ones included.", labels, type.waiting);
+  out.gauge("jobs_active", "Offered jobs that have a lease.", labels, type.active);
+  out.gauge("slots_free", "Slots that could take a job now.", labels, type.free_slots);
+  out.gauge("slots_revoked", "Slots still taken by a revoked lease.", labels, type.revoked_slots);
+  out.gauge("oldest_waiting_age_seconds", "Time since the oldest waiting job was offered.", labels,
+            std::chrono::duration<double>(type.oldest_waiting).count());
+  out.counter("jobs_pushed_total", "Jobs pushed to gateways.", labels, type.counters.pushed);
+  out.counter("jobs_finished_total", finished_help, with(labels, "outcome", "completed"), type.counters.completed);
+  out.counter("jobs_finished_total", finished_help, with(labels, "outcome", "failed"), type.counters.failed);
+  out.histogram("job_wait_seconds", "Time from a job's offer to its first push.", labels, type.counters.wait_time);
+  out.histogram("job_run_seconds", "Time from a lease's start to its result.", labels, type.counters.run_time);
+}
+
+void add_namespace(Families& out, const core::NamespaceSample& space) {
+  const Labels labels{{"namespace", space.name}};
+  out.gauge("gateways", "Gateways with a session.", labels, space.gateways);
+  out.gauge("brokers", "Brokers with a session.", labels, space.brokers);
+  out.gauge("streams", "Registered streams.", labels, space.streams);
+  out.gauge("workers", "Registered workers.", labels, space.workers);
+  out.gauge("leases_unmatched", "Running jobs that no broker has offered again yet.", labels, space.unmatched_leases);
+  out.gauge("results_kept", "Results that wait for their job to be offered again.", labels, space.kept_results);
+  out.counter("stale_reports_total", "Reports and extensions of leases that were no longer good.", labels,
+              space.counters.stale_reports);
+  for (std::size_t reason = 0; reason < names<codec::Returned>.size(); ++reason) {
+    out.counter("jobs_returned_total", "Jobs given back to their broker.",
+                with(labels, "reason", names<codec::Returned>[reason]), space.counters.returned[reason]);
+  }
+  // After the last two endings there is no queue to go back to.
+  for (std::size_t reason = 0; reason < codec::index_of(Ending::namespace_closed); ++reason) {
+    out.counter("jobs_requeued_total", "Jobs that went back to waiting when a lease ended.",
+                with(labels, "reason", names<Ending>[reason]), space.counters.requeued[reason]);
+  }
+  for (const core::TypeSample& type : space.types) add_type(out, with(labels, "job_type", type.label), type);
+}
+
+void add_sessions_and_commands(Families& out, const core::Sample& sample, const CommandCounts& commands) {
+  for (std::size_t role = 0; role < names<codec::Role>.size(); ++role) {
+    for (std::size_t reason = codec::index_of(Ending::bye); reason < names<Ending>.size(); ++reason) {
+      out.counter("sessions_ended_total", "Sessions that have ended.",
+                  with(with({}, "role", names<codec::Role>[role]), "reason", names<Ending>[reason]),
+                  sample.sessions_ended[role][reason]);
+    }
+  }
+  for (std::size_t op = 0; op < commands.size(); ++op) {
+    for (std::size_t code = 0; code < commands[op].size(); ++code) {
+      if (commands[op][code] == 0) continue;
+      out.counter("commands_total", "Requests, by how they were answered.",
+                  with(with({}, "op", names<codec::Op>[op]), "code", names<codec::Code>[code]), commands[op][code]);
+    }
+  }
+}
+
+}  // namespace
+
+std::string render_metrics(const core::Sample& sample, const ServerCounters& counters) {
+  Families out;
+  out.gauge("build_info", "The version, as a label.", {{"version", JOBSTREAM_VERSION}}, 1);
+  out.gauge("draining", "1 while the sidecar shuts down.", {}, sample.draining ? 1 : 0);
+  out.gauge("job_memory_bytes", "Memory that counts towards --job-memory.", {}, sample.job_memory_bytes);
+  out.gauge("job_memory_limit_bytes", "The value of --job-memory.", {}, sample.job_memory_limit_bytes);
+  for (const auto& [reason, count] : counters.auth_failures_by_reason) {
+    out.counter("auth_failures_total", "Connections that were refused in their handshake.", {{"reason", reason}},
+                count);
+  }
+  out.counter("key_reload_failures_total", "Changes of the authorized-keys file that could not be used.", {},
+              counters.key_reload_failures);
+  for (const core::NamespaceSample& space : sample.namespaces) add_namespace(out, space);
+  add_sessions_and_commands(out, sample, counters.commands);
+  return out.render();
+}
+
+}  // namespace jobstream::server
