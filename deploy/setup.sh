@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Installs whichever Debian 12 packages are missing for the given purposes.
+#   deploy/setup.sh [build] [test] [lint] [fuzz] [bench] [cluster] [image]
+set -euo pipefail
+
+declare -A packages=(
+  [build]="g++ cmake ninja-build pkg-config libzmq3-dev cppzmq-dev libmsgpack-cxx-dev libboost-dev libabsl-dev
+           prometheus-cpp-dev libspdlog-dev libcli11-dev nlohmann-json3-dev libevent-dev"
+  [test]="libboost-test-dev python3-pytest python3-zmq python3-msgpack python3-yaml redis-server libhiredis-dev
+          nats-server libnats-dev prometheus chromium iproute2 git file dpkg-dev"
+  [lint]="clang-format clang-tidy shellcheck mypy"
+  [fuzz]="clang libclang-rt-14-dev"
+  [bench]="nats-server libnats-dev redis-server libhiredis-dev"
+  [cluster]="iproute2 nftables openssl curl"
+  [image]="buildah debootstrap"
+)
+
+missing=()
+for purpose in "${@:-build}"; do
+  if [[ ! -v packages[$purpose] ]]; then
+    echo "setup.sh: '$purpose' is not one of: ${!packages[*]}" >&2
+    exit 2
+  fi
+  for package in ${packages[$purpose]}; do
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+done
+((${#missing[@]} > 0)) || exit 0
+
+as_root=()
+((EUID == 0)) || as_root=(sudo)
+echo "Installing: ${missing[*]}"
+"${as_root[@]}" apt-get update -qq
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"

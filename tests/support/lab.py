@@ -1,0 +1,159 @@
+"""Real processes for a test, on free loopback ports, all gone when it ends."""
+
+import contextlib
+import itertools
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import time
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("BUILD_DIR", ROOT / "build")).resolve()
+JOBSTREAM = BUILD / "jobstream"
+SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|runtime error: ")
+
+# Below the kernel's range for outgoing connections, so that a port stays free while its server restarts.
+_ports = itertools.count(os.getpid() * 97)
+
+
+def free_port():
+    while True:
+        port = 10_000 + next(_ports) % 20_000
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+
+
+def until(condition, seconds=30, pause=time.sleep):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"not within {seconds} s"
+        pause(0.01)
+    return result
+
+
+class Process:
+    """A child whose output goes to files, and adds up over restarts."""
+
+    def __init__(self, arguments, log_prefix, **options):
+        self.arguments, self.options = [str(word) for word in arguments], {"stdin": subprocess.DEVNULL, **options}
+        self.stdout_path, self.stderr_path = Path(f"{log_prefix}.out"), Path(f"{log_prefix}.err")
+        self.start()
+
+    def start(self):
+        with self.stdout_path.open("ab") as stdout, self.stderr_path.open("ab") as stderr:
+            options = {"stdout": stdout, "stderr": stderr, **self.options}
+            self.popen = subprocess.Popen(self.arguments, start_new_session=True, **options)
+
+    def signal(self, number):
+        self.popen.send_signal(number)
+
+    def kill(self):
+        if self.popen.poll() is None:
+            os.killpg(self.popen.pid, signal.SIGKILL)
+        self.popen.wait()
+
+    def restart(self):
+        self.kill()
+        self.start()
+
+    def wait(self, seconds=60):
+        return self.popen.wait(seconds)
+
+    def running(self):
+        return self.popen.poll() is None
+
+    def stdout(self):
+        return self.stdout_path.read_text(errors="replace")
+
+    def stderr(self):
+        return self.stderr_path.read_text(errors="replace")
+
+    def json_lines(self):
+        return [json.loads(line) for line in self.stdout().split("\n")[:-1]]
+
+    def proc_status(self, field):
+        """A number from /proc/PID/status; memory is in KiB."""
+        return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{self.popen.pid}/status").read_text())[1])
+
+
+class Sidecar(Process):
+    def __init__(self, flags, log_prefix, listen=None, push=None, prefix=(), **options):
+        self.endpoint = listen or f"tcp://127.0.0.1:{free_port()}"
+        self.push = push or f"tcp://127.0.0.1:{free_port()}"
+        self.http = f"127.0.0.1:{free_port()}"
+        addresses = ["--listen", self.endpoint, "--push", self.push, "--http", self.http]
+        super().__init__([*prefix, JOBSTREAM, "serve", *addresses, *flags], log_prefix, **options)
+
+    def start(self):
+        super().start()
+        until(lambda: not self.running() or self.get("/readyz")[0] == 200)
+        assert self.running(), self.stderr()
+
+    def get(self, path):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            with opener.open(f"http://{self.http}{path}", timeout=20) as reply:
+                return reply.status, reply.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, error.read().decode()
+        except OSError:
+            return None, ""
+
+    def metric(self, name, **labels):
+        """The sum of the series of `jobstream_NAME` that have these labels."""
+        status, text = self.get("/metrics")
+        assert status == 200, self.stderr()
+        series = re.findall(rf"^jobstream_{name}(\{{.*\}})? (\S+)$", text, re.M)
+        return sum(float(value) for have, value in series if all(f'{k}="{v}"' in have for k, v in labels.items()))
+
+    def status(self, namespace="default"):
+        return next(each for each in json.loads(self.get("/status")[1])["namespaces"] if each["name"] == namespace)
+
+    def subscribed_gateways(self):
+        return [gateway["name"] for gateway in self.status()["gateways"] if gateway["subscribed"]]
+
+
+class Lab(contextlib.ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self.folder, self.processes = Path(folder), []
+        self.callback(self._check_for_sanitizer_reports)
+
+    def _check_for_sanitizer_reports(self):
+        for process in self.processes:
+            assert not SANITIZER_REPORT.search(process.stderr()), process.stderr()
+
+    def _keep(self, process):
+        self.processes.append(process)
+        self.callback(process.kill)
+        return process
+
+    def _log_prefix(self):
+        return self.folder / f"process-{len(self.processes)}"
+
+    def spawn(self, *arguments, **options):
+        return self._keep(Process(arguments, self._log_prefix(), **options))
+
+    def jobstream(self, *arguments, **options):
+        return self.spawn(JOBSTREAM, *arguments, **options)
+
+    def sidecar(self, *flags, **options):
+        return self._keep(Sidecar(flags, self._log_prefix(), **options))
+
+    def run(self, *arguments, **options):
+        """Runs a jobstream command to its end."""
+        process = self.jobstream(*arguments, **options)
+        process.code = process.wait()
+        return process
+
+    def job_file(self, jobs):
+        path = self.folder / f"jobs-{len(list(self.folder.glob('jobs-*')))}.jsonl"
+        path.write_text("".join(json.dumps(job) + "\n" for job in jobs))
+        return path
