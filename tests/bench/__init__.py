@@ -1,0 +1,1 @@
+"""The benchmark: jobstream and its peers do the same work, in turns."""

@@ -1,0 +1,92 @@
+#include "tests/bench/drivers/flags.hpp"
+
+#include <charconv>
+#include <map>
+#include <stdexcept>
+
+#include "jobstream/properties.hpp"
+
+namespace bench {
+
+const char* const usage = R"(Usage: jobstream-bench SYSTEM ROLE [FLAGS]
+
+  jobstream  producer | worker | holder   with `jobstream serve`; a holder keeps its jobs until it is stopped
+  nats       producer | worker            with `nats-server`
+  jetstream  producer | worker            with `nats-server -js`
+  redis      producer | worker            with `redis-server`
+  relay      producer | worker | server
+
+Start the server, the worker, then the producer. Each prints JSON lines. A worker reports on SIGINT or SIGTERM.
+
+  --server HOST:PORT    The server (default: that system's usual port on 127.0.0.1)
+  --push HOST:PORT      The relay's push socket (default: 127.0.0.1:5581)
+  --timed               Measure offer-to-handler times; give it to the producer and the worker
+  --send-asap           NATS: write each message at once
+  --paused              jobstream: wait for SIGUSR1 before offering or taking jobs
+  --types N             jobstream: the job types; a gateway has one worker for each (default: 1)
+  --secret-key FILE, --server-key FILE    jobstream: use CURVE
+Producer:
+  --shape value|fields  One value, or twelve fields of the same encoded size (default: value)
+  --value-bytes N       (default: 256)
+  --in-flight N         Offer a job whenever fewer than this have no final event (default: 4096)
+  --jobs-per-s N        Offer at a steady rate instead; not for redis or relay
+  --jobs N              Offer this many at once instead, and measure nothing
+  --warm-up-ms N        (default: 200)
+  --window-ms N         The time measured (default: 1000)
+  --watch PID           Report this process's CPU time over the window; may be repeated
+Worker:
+  --capacity N          jobstream, jetstream: the jobs that a worker may hold (default: 4096)
+  --gateways N          jobstream: the gateways in this process (default: 1)
+  --fetch NAME          jobstream: fetch only this variable; may be repeated
+  --reclaim-ms N        jobstream: Properties::reclaim (default: the library's)
+)";
+
+namespace {
+
+std::size_t to_number(const std::string& flag, std::string_view text) {
+  std::size_t number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc() || end != text.end()) throw std::invalid_argument(flag + " needs a whole number");
+  return number;
+}
+
+}  // namespace
+
+Flags::Flags(std::span<char*> words) : reclaim_ms(static_cast<std::size_t>(jobstream::Properties().reclaim.count())) {
+  const std::map<std::string, bool*> toggles{{"--timed", &timed}, {"--paused", &paused}, {"--send-asap", &send_asap}};
+  const std::map<std::string, std::string*> texts{{"--server", &server},
+                                                  {"--push", &push},
+                                                  {"--shape", &shape},
+                                                  {"--secret-key", &secret_key_file},
+                                                  {"--server-key", &server_key_file}};
+  const std::map<std::string, std::size_t*> numbers{
+      {"--value-bytes", &value_bytes}, {"--in-flight", &in_flight},  {"--jobs-per-s", &jobs_per_s}, {"--jobs", &jobs},
+      {"--warm-up-ms", &warm_up_ms},   {"--window-ms", &window_ms},  {"--capacity", &capacity},     {"--types", &types},
+      {"--gateways", &gateways},       {"--reclaim-ms", &reclaim_ms}};
+
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    const std::string flag = *word;
+    const auto value = [&] {
+      if (++word == words.end()) throw std::invalid_argument(flag + " needs a value");
+      return std::string(*word);
+    };
+    if (toggles.contains(flag)) {
+      *toggles.at(flag) = true;
+    } else if (texts.contains(flag)) {
+      *texts.at(flag) = value();
+    } else if (numbers.contains(flag)) {
+      *numbers.at(flag) = to_number(flag, value());
+    } else if (flag == "--watch") {
+      watched_pids.push_back(static_cast<int>(to_number(flag, value())));
+    } else if (flag == "--fetch") {
+      fetched_variables.push_back(value());
+    } else {
+      throw std::invalid_argument("there is no flag " + flag);
+    }
+  }
+  if (shape != "value" && shape != "fields") throw std::invalid_argument("--shape must be value or fields");
+  if (value_bytes < 256) throw std::invalid_argument("--value-bytes must be at least 256");
+  if (in_flight == 0 || types == 0) throw std::invalid_argument("--in-flight and --types must be above 0");
+}
+
+}  // namespace bench

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "tests/bench/drivers/flags.hpp"
+
+namespace bench {
+
+void jobstream_producer(const Flags& flags);
+void jobstream_worker(const Flags& flags);
+void jobstream_holder(const Flags& flags);
+
+void nats_producer(const Flags& flags);
+void nats_worker(const Flags& flags);
+void jetstream_producer(const Flags& flags);
+void jetstream_worker(const Flags& flags);
+
+void redis_producer(const Flags& flags);
+void redis_worker(const Flags& flags);
+
+void relay_producer(const Flags& flags);
+void relay_worker(const Flags& flags);
+void relay_server(const Flags& flags);
+
+}  // namespace bench

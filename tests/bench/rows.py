@@ -1,0 +1,141 @@
+"""What is reported: each line's trial, what it is compared with, and its targets."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from . import trials
+from .processes import Rig
+from .trials import Sample, Sizes, Work
+
+SHAPES = ("value", "fields")
+SYSTEMS = {
+    "jobstream": "jobstream",
+    "nats": "NATS core",
+    "jetstream": "JetStream",
+    "redis": "Redis Streams",
+    "relay": "libzmq relay",
+}
+# Whether the producer and the worker write each message at once. The best of these counts for NATS.
+NATS_MODES = {"send-asap": (True, True), "buffered": (False, False), "send-asap, buffered replies": (True, False)}
+
+
+@dataclass(frozen=True)
+class Trial:
+    label: str
+    work: Work
+    experiment: Callable[[Rig, Work, Sizes], list[Sample]] = trials.flow
+
+    @property
+    def name(self) -> str:
+        return f"{self.label} / {self.work.shape}"
+
+
+@dataclass(frozen=True)
+class Line:
+    row: str
+    label: str
+    trial: Trial
+    metric: str
+    # The one with the best median is the reference. With one, the targets are ratios to it.
+    against: tuple[Trial, ...] = ()
+    must_reach: float | None = None
+    aim: float | None = None
+
+
+def plain(shape: str, system: str = "jobstream") -> Trial:
+    return Trial(SYSTEMS[system], Work(system, shape))
+
+
+def _timed(system: str, shape: str, case: str, *load: object) -> Trial:
+    return Trial(f"{SYSTEMS[system]}, {case}", Work(system, shape, producer=("--timed", *load), worker=("--timed",)))
+
+
+def _in_nats_modes(trial: Trial) -> tuple[Trial, ...]:
+    work, flags = trial.work, {True: ("--send-asap",), False: ()}
+    return tuple(
+        Trial(
+            f"{trial.label}, {mode}",
+            replace(work, producer=work.producer + flags[producer], worker=work.worker + flags[worker]),
+        )
+        for mode, (producer, worker) in NATS_MODES.items()
+    )
+
+
+def _shortened(trial: Trial, window_share: float) -> Trial:
+    return replace(trial, work=replace(trial.work, window_share=window_share))
+
+
+def _lone(system: str, shape: str) -> Trial:
+    return _shortened(_timed(system, shape, "one in flight", "--in-flight", 1), 0.1 if system == "nats" else 0.5)
+
+
+def _against_peers(shape: str) -> Iterator[Line]:
+    ours, nats = plain(shape), (plain(shape, "nats"),)
+    yield Line("throughput", "jobs/s", ours, "jobs_per_s", nats, 2, 3)
+    yield Line("throughput", "jobs/s", ours, "jobs_per_s", (plain(shape, "relay"),))
+    yield Line("queues", "jobs/s", ours, "jobs_per_s", (plain(shape, "jetstream"), plain(shape, "redis")), 6, 10)
+    yield Line("cpu", "server CPU a job", ours, "server_cpu_us", nats, 0.6, 0.35)
+
+    lone, label = _lone("jobstream", shape), "offer to handler, median"
+    yield Line("latency", label, lone, "p50_us", (_lone("relay", shape),), 1.4, 1.1)
+    yield Line("latency", label, lone, "p50_us", _in_nats_modes(_lone("nats", shape)))
+
+    steady, steady_nats = (
+        _timed(system, shape, "50,000/s", "--jobs-per-s", 50_000) for system in ("jobstream", "nats")
+    )
+    yield Line("steady", "due time to handler, p99", steady, "p99_us", _in_nats_modes(steady_nats), 1, 0.5)
+
+
+def _failover(shape: str) -> Iterator[Line]:
+    for label, flags in (("default reclaim", ()), ("reclaim 0", ("--reclaim-ms", 0))):
+        trial = Trial(f"failover, {label}", Work(shape=shape, worker=flags), trials.failover)
+        yield Line("failover", f"SIGKILL to handler, p99, {label}", trial, "failover_ms", (), 50, 10)
+
+
+def _scale(shape: str) -> Iterator[Line]:
+    workers = Trial("many workers", Work(shape=shape), trials.many_workers)
+    backlog = Trial("backlog", Work(shape=shape), trials.backlog)
+    for row, trial in (("workers", workers), ("backlog", backlog)):
+        yield Line(row, "sidecar CPU a job", trial, "server_cpu_us", (plain(shape),), 2, 1.3)
+        yield Line(row, "all processes' CPU a job", trial, "all_cpu_us", (plain(shape),), 2, 1.3)
+    yield Line("worker-memory", "a worker", workers, "worker_bytes", (), 1024, 400)
+    yield Line("job-memory", "a waiting job beyond its payload", backlog, "waiting_job_bytes", (), 160, 96)
+
+
+def _idle() -> Iterator[Line]:
+    trial = Trial("idle", Work(), trials.idle)
+    yield Line("idle", "resident memory", trial, "resident_mib", (), 25, 12)
+    yield Line("idle", "share of a core", trial, "cpu_percent", (), 0.5)
+
+
+def _without_targets() -> Iterator[Line]:
+    def line(row: str, trial: Trial, against: Trial | None = None) -> Line:
+        reference = against or plain(trial.work.shape)
+        return Line(row, f"jobs/s, {trial.label}", trial, "jobs_per_s", (reference,))
+
+    short = Work(window_share=0.5)
+    for capacity in (32, 200):
+        yield line("capacity", Trial(f"capacity {capacity}", replace(short, worker=("--capacity", capacity))))
+    # The client libraries batch whatever is ready, so only a lone job has every message to itself.
+    lone, lone_relay = _lone("jobstream", "value"), _lone("relay", "value")
+    yield Line("unbatched", "jobs/s, one job to a message", lone, "jobs_per_s", (lone_relay,))
+    for size, value_bytes in (("64 KiB", 2**16), ("1 MiB", 2**20)):
+        # 32 MiB in flight stays under the backlog at which nats-server drops a consumer.
+        work = replace(short, producer=("--value-bytes", value_bytes, "--in-flight", 2**25 // value_bytes))
+        yield line("large", Trial(size, work), Trial(f"NATS core, {size}", replace(work, system="nats")))
+    fetching = replace(short, shape="fields", worker=("--fetch", "order", "--fetch", "total", "--fetch", "trace"))
+    yield line("fetch", Trial("3 of 12 fields fetched", fetching))
+    yield line("curve", Trial("CURVE", replace(short, curve=True)))
+    yield line("tap", Trial("a tap attached", short, trials.tapped))
+    yield line("gateways", Trial("many gateways", Work(), trials.many_gateways))
+
+
+def _all_lines() -> list[Line]:
+    lines = [line for part in (_against_peers, _failover, _scale) for shape in SHAPES for line in part(shape)]
+    lines += [*_idle(), *_without_targets()]
+    rows = [line.row for line in lines]
+    return sorted(lines, key=lambda line: rows.index(line.row))
+
+
+LINES = _all_lines()
+ROWS = list(dict.fromkeys(line.row for line in LINES))

@@ -1,0 +1,65 @@
+"""The benchmark still runs and counts its jobs. Nothing here depends on speed."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from bench.figures import judge
+from bench.processes import BUILD
+from bench.rows import LINES, ROWS, SHAPES, SYSTEMS, Line, plain
+
+
+@pytest.mark.heavy
+def test_every_scenario_counts_jobs_and_the_report_is_whole(tmp_path: Path) -> None:
+    report_path, chart_path = tmp_path / "report.json", tmp_path / "chart.svg"
+    flags = ["--tiny", "--runs", "1", "--seconds", "0.05", "--json", str(report_path), "--chart", str(chart_path)]
+    run = subprocess.run(
+        [sys.executable, "-m", "bench", *flags],
+        cwd=Path(__file__).parents[1],
+        env={**os.environ, "BUILD_DIR": str(BUILD)},
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stderr
+
+    report = json.loads(report_path.read_text())
+    assert {"jobstream", "nats-server", "redis-server", "libzmq"} <= report["versions"].keys()
+    assert report["hardware"]["cores"] > 0
+    for name, samples in report["samples"].items():
+        assert samples, name
+        assert all(sample["jobs"] > 0 for sample in samples), name
+    assert [result["row"] for result in report["results"]] == [line.row for line in LINES]
+    for result in report["results"]:
+        assert result["trial"] in report["samples"]
+        assert math.isfinite(result["figure"]["value"]), result
+        assert result["against"] is None or result["ratio"]["value"] > 0, result
+        assert (result["verdict"] is None) == (result["must_reach"] is None), result
+    assert {result["shape"] for result in report["results"] if result["row"] == "throughput"} == set(SHAPES)
+    assert all(f"| {row} " in run.stdout for row in ROWS)
+    assert set(SYSTEMS.values()) <= {element.text for element in ElementTree.parse(chart_path).iter()}
+
+
+@pytest.mark.parametrize(
+    ("metric", "must_reach", "aim", "against", "ratio", "verdict"),
+    [
+        ("jobs_per_s", 2, 3, "Redis Streams", 2, "reached"),
+        ("jobs_per_s", 3, 4, "Redis Streams", 2, "missed"),
+        ("p99_us", 5, 4, "JetStream", 4, "aim"),
+        ("p99_us", 3, 2, "JetStream", 4, "missed"),
+    ],
+)
+def test_a_line_is_judged_against_the_best_peer(
+    metric: str, must_reach: float, aim: float, against: str, ratio: float, verdict: str
+) -> None:
+    ours, jetstream, redis = (plain("value", system) for system in ("jobstream", "jetstream", "redis"))
+    runs = {ours: (40.0, 80.0, 900.0), jetstream: (10.0, 20.0, 30.0), redis: (20.0, 40.0, 60.0)}
+    samples = {trial: [{metric: value} for value in values] for trial, values in runs.items()}
+    result = judge(Line("row", "label", ours, metric, (jetstream, redis), must_reach, aim), samples)
+    assert result.ratio
+    assert (result.against, result.ratio.value, result.verdict) == (against, ratio, verdict)

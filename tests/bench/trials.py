@@ -1,0 +1,178 @@
+"""The experiments. Each starts fresh processes, checks its counts and returns what it measured."""
+
+import signal
+import time
+from dataclasses import dataclass
+
+from .processes import JOBSTREAM, PATIENCE_S, Event, Process, Rig, require
+from .servers import Server, Sidecar, start_peer, start_sidecar
+
+IN_FLIGHT = 4096
+HELD_JOBS = 32
+
+Sample = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Sizes:
+    seconds: float
+    types: int = 10_000
+    waiting_jobs: int = 1_000_000
+    gateways: int = 1000
+    kills: int = 40
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a trial's processes are asked to do. Each default is the plain case's."""
+
+    system: str = "jobstream"
+    shape: str = "value"
+    producer: tuple[object, ...] = ()
+    worker: tuple[object, ...] = ()
+    curve: bool = False
+    # Trials that only give context get a shorter window.
+    window_share: float = 1.0
+
+
+def _start_producer(server: Server, workers: list[Process], work: Work, sizes: Sizes, *flags: object) -> Process:
+    window_ms = round(1000 * sizes.seconds * work.window_share)
+    watched = [word for process in (server.process, *workers) for word in ("--watch", process.pid)]
+    window = ["--warm-up-ms", window_ms // 5, "--window-ms", window_ms]
+    return server.client("producer", "--shape", work.shape, *window, *watched, *work.producer, *flags)
+
+
+def _collect(server: Server, producer: Process, workers: list[Process], work: Work, sizes: Sizes) -> Sample:
+    result = producer.expect("done", PATIENCE_S + 2 * sizes.seconds)
+    tallies = [worker.stop() for worker in workers]
+    _check_counts(result, tallies, whole_payloads="--fetch" not in work.worker)
+    cpu_ns, jobs = result["cpu_ns_by_pid"], result["window_jobs"]
+    sample = {
+        "jobs": result["jobs"],
+        "window_jobs": jobs,
+        "payload_bytes": result["payload_bytes"],
+        "jobs_per_s": result["jobs_per_s"],
+        "server_cpu_us": cpu_ns[str(server.process.pid)] / jobs / 1000,
+        "producer_cpu_us": result["own_cpu_ns"] / jobs / 1000,
+        "all_cpu_us": (result["own_cpu_ns"] + sum(cpu_ns.values())) / jobs / 1000,
+    }
+    if "--timed" in work.worker:
+        (tally,) = tallies
+        require("timed_jobs" in tally, "no job was timed")
+        sample |= {"timed_jobs": tally["timed_jobs"], "p50_us": tally["p50_ns"] / 1e3, "p99_us": tally["p99_ns"] / 1e3}
+    return sample
+
+
+def _check_counts(result: Event, tallies: list[Event], whole_payloads: bool) -> None:
+    handled = sum(tally["jobs"] for tally in tallies)
+    require(handled == result["jobs"], f"{result['jobs']} jobs finished, but the workers handled {handled}")
+    sent, received = handled * result["payload_bytes"], sum(tally["payload_bytes"] for tally in tallies)
+    expected = received == sent if whole_payloads else 0 < received < sent
+    require(expected, f"{sent} bytes of variables were offered, and the workers saw {received}")
+
+
+def _start_worker(server: Server, work: Work) -> Process:
+    worker = server.client("worker", *work.worker)
+    worker.expect("ready")
+    if isinstance(server, Sidecar):
+        server.wait_for_gateways(1)
+    return worker
+
+
+def _run_load(server: Server, workers: list[Process], work: Work, sizes: Sizes, *flags: object) -> Sample:
+    return _collect(server, _start_producer(server, workers, work, sizes, *flags), workers, work, sizes)
+
+
+def flow(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
+    """One producer, one server and one worker, of any system."""
+    server = start_sidecar(rig, curve=work.curve) if work.system == "jobstream" else start_peer(rig, work.system)
+    return [_run_load(server, [_start_worker(server, work)], work, sizes)]
+
+
+def tapped(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
+    """The plain case while `jobstream tap` writes a line for each job to a file."""
+    sidecar = start_sidecar(rig)
+    tap = rig.spawn(JOBSTREAM, "tap", "--push", sidecar.push, "--no-variables", keep_output=True)
+    tap.until("listening", lambda: "listening" in tap.log.read_text())
+    sample = _run_load(sidecar, [_start_worker(sidecar, work)], work, sizes)
+    tap.until("it has printed a job", lambda: b"job_type=" in tap.log.read_bytes())
+    return [sample]
+
+
+def many_workers(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
+    """Ten gateways, each with a worker for every type, so no two share a stream. Jobs take the types in turn."""
+    gateways = 10
+    sidecar = start_sidecar(rig)
+    sidecar.wait_for_metric("workers", 0)
+    before_bytes = sidecar.process.resident_bytes()
+    workers = [sidecar.client("worker", "--types", sizes.types, "--capacity", 32) for _ in range(gateways)]
+    sidecar.wait_for_metric("workers", gateways * sizes.types)
+    worker_bytes = (sidecar.process.resident_bytes() - before_bytes) / (gateways * sizes.types)
+    return [_run_load(sidecar, workers, work, sizes, "--types", sizes.types) | {"worker_bytes": worker_bytes}]
+
+
+def many_gateways(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
+    """Gateways with one worker each, spread over ten processes."""
+    sidecar = start_sidecar(rig)
+    workers = [sidecar.client("worker", "--gateways", sizes.gateways // 10, "--capacity", 32) for _ in range(10)]
+    sidecar.wait_for_metric("workers", sizes.gateways)
+    sidecar.wait_for_gateways(sizes.gateways)
+    return [_run_load(sidecar, workers, work, sizes)]
+
+
+def backlog(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
+    """The queue fills before the worker starts, and each finished job is replaced, so all jobs wait their turn."""
+    sidecar = start_sidecar(rig, "--job-memory", "2GiB")
+    worker = sidecar.client("worker", "--paused")
+    worker.expect("paused")
+    sidecar.wait_for_metric("jobs_waiting", 0)
+    before_bytes = sidecar.process.resident_bytes()
+    jobs = sizes.waiting_jobs + IN_FLIGHT
+    producer = _start_producer(sidecar, [worker], work, sizes, "--in-flight", jobs)
+    sidecar.wait_for_metric("jobs_waiting", jobs)
+    job_bytes = (sidecar.process.resident_bytes() - before_bytes) / jobs
+    worker.signal(signal.SIGUSR1)
+    producer.expect("measuring")
+    waiting_jobs = sidecar.metric("jobs_waiting")
+    sample = _collect(sidecar, producer, [worker], work, sizes)
+    return [sample | {"waiting_job_bytes": job_bytes - sample["payload_bytes"], "waiting_in_window": waiting_jobs}]
+
+
+def failover(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
+    """One sample a kill: from just before SIGKILL until an idle gateway's handler has the last of the victim's jobs."""
+    # The same jobs go from each victim to the next.
+    sidecar = start_sidecar(rig, "--max-attempts", sizes.kills + 5)
+    producer = sidecar.client("producer", "--shape", work.shape, "--jobs", HELD_JOBS)
+    victim = sidecar.client("holder", "--capacity", HELD_JOBS, *work.worker)
+    victim.expect("full")
+    samples: list[Sample] = []
+    for _ in range(sizes.kills):
+        heir = sidecar.client("holder", "--capacity", HELD_JOBS, *work.worker)
+        sidecar.wait_for_gateways(2)
+        killed_ns = time.monotonic_ns()
+        victim.signal(signal.SIGKILL)
+        failover_ns = heir.expect("full")["time_ns"] - killed_ns
+        require(failover_ns > 0, "the jobs moved before the kill")
+        samples.append({"jobs": HELD_JOBS, "failover_ms": failover_ns / 1e6})
+        victim.kill()
+        victim = heir
+    victim.signal(signal.SIGTERM)
+    producer.expect("done")
+    return samples
+
+
+def idle(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
+    """A broker and a gateway that only send heartbeats. One job afterwards shows that they were connected."""
+    sidecar = start_sidecar(rig)
+    producer = sidecar.client("producer", "--paused", "--jobs", 1)
+    producer.expect("paused")
+    worker = _start_worker(sidecar, work)
+    sidecar.process.until("a broker is connected", lambda: bool(sidecar.status()["brokers"]))
+    first_ns, first_cpu_ns = time.monotonic_ns(), sidecar.process.cpu_ns()
+    time.sleep(2 * sizes.seconds)
+    cpu_percent = 100 * (sidecar.process.cpu_ns() - first_cpu_ns) / (time.monotonic_ns() - first_ns)
+    resident_mib = sidecar.process.resident_bytes() / 2**20
+    producer.signal(signal.SIGUSR1)
+    result = producer.expect("done")
+    _check_counts(result, [worker.stop()], whole_payloads=True)
+    return [{"jobs": result["jobs"], "cpu_percent": cpu_percent, "resident_mib": resident_mib}]
