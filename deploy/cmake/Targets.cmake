@@ -10,6 +10,9 @@ pkg_check_modules(jobstream_zmq REQUIRED IMPORTED_TARGET GLOBAL libzmq>=4.3)
 find_path(JOBSTREAM_MSGPACK_INCLUDE_DIR msgpack.hpp REQUIRED)
 find_path(JOBSTREAM_CPPZMQ_INCLUDE_DIR zmq.hpp REQUIRED)
 
+set(JOBSTREAM_WARNING_FLAGS -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wnon-virtual-dtor
+  $<$<BOOL:${JOBSTREAM_WARNINGS_AS_ERRORS}>:-Werror>)
+
 function(jobstream_configure target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
@@ -23,6 +26,5 @@ function(jobstream_configure target)
   target_include_directories(${target} SYSTEM PRIVATE
     ${Boost_INCLUDE_DIRS} ${JOBSTREAM_MSGPACK_INCLUDE_DIR} ${JOBSTREAM_CPPZMQ_INCLUDE_DIR})
   target_compile_definitions(${target} PRIVATE MSGPACK_NO_BOOST)
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wnon-virtual-dtor
-    $<$<BOOL:${JOBSTREAM_WARNINGS_AS_ERRORS}>:-Werror>)
+  target_compile_options(${target} PRIVATE ${JOBSTREAM_WARNING_FLAGS})
 endfunction()
