@@ -1,0 +1,115 @@
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from support.lab import BUILD, ROOT
+
+pytestmark = pytest.mark.heavy
+
+SERVER_DEPENDENCY = re.compile(r"absl|cli11|spdlog|fmt|libevent|prometheus|hiredis", re.I)
+PUBLIC_HEADERS = {path.name for path in ROOT.glob("*/include/jobstream/*.hpp")}
+
+
+def run(*arguments, **options):
+    words = [str(word) for word in arguments]
+    done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=600, **options)
+    assert done.returncode == 0, done.stdout
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """Moved after the install, so that a path baked into the package fails."""
+    folder = tmp_path_factory.mktemp("install")
+    run("cmake", "--install", BUILD, "--prefix", folder / "before")
+    return (folder / "before").rename(folder / "after")
+
+
+def build_consumer(folder, *options):
+    """Without a build type, and so unoptimised. Returns the build folder."""
+    source, build = folder / "consumer", folder / "consumer-build"
+    shutil.copytree(Path(__file__).parent / "consumer", source)
+    for name in ["first_worker.cpp", "first_broker.cpp"]:
+        shutil.copy(ROOT / "docs/examples" / name, source)
+    run("cmake", "-G", "Ninja", "-S", source, "-B", build, *options)
+    run("cmake", "--build", build, "--parallel", len(os.sched_getaffinity(0)))
+    return build
+
+
+def cache_of(build):
+    """Every look for a package leaves an entry here, found or not."""
+    return dict(re.findall(r"^([\w.-]+):\w+=(.*)$", (build / "CMakeCache.txt").read_text(), re.M))
+
+
+def assert_it_runs_jobs_without_server_dependencies(lab, build):
+    assert [name for name in cache_of(build) if SERVER_DEPENDENCY.search(name)] == []
+    assert not SERVER_DEPENDENCY.search(" ".join(re.findall(r"NEEDED.*", run("readelf", "-d", build / "first_worker"))))
+    sidecar = lab.sidecar()
+    lab.spawn(build / "first_worker", sidecar.endpoint)
+    broker = lab.spawn(build / "first_broker", sidecar.endpoint)
+    assert broker.wait() == 0
+    assert dict(re.findall(r'^(\d+) \{"square": ?(\d+)\}$', broker.stdout(), re.M)) == {
+        str(n): str(n * n) for n in range(1, 11)
+    }
+
+
+def test_find_package(lab, prefix):
+    build = build_consumer(lab.folder, f"-DCMAKE_PREFIX_PATH={prefix}")
+    cache = cache_of(build)
+    assert Path(cache["jobstream_DIR"]).is_relative_to(prefix)
+    assert [name for name in cache if re.search("boost|nlohmann|msgpack|cppzmq", name, re.I)] == []
+    assert str(ROOT) + "/" not in "".join(path.read_text() for path in prefix.rglob("*.cmake"))
+    assert_it_runs_jobs_without_server_dependencies(lab, build)
+
+
+def test_fetch_content(lab):
+    # A repository of its own, so that uncommitted changes count and the checkout need not be one.
+    origin = lab.folder / "origin"
+    for name in ["bus", "codec", "deploy", "sidecar"]:
+        shutil.copytree(ROOT / name, origin / name)
+    shutil.copy(ROOT / "CMakeLists.txt", origin)
+    run("git", "init", "--initial-branch=main", cwd=origin)
+    run("git", "add", ".", cwd=origin)
+    run("git", "-c", "user.name=jobstream", "-c", "user.email=", "commit", "--message=Snapshot", cwd=origin)
+
+    build = build_consumer(lab.folder, f"-DJOBSTREAM_GIT_URL={origin.as_uri()}")
+    assert cache_of(build)["CMAKE_BUILD_TYPE"] == ""
+    assert_it_runs_jobs_without_server_dependencies(lab, build)
+
+
+def test_the_installed_demo_works_outside_the_checkout(lab, prefix):
+    demo = lab.spawn("jobstream", "demo", cwd=lab.folder, env={"PATH": f"{prefix}/bin:/usr/bin:/bin"})
+    assert demo.wait() == 0, demo.stderr()
+    assert re.search(r"Total: (\d+) jobs, \1 results, \1 correct, \d+ moved, 0 lost", demo.stdout())
+
+
+def providers_of(names):
+    """The installed packages behind these names, some of which are virtual."""
+    table = run("dpkg-query", "--show", "--showformat=${binary:Package} ${Package} ${Provides}\n")
+    rows = [line.replace(",", " ").split() for line in table.splitlines()]
+    return [package for package, *aliases in rows if names.intersection(aliases)]
+
+
+def test_deb(tmp_path):
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path)
+    [package] = tmp_path.glob("jobstream_*.deb")
+    root = tmp_path / "root"
+    run("dpkg-deb", "--extract", package, root)
+    binary = root / "usr/bin/jobstream"
+
+    files = {str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()}
+    headers = {f"usr/include/jobstream/{name}" for name in PUBLIC_HEADERS}
+    libraries = {name for name in files if re.fullmatch(r"usr/lib/.*(libjobstream_\w+\.a|/jobstream/.*\.cmake)", name)}
+    assert files == {"usr/bin/jobstream"} | headers | libraries
+    assert {"libjobstream_client.a", "jobstreamConfig.cmake"} <= {Path(name).name for name in libraries}
+    assert run("dpkg-deb", "--field", package, "Version").strip() in run(binary, "--version").split()
+
+    depends = {item.split()[0] for item in run("dpkg-deb", "--field", package, "Depends").split(",")}
+    needed = re.findall(r"NEEDED.*\[(.+)\]", run("readelf", "-d", binary))
+    provided = {Path(line).name for line in run("dpkg-query", "--listfiles", *providers_of(depends)).splitlines()}
+    assert "libzmq5" in depends
+    assert [library for library in needed if library not in provided] == []
+    assert [name for name in depends if name.endswith("-dev")] == []
