@@ -4,7 +4,7 @@ from .figures import Figure
 
 # Mid tones on no background, which read on both white and near-black pages.
 TEXT_COLOUR, OUR_COLOUR, PEER_COLOUR = "#768390", "#2f81f7", "#9aa4af"
-WIDTH_PX, LABEL_PX, LONGEST_BAR_PX, TITLE_PX, ROW_PX, BAR_PX = 560, 112, 380, 34, 28, 18
+WIDTH_PX, LABEL_PX, LONGEST_BAR_PX, TITLE_PX, ROW_PX, BAR_PX = 560, 120, 380, 34, 28, 18
 
 
 def render_chart(jobs_per_s: dict[str, Figure]) -> str:

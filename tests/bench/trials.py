@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from .processes import JOBSTREAM, PATIENCE_S, Event, Process, Rig, require
 from .servers import Server, Sidecar, start_peer, start_sidecar
 
-IN_FLIGHT = 4096
+# Room for the jobs that are running, or on their way to or from the queue, while a backlog is served.
+JOBS_IN_TRANSIT = 32_768
 HELD_JOBS = 32
 
 Sample = dict[str, float]
@@ -127,7 +128,7 @@ def backlog(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
     worker.expect("paused")
     sidecar.wait_for_metric("jobs_waiting", 0)
     before_bytes = sidecar.process.resident_bytes()
-    jobs = sizes.waiting_jobs + IN_FLIGHT
+    jobs = sizes.waiting_jobs + JOBS_IN_TRANSIT
     producer = _start_producer(sidecar, [worker], work, sizes, "--in-flight", jobs)
     sidecar.wait_for_metric("jobs_waiting", jobs)
     job_bytes = (sidecar.process.resident_bytes() - before_bytes) / jobs

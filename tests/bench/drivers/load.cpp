@@ -2,6 +2,7 @@
 
 #include <sys/prctl.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "tests/bench/drivers/process.hpp"
@@ -61,7 +62,9 @@ Load::Reading Load::read() const {
 }
 
 jobstream::Variables Load::measure() {
-  wait_until([this] { return finished_ > 0; });
+  // The first jobs start threads and grow buffers, which takes seconds with a thousand gateways.
+  const std::size_t first_jobs = flags_.jobs_per_s > 0 ? 1 : 2 * std::min<std::size_t>(flags_.in_flight, 4096);
+  wait_until([&] { return finished_ >= first_jobs; });
   sleep_for(flags_.warm_up_ms);
   announce("measuring");
   measuring_ = true;

@@ -53,12 +53,9 @@ void publish(natsConnection* connection, const char* subject, std::string_view d
   check(natsConnection_Publish(connection, subject, data.data(), static_cast<int>(data.size())));
 }
 
-// natsConnection_PublishRequest would write to the socket for each job. A message with a reply subject is buffered.
 void publish_request(natsConnection* connection, std::string_view record) {
-  natsMsg* message = nullptr;
-  check(natsMsg_Create(&message, job_subject, reply_subject, record.data(), static_cast<int>(record.size())));
-  check(natsConnection_PublishMsg(connection, message));
-  natsMsg_Destroy(message);
+  check(natsConnection_PublishRequest(connection, job_subject, reply_subject, record.data(),
+                                      static_cast<int>(record.size())));
 }
 
 // It asks for no acknowledgement from the stream: the worker's reply proves more, and JetStream is spared a message.
