@@ -1,0 +1,62 @@
+# Stands for your own StatefulSet. The lines with a comment are what the sidecar asks of it.
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: broker
+  labels:
+    jobstream/broker: "true" # The component patches this StatefulSet.
+spec:
+  serviceName: jobstream # Gives each pod the name that gateways dial.
+  replicas: 3
+  selector:
+    matchLabels:
+      app: broker
+  template:
+    metadata:
+      labels:
+        app: broker
+    spec:
+      terminationGracePeriodSeconds: 30 # Longer than the wait in preStop.
+      automountServiceAccountToken: false
+      securityContext:
+        fsGroup: 1000 # Any group. The socket gets it, and so the broker may connect.
+        runAsNonRoot: true
+        runAsUser: 1000
+        runAsGroup: 1000
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: broker
+          image: jobstream-shell:0.1.0
+          command: [bash, /script/broker.sh]
+          lifecycle:
+            preStop: # Stay to store the last results, until the sidecar has drained and closed its port.
+              exec:
+                command: [timeout, "25", bash, -c, "while : </dev/tcp/127.0.0.1/5572; do sleep 0.2; done"]
+          resources:
+            requests: {cpu: 50m, memory: 128Mi}
+            limits: {memory: 128Mi}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - {name: jobstream-socket, mountPath: /run/jobstream} # The component adds this volume.
+            - {name: script, mountPath: /script, readOnly: true}
+            - {name: data, mountPath: /data}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: script
+          configMap:
+            name: broker-script
+        - name: tmp
+          emptyDir: {}
+  volumeClaimTemplates:
+    - metadata:
+        name: data
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests:
+            storage: 1Gi

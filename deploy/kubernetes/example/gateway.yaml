@@ -1,0 +1,60 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: gateway
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      app: gateway
+  template:
+    metadata:
+      labels:
+        app: gateway
+        jobstream/gateway: "true" # The NetworkPolicy admits these pods.
+    spec:
+      terminationGracePeriodSeconds: 30 # Longer than --grace.
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: gateway
+          image: jobstream-shell:0.1.0
+          args:
+            - work
+            - --connect=tcp://broker-0.jobstream:5570
+            - --connect=tcp://broker-1.jobstream:5570
+            - --connect=tcp://broker-2.jobstream:5570
+            - --name=$(POD_NAME)
+            - --type=checksum
+            - --capacity=12
+            - --grace=25s
+            - --
+            - sh
+            - -c
+            # The line in /tmp/started stands for a side effect: it shows whether a job ran twice.
+            - echo "$JOBSTREAM_BROKER $JOBSTREAM_KEY" >>/tmp/started && sleep 0.5 && sha256sum
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+          resources:
+            requests: {cpu: 100m, memory: 128Mi}
+            limits: {memory: 128Mi}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: tmp
+          emptyDir: {}

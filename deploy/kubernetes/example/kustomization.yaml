@@ -1,0 +1,13 @@
+# Three broker pods with their sidecars, and gateways that serve all three.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: jobstream-example
+resources:
+  - namespace.yaml
+  - broker.yaml
+  - gateway.yaml
+components:
+  - ../sidecar
+configMapGenerator:
+  - name: broker-script
+    files: [broker.sh]

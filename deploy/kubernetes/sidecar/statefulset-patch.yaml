@@ -1,0 +1,82 @@
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: any
+spec:
+  template:
+    metadata:
+      labels:
+        jobstream/sidecar: "true"
+    spec:
+      initContainers:
+        - name: jobstream
+          image: jobstream:0.1.0
+          # A native sidecar: it starts before the broker, and is not restarted once the pod terminates.
+          restartPolicy: Always
+          args:
+            - serve
+            - --listen=ipc:///run/jobstream/command.sock
+            - --listen=tcp://0.0.0.0:5570
+            - --push=tcp://0.0.0.0:5571
+            - --http=0.0.0.0:5572
+          # Settings are variables, because a patch can change one of those and leave the rest.
+          env:
+            - name: JOBSTREAM_JOB_MEMORY
+              value: 256MiB
+            - name: JOBSTREAM_DRAIN_TIMEOUT
+              value: 20s
+            - name: JOBSTREAM_LOG_FORMAT
+              value: json
+          resources:
+            # Twice the job memory and 64 MiB. No CPU limit, since throttling would delay every job.
+            requests:
+              cpu: 250m
+              memory: 576Mi
+            limits:
+              memory: 576Mi
+          # Port names are unique within a pod, so these stay clear of the broker's.
+          ports:
+            - name: js-command
+              containerPort: 5570
+            - name: js-push
+              containerPort: 5571
+            - name: js-http
+              containerPort: 5572
+          # No probe depends on the broker or on a gateway.
+          startupProbe:
+            httpGet: {path: /readyz, port: js-http}
+            periodSeconds: 1
+            failureThreshold: 30
+          readinessProbe:
+            httpGet: {path: /readyz, port: js-http}
+            periodSeconds: 5
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: js-http}
+            periodSeconds: 10
+            timeoutSeconds: 2
+            # A hung sidecar cannot drain, so do not wait long for its preStop.
+            terminationGracePeriodSeconds: 5
+          lifecycle:
+            # SIGTERM would come only after the broker has exited, too late for it to get the last results.
+            preStop:
+              exec:
+                command: [jobstream, drain, "--connect=ipc:///run/jobstream/command.sock"]
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+            seccompProfile:
+              type: RuntimeDefault
+          volumeMounts:
+            - name: jobstream-socket
+              mountPath: /run/jobstream
+      volumes:
+        - name: jobstream-socket
+          emptyDir:
+            medium: Memory
+            sizeLimit: 1Mi

@@ -1,0 +1,93 @@
+# Expects the labels that ../kubernetes/pod-monitor gives: job="jobstream", namespace, pod and jobstream_namespace.
+groups:
+  - name: jobstream
+    rules:
+      - alert: JobstreamDown
+        expr: up{job="jobstream"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The sidecar in {{ $labels.pod }} does not answer scrapes."
+
+      - alert: JobstreamAbsent
+        expr: absent(up{job="jobstream"})
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Prometheus knows of no sidecar, so no other jobstream alert can fire."
+
+      - alert: JobstreamNoBroker
+        # A namespace that no gateway uses, such as a spare `default`, needs no broker.
+        expr: jobstream_brokers == 0 and jobstream_gateways > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.pod }} has gateways but no broker in {{ $labels.jobstream_namespace }}."
+
+      - alert: JobstreamJobsNotServed
+        expr: >-
+          (jobstream_jobs_waiting > 0 and jobstream_jobs_active == 0)
+          unless increase(jobstream_jobs_pushed_total[5m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job_type }} jobs wait in {{ $labels.pod }}, and no worker takes any."
+
+      - alert: JobstreamBacklogOld
+        expr: jobstream_oldest_waiting_age_seconds > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A {{ $labels.job_type }} job has waited {{ $value | humanizeDuration }} in {{ $labels.pod }}."
+
+      - alert: JobstreamJobsFailing
+        expr: >-
+          sum by (namespace, jobstream_namespace, job_type) (rate(jobstream_jobs_finished_total{outcome="failed"}[5m]))
+          / sum by (namespace, jobstream_namespace, job_type) (rate(jobstream_jobs_finished_total[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of {{ $labels.job_type }} jobs fail."
+
+      - alert: JobstreamJobsGivenUp
+        expr: increase(jobstream_jobs_returned_total{reason=~"attempts_exhausted|too_large"}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pod }} returned jobs that it cannot run: {{ $labels.reason }}."
+
+      - alert: JobstreamWorkersStuck
+        expr: jobstream_slots_revoked > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job_type }} workers of {{ $labels.pod }} do not report their revoked leases."
+
+      - alert: JobstreamMemoryNearlyFull
+        expr: jobstream_job_memory_bytes / jobstream_job_memory_limit_bytes > 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pod }} uses {{ $value | humanizePercentage }} of --job-memory."
+
+      - alert: JobstreamSessionsBreaking
+        # An operator's session ends like this whenever someone interrupts a command.
+        expr: >-
+          sum by (namespace, pod, role) (increase(jobstream_sessions_ended_total{
+            role!="operator", reason=~"heartbeats_missed|disconnected|slow|replaced"}[10m])) > 10
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.role }} sessions of {{ $labels.pod }} keep breaking."
+
+      - alert: JobstreamPeersRefused
+        expr: sum by (namespace, pod) (rate(jobstream_auth_failures_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pod }} keeps refusing connections in their handshake."
+
+      - alert: JobstreamKeysNotReloaded
+        expr: increase(jobstream_key_reload_failures_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pod }} could not use a change to its authorized keys, and would not start with it."
