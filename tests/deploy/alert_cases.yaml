@@ -1,0 +1,157 @@
+# For `promtool test rules`. In each case pod a has the fault, and the others come close to it without firing.
+rule_files: [../../deploy/monitoring/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="jobstream", pod="a"}', values: 1 0x20}
+      - {series: 'up{job="jobstream", pod="restarting"}', values: 1 1 1 0 0 1x20}
+      - {series: 'up{job="other", pod="c"}', values: 0x20}
+    alert_rule_test:
+      - alertname: JobstreamDown
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: jobstream, pod: a}
+            exp_annotations: {summary: The sidecar in a does not answer scrapes.}
+      - {alertname: JobstreamAbsent, eval_time: 15m, exp_alerts: []}
+
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="other"}', values: 1x20}
+    alert_rule_test:
+      - alertname: JobstreamAbsent
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: jobstream}
+            exp_annotations: {summary: "Prometheus knows of no sidecar, so no other jobstream alert can fire."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_brokers{pod="a", jobstream_namespace="orders"}', values: 0x10}
+      - {series: 'jobstream_gateways{pod="a", jobstream_namespace="orders"}', values: 2x10}
+      - {series: 'jobstream_brokers{pod="a", jobstream_namespace="default"}', values: 0x10}
+      - {series: 'jobstream_gateways{pod="a", jobstream_namespace="default"}', values: 0x10}
+      - {series: 'jobstream_brokers{pod="fine", jobstream_namespace="orders"}', values: 1x10}
+      - {series: 'jobstream_gateways{pod="fine", jobstream_namespace="orders"}', values: 2x10}
+    alert_rule_test:
+      - {alertname: JobstreamNoBroker, eval_time: 4m, exp_alerts: []}
+      - alertname: JobstreamNoBroker
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, pod: a, jobstream_namespace: orders}
+            exp_annotations: {summary: a has gateways but no broker in orders.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_jobs_waiting{pod="a", job_type="pay"}', values: 3x10}
+      - {series: 'jobstream_jobs_active{pod="a", job_type="pay"}', values: 0x10}
+      - {series: 'jobstream_jobs_pushed_total{pod="a", job_type="pay"}', values: 7x10}
+      - {series: 'jobstream_jobs_waiting{pod="long-jobs", job_type="pay"}', values: 3x10}
+      - {series: 'jobstream_jobs_active{pod="long-jobs", job_type="pay"}', values: 1x10}
+      - {series: 'jobstream_jobs_pushed_total{pod="long-jobs", job_type="pay"}', values: 7x10}
+      - {series: 'jobstream_jobs_waiting{pod="short-jobs", job_type="pay"}', values: 3x10}
+      - {series: 'jobstream_jobs_active{pod="short-jobs", job_type="pay"}', values: 0x10}
+      - {series: 'jobstream_jobs_pushed_total{pod="short-jobs", job_type="pay"}', values: 0+9x10}
+    alert_rule_test:
+      - alertname: JobstreamJobsNotServed
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, pod: a, job_type: pay}
+            exp_annotations: {summary: "pay jobs wait in a, and no worker takes any."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_oldest_waiting_age_seconds{pod="a", job_type="pay"}', values: 0+60x15}
+      - {series: 'jobstream_oldest_waiting_age_seconds{pod="steady", job_type="pay"}', values: 290x15}
+    alert_rule_test:
+      - alertname: JobstreamBacklogOld
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a, job_type: pay}
+            exp_annotations: {summary: A pay job has waited 12m 0s in a.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_jobs_finished_total{pod="a", job_type="pay", outcome="failed"}', values: 0+15x20}
+      - {series: 'jobstream_jobs_finished_total{pod="b", job_type="pay", outcome="completed"}', values: 0+45x20}
+      - {series: 'jobstream_jobs_finished_total{pod="a", job_type="mail", outcome="failed"}', values: 0+5x20}
+      - {series: 'jobstream_jobs_finished_total{pod="a", job_type="mail", outcome="completed"}', values: 0+95x20}
+      - {series: 'jobstream_jobs_finished_total{pod="a", job_type="idle", outcome="failed"}', values: 4x20}
+    alert_rule_test:
+      - alertname: JobstreamJobsFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job_type: pay}
+            exp_annotations: {summary: 25% of pay jobs fail.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_jobs_returned_total{pod="a", reason="attempts_exhausted"}', values: 0 0 1x20}
+      - {series: 'jobstream_jobs_returned_total{pod="a", reason="draining"}', values: 0+50x20}
+    alert_rule_test:
+      - alertname: JobstreamJobsGivenUp
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a, reason: attempts_exhausted}
+            exp_annotations: {summary: "a returned jobs that it cannot run: attempts_exhausted."}
+      - {alertname: JobstreamJobsGivenUp, eval_time: 15m, exp_alerts: []}
+
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_slots_revoked{pod="a", job_type="pay"}', values: 1x20}
+      - {series: 'jobstream_slots_revoked{pod="slow-to-stop", job_type="pay"}', values: 1x8 0 1x10}
+    alert_rule_test:
+      - alertname: JobstreamWorkersStuck
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a, job_type: pay}
+            exp_annotations: {summary: pay workers of a do not report their revoked leases.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_job_memory_bytes{pod="a"}', values: 95x15}
+      - {series: 'jobstream_job_memory_limit_bytes{pod="a"}', values: 100x15}
+      - {series: 'jobstream_job_memory_bytes{pod="larger"}', values: 95x15}
+      - {series: 'jobstream_job_memory_limit_bytes{pod="larger"}', values: 110x15}
+    alert_rule_test:
+      - alertname: JobstreamMemoryNearlyFull
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a}
+            exp_annotations: {summary: a uses 95% of --job-memory.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_sessions_ended_total{pod="a", role="gateway", reason="replaced"}', values: 0+5x20}
+      - {series: 'jobstream_sessions_ended_total{pod="rollout", role="gateway", reason="bye"}', values: 0+5x20}
+      - {series: 'jobstream_sessions_ended_total{pod="node-lost", role="gateway", reason="disconnected"}', values: 0 0 40x20}
+      - {series: 'jobstream_sessions_ended_total{pod="a", role="operator", reason="heartbeats_missed"}', values: 0+5x20}
+    alert_rule_test:
+      - {alertname: JobstreamSessionsBreaking, eval_time: 12m, exp_alerts: []}
+      - alertname: JobstreamSessionsBreaking
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a, role: gateway}
+            exp_annotations: {summary: gateway sessions of a keep breaking.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_auth_failures_total{pod="a", reason="unknown_key"}', values: 0+3x15}
+      - {series: 'jobstream_auth_failures_total{pod="once", reason="bad_handshake"}', values: 0x8 1x8}
+    alert_rule_test:
+      - alertname: JobstreamPeersRefused
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a}
+            exp_annotations: {summary: a keeps refusing connections in their handshake.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_key_reload_failures_total{pod="a"}', values: 0 0 1x10}
+      - {series: 'jobstream_key_reload_failures_total{pod="long-ago"}', values: 1x10}
+    alert_rule_test:
+      - alertname: JobstreamKeysNotReloaded
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a}
+            exp_annotations: {summary: "a could not use a change to its authorized keys, and would not start with it."}

@@ -1,0 +1,45 @@
+"""The manifests as kustomize renders them."""
+
+import functools
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+from support.lab import ROOT
+
+KUBERNETES = ROOT / "deploy/kubernetes"
+
+
+@functools.cache
+def tool(name):
+    if not shutil.which("micromamba"):
+        pytest.skip(f"micromamba is needed to install {name}")
+    packages = ["kustomize", "kubernetes-server", "kubernetes-client", "etcd"]
+    return Path(subprocess.check_output([ROOT / "deploy/conda-tools.sh", *packages], text=True).strip()) / name
+
+
+def render(folder):
+    return list(yaml.safe_load_all(subprocess.check_output([tool("kustomize"), "build", KUBERNETES / folder])))
+
+
+def only(objects, kind):
+    (found,) = (each for each in objects if each["kind"] == kind)
+    return found
+
+
+def pod_of(workload, name):
+    """The Pod that the workload's controller would make."""
+    spec = workload["spec"]
+    pod_spec = dict(spec["template"]["spec"])
+    if workload["kind"] == "StatefulSet":
+        claims = [claim["metadata"]["name"] for claim in spec.get("volumeClaimTemplates", [])]
+        volumes = [{"name": claim, "persistentVolumeClaim": {"claimName": f"{claim}-{name}"}} for claim in claims]
+        pod_spec |= {"hostname": name, "subdomain": spec["serviceName"], "volumes": pod_spec["volumes"] + volumes}
+    metadata = {**spec["template"]["metadata"], "name": name, "namespace": workload["metadata"]["namespace"]}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod_spec}
+
+
+def port_number(container, port):
+    return next(each["containerPort"] for each in container["ports"] if port in (each["name"], each["containerPort"]))

@@ -1,0 +1,61 @@
+"""Hosts in network namespaces, on one bridge that has no way out."""
+
+import contextlib
+import itertools
+import os
+import subprocess
+
+
+def ip(line):
+    subprocess.run(["ip", *line.split()], check=True)
+
+
+class Network:
+    def __init__(self, lab):
+        self.lab, self.numbers, self.address_by_name = lab, itertools.count(2), {}
+        self.hosts_path = lab.folder / "hosts"
+        self.hosts_path.touch()
+        self.node = self._add_namespace("node")
+        ip(f"-n {self.node} link add switch up type bridge")
+        ip(f"-n {self.node} address add 192.0.2.1/24 dev switch")
+
+    def _add_namespace(self, suffix):
+        namespace = f"jobstream-{os.getpid()}-{suffix}"
+        ip(f"netns add {namespace}")
+        self.lab.callback(ip, f"netns delete {namespace}")
+        ip(f"-n {namespace} link set lo up")
+        return namespace
+
+    def add_host(self, name):
+        """Returns its namespace and address. As with a pod, a name that comes back has a new address."""
+        number = next(self.numbers)
+        namespace, address = self._add_namespace(number), f"192.0.2.{number}"
+        ip(f"-n {self.node} link add port{number} up master switch type veth peer eth0 netns {namespace}")
+        ip(f"-n {namespace} address add {address}/24 dev eth0")
+        ip(f"-n {namespace} link set eth0 up")
+        self.address_by_name[name] = address
+        # Written in place, because containers have this very file mounted.
+        self.hosts_path.write_text("".join(f"{at} {host}\n" for host, at in self.address_by_name.items()))
+        return namespace, address
+
+    def unplug(self, namespace):
+        ip(f"-n {namespace} link delete eth0")
+
+    def get(self, url):
+        """The body of a good answer to the node, or None."""
+        command = ["ip", "netns", "exec", self.node, "curl", "--fail", "--noproxy", "*", "--max-time", "2", url]
+        result = subprocess.run(command, capture_output=True, text=True)
+        return result.stdout if result.returncode == 0 else None
+
+    @contextlib.contextmanager
+    def partition(self, pod, others):
+        """Silently drops all packets between `pod` and `others`."""
+        nft = ["ip", "netns", "exec", pod.namespace, "nft", "--file", "-"]
+        addresses = ", ".join(other.address for other in others)
+        rules = f"""table ip partition {{
+            chain input {{ type filter hook input priority 0; ip saddr {{ {addresses} }} drop; }}
+            chain output {{ type filter hook output priority 0; ip daddr {{ {addresses} }} drop; }}
+        }}"""
+        subprocess.run(nft, input=rules, text=True, check=True)
+        yield
+        subprocess.run(nft, input="delete table ip partition", text=True, check=True)

@@ -1,0 +1,138 @@
+"""Runs a Pod manifest as processes, in the order in which Kubernetes documents that a kubelet starts and stops them.
+
+A container gets its manifest's arguments, variables, user, groups and volumes, a read-only root, and process ID 1.
+Resource limits, seccomp and periodic probes are not applied.
+"""
+
+import dataclasses
+import os
+import re
+import shutil
+import signal
+import time
+from pathlib import Path
+
+from deploy.manifests import port_number
+from support.lab import JOBSTREAM, until
+
+
+def eventually(condition, seconds=60):
+    return until(condition, seconds, pause=lambda _: time.sleep(0.1))
+
+
+@dataclasses.dataclass
+class Image:
+    root: Path
+    entrypoint: list
+    environment: list
+    mounts: list = dataclasses.field(default_factory=list)
+
+
+def image_of_this_machine(root):
+    """Stands in for a built image: the build's binary, with this machine's /usr."""
+    (root / "etc").mkdir(parents=True)
+    (root / "etc/nsswitch.conf").write_text("hosts: files\n")
+    for name in ("bin", "lib", "lib64"):
+        (root / name).symlink_to(f"usr/{name}")
+    (root / "opt").mkdir()
+    shutil.copy(JOBSTREAM, root / "opt")
+    return Image(root, ["jobstream"], ["PATH=/opt:/usr/bin"], ["/usr:/usr:ro"])
+
+
+class Container:
+    def __init__(self, pod, spec):
+        self.pod, self.spec, self.lab = pod, spec, pod.node.lab
+        image = pod.node.images[spec["image"].partition(":")[0]]
+        security = pod.spec["securityContext"] | spec["securityContext"]
+        fields = {"metadata.name": pod.name}
+        variables = {
+            each["name"]: each["value"] if "value" in each else fields[each["valueFrom"]["fieldRef"]["fieldPath"]]
+            for each in spec.get("env", [])
+        }
+        self.as_container = [
+            *("setpriv", "--no-new-privs", "env", "-i", f"HOSTNAME={pod.name}", *image.environment),
+            *(f"{name}={value}" for name, value in variables.items()),
+            shutil.which("chroot"),
+            f"--userspec={security['runAsUser']}:{security['runAsGroup']}",
+            f"--groups={security.get('fsGroup', '')}",
+            image.root,
+        ]
+        mounts = [*image.mounts, "/dev:/dev:ro", f"{pod.node.network.hosts_path}:/etc/hosts:ro"] + [
+            f"{pod.volumes[each['name']]}:{each['mountPath']}:{'ro' if each.get('readOnly') else 'rw'}"
+            for each in spec["volumeMounts"]
+        ]
+        words = spec.get("command", image.entrypoint) + spec.get("args", [])
+        self.process = self.lab.spawn(
+            *("ip", "netns", "exec", pod.namespace, "unshare", "--mount", "--pid", "--fork", "--kill-child"),
+            *(Path(__file__).with_name("mount-root.sh"), image.root, *mounts, "--", *self.as_container),
+            *(re.sub(r"\$\((\w+)\)", lambda match: variables[match[1]], word) for word in words),
+        )
+
+    def pid(self):
+        parent = self.process.popen.pid
+        return int(Path(f"/proc/{parent}/task/{parent}/children").read_text())
+
+    def exec(self, *command):
+        return self.lab.spawn(
+            "nsenter", f"--target={self.pid()}", "--mount", "--pid", "--net", *self.as_container, *command
+        )
+
+    def get(self, port, path):
+        return self.pod.node.network.get(f"http://{self.pod.address}:{port_number(self.spec, port)}{path}")
+
+    def wait_for_probes(self):
+        def passes(probe):
+            assert self.process.running(), self.process.stderr()
+            return self.get(**self.spec[probe]["httpGet"])
+
+        eventually(lambda: all(map(passes, ("startupProbe", "readinessProbe", "livenessProbe"))))
+
+    def start_pre_stop(self):
+        hook = self.spec.get("lifecycle", {}).get("preStop")
+        return hook and self.exec(*hook["exec"]["command"])
+
+
+class Pod:
+    def __init__(self, node, manifest):
+        self.node, self.name, self.spec = node, manifest["metadata"]["name"], manifest["spec"]
+        dns_name = f"{self.name}.{self.spec['subdomain']}" if self.spec.get("subdomain") in node.services else self.name
+        self.namespace, self.address = node.network.add_host(dns_name)
+        self.volumes = {each["name"]: self._make_volume(each) for each in self.spec["volumes"]}
+        self.sidecars = [Container(self, each) for each in self.spec.get("initContainers", [])]
+        for sidecar in self.sidecars:
+            sidecar.wait_for_probes()
+        (self.main,) = (Container(self, each) for each in self.spec["containers"])
+
+    def _make_volume(self, volume):
+        claim = volume.get("persistentVolumeClaim", {}).get("claimName")
+        folder = self.node.lab.folder / "volumes" / (claim or f"{self.address}-{volume['name']}")
+        folder.mkdir(parents=True, exist_ok=True)
+        source = volume.get("configMap", {}).get("name") or volume.get("secret", {}).get("secretName")
+        for name, text in self.node.files_by_source[source].items() if source else ():
+            (folder / name).write_text(text)
+        group = self.spec["securityContext"].get("fsGroup")
+        os.chown(folder, 0, group or 0)
+        folder.chmod((0o775 if claim else 0o777) | (0o2000 if group else 0))
+        return folder
+
+    def terminate(self):
+        """Fails unless every container exits with 0 within the grace period."""
+        deadline = time.monotonic() + self.spec["terminationGracePeriodSeconds"]
+        containers = [self.main, *reversed(self.sidecars)]
+        hooks = [each.start_pre_stop() for each in containers]
+        for container, hook in zip(containers, hooks, strict=True):
+            if hook:
+                hook.wait(deadline - time.monotonic())
+            if container.process.running():
+                os.kill(container.pid(), signal.SIGTERM)
+            assert container.process.wait(deadline - time.monotonic()) == 0, container.process.stderr()
+        self.node.network.unplug(self.namespace)
+
+
+@dataclasses.dataclass
+class Node:
+    lab: object
+    network: object
+    images: dict
+    services: set
+    files_by_source: dict

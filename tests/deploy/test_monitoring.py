@@ -1,0 +1,198 @@
+"""Alerts, dashboard, scaling query and the docs' tables, against a real Prometheus that scrapes a loaded sidecar."""
+
+import json
+import math
+import re
+import subprocess
+import urllib.error
+import urllib.parse
+import urllib.request
+from pathlib import Path
+
+import msgpack
+import pytest
+import yaml
+import zmq
+from deploy.manifests import KUBERNETES
+from support.lab import ROOT, Lab, free_port, until
+
+ALERTS_PATH = ROOT / "deploy/monitoring/alerts.yaml"
+ALERTS = yaml.safe_load(ALERTS_PATH.read_text())["groups"][0]["rules"]
+CASES_PATH = Path(__file__).with_name("alert_cases.yaml")
+DASHBOARD = json.loads((ROOT / "deploy/monitoring/dashboard.json").read_text())
+TARGETS = {f"{panel['title']} {each['refId']}": each for panel in DASHBOARD["panels"] for each in panel["targets"]}
+MANUAL_PATH = ROOT / "docs/operations.md"
+# Exact values rather than "All", which would also match a label that is not there.
+CHOICES = {
+    "namespace": "jobstream-example",
+    "pod": "broker-0",
+    "jobstream_namespace": "default",
+    "job_type": "checksum",
+}
+JOB_COUNT = 2000
+
+
+def with_choices(query):
+    values = {**CHOICES, "__rate_interval": "5m"}
+    return re.sub(r"\$(\w+)", lambda match: values[match[1]], query)
+
+
+class Prometheus:
+    """Scrapes one sidecar with the PodMonitor's relabelling, and the target labels that the operator would add."""
+
+    def __init__(self, lab, sidecar):
+        def in_prometheus_spelling(rules):
+            return [{re.sub("([A-Z])", r"_\1", name).lower(): value for name, value in r.items()} for r in rules]
+
+        monitor = yaml.safe_load((KUBERNETES / "pod-monitor/pod-monitor.yaml").read_text())
+        (endpoint,) = monitor["spec"]["podMetricsEndpoints"]
+        labels = {name: CHOICES[name] for name in ("namespace", "pod")}
+        scrape = {
+            "job_name": "podMonitor/jobstream-example/jobstream/0",
+            "scrape_interval": "250ms",
+            "static_configs": [{"targets": [sidecar.http], "labels": labels}],
+            "relabel_configs": in_prometheus_spelling(endpoint["relabelings"]),
+            "metric_relabel_configs": in_prometheus_spelling(endpoint["metricRelabelings"]),
+        }
+        config = lab.folder / "prometheus.yaml"
+        config.write_text(yaml.safe_dump({"scrape_configs": [scrape]}))
+        self.address = f"127.0.0.1:{free_port()}"
+        flags = [f"--config.file={config}", f"--storage.tsdb.path={lab.folder}/tsdb"]
+        lab.spawn("prometheus", f"--web.listen-address={self.address}", *flags)
+
+    def query(self, expression):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        url = f"http://{self.address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
+        try:
+            with opener.open(url, timeout=20) as reply:
+                return json.load(reply)["data"]["result"]
+        except urllib.error.HTTPError as error:
+            assert error.code == 503, error.read()
+        except urllib.error.URLError:
+            pass  # It is still starting.
+        return []
+
+
+def misbehave(sidecar):
+    """Causes what a healthy load does not: a stale report, a returned job and refused commands."""
+    with zmq.Context() as context, context.socket(zmq.DEALER) as socket:
+        socket.linger, socket.rcvtimeo, socket.routing_id = 0, 20_000, b"odd"
+        socket.connect(sidecar.endpoint)
+
+        def ask(op, **fields):
+            socket.send(msgpack.packb({"op": op, **fields}))
+            while (reply := msgpack.unpackb(socket.recv_multipart()[-1]))["op"] == "events":
+                pass
+            return reply
+
+        gateway = ask("hello", version=1, role="gateway", name="odd")["session"]
+        assert ask("complete", session=gateway, jobs=[{"lease": 1}])["stale"] == [1]
+        assert ask("status", session=gateway)["code"] == "forbidden"
+        broker = ask("hello", version=1, role="broker", name="odd")["session"]
+        ask("offer", session=broker, jobs=[{"key": 1, "job_type": "unserved"}])
+        ask("cancel", session=broker, keys=[1])
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("monitoring")) as lab:
+        yield lab
+
+
+@pytest.fixture(scope="module")
+def sidecar(cluster):
+    """Works through a backlog that outlasts the tests, and fails a tenth of it."""
+    made = cluster.sidecar()
+    script = 'sleep 0.2; [ "${JOBSTREAM_KEY%0}" = "$JOBSTREAM_KEY" ]'
+    flags = ["--connect", made.endpoint, "--name", "gw", "--type", "checksum", "--capacity", "2"]
+    cluster.jobstream("work", *flags, "--", "sh", "-c", script)
+    jobs = cluster.job_file({"key": key, "job_type": "checksum"} for key in range(JOB_COUNT))
+    cluster.jobstream("activate", "--connect", made.endpoint, jobs)
+    misbehave(made)
+    until(lambda: made.metric("jobs_finished_total", outcome="failed"))
+    return made
+
+
+@pytest.fixture(scope="module")
+def prometheus(cluster, sidecar):
+    made = Prometheus(cluster, sidecar)
+    # A rate needs a sample from before the event.
+    until(lambda: made.query("jobstream_build_info"))
+    misbehave(sidecar)
+    assert cluster.run("evict", "gw", "--connect", sidecar.endpoint).code == 0
+    until(lambda: made.query('rate(jobstream_sessions_ended_total{reason="evicted"}[5m]) > 0'))
+    until(lambda: made.query("rate(jobstream_job_run_seconds_count[5m]) > 0"))
+    return made
+
+
+def promtool(*arguments, **options):
+    result = subprocess.run(["promtool", *arguments], capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_promtool_accepts_a_live_scrape(sidecar):
+    status, text = sidecar.get("/metrics")
+    assert status == 200
+    promtool("check", "metrics", input=text)
+
+
+def test_the_manual_lists_each_metric_with_its_type_and_labels(sidecar):
+    text = sidecar.get("/metrics")[1]
+    live = {}
+    for name, kind in re.findall(r"^# TYPE jobstream_(\w+) (\w+)$", text, re.M):
+        labels = re.search(rf"^jobstream_{name}(?:_count)?(\{{.*\}}|) ", text, re.M)[1]
+        live[name] = (kind, set(re.findall(r'(\w+)="', labels)))
+    rows = re.findall(r"^\| `jobstream_(\w+)` \| (\w+) \|([^|]*)\|", MANUAL_PATH.read_text(), re.M)
+    assert {name: (kind, set(re.findall(r"`(\w+)`", labels))) for name, kind, labels in rows} == live
+
+
+def test_alerts_pass_their_cases():
+    promtool("check", "rules", ALERTS_PATH)
+    promtool("test", "rules", CASES_PATH)
+
+
+def test_each_alert_fires_in_a_case_and_is_in_the_manual():
+    checks = [check for case in yaml.safe_load(CASES_PATH.read_text())["tests"] for check in case["alert_rule_test"]]
+    names = {rule["alert"] for rule in ALERTS}
+    assert {check["alertname"] for check in checks if check["exp_alerts"]} == names
+    assert set(re.findall(r"`(Jobstream\w+)`", MANUAL_PATH.read_text())) == names
+
+
+@pytest.mark.parametrize("rule", ALERTS, ids=lambda rule: rule["alert"])
+def test_alert_reads_series_and_labels_that_exist(prometheus, rule):
+    selectors = re.findall(r"\b(?:up|jobstream_(?!namespace)\w+)(?:\{[^}]*\})?", rule["expr"])
+    assert selectors
+    for selector in selectors:
+        series = prometheus.query(selector)
+        assert series, selector
+        assert set(re.findall(r"\$labels\.(\w+)", rule["annotations"]["summary"])) <= series[0]["metric"].keys()
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_dashboard_query_has_data_and_the_labels_of_its_legend(prometheus, name):
+    series = prometheus.query(with_choices(TARGETS[name]["expr"]))
+    assert series
+    for each in series:
+        assert math.isfinite(float(each["value"][1]))
+        assert set(re.findall(r"\{\{(\w+)\}\}", TARGETS[name]["legendFormat"])) <= each["metric"].keys()
+
+
+def test_dashboard_variables_offer_the_live_values(prometheus):
+    offered = {}
+    for variable in DASHBOARD["templating"]["list"]:
+        if variable["type"] == "query":
+            selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+            offered[variable["name"]] = {each["metric"][label] for each in prometheus.query(with_choices(selector))}
+    assert offered == {name: {value} for name, value in CHOICES.items()}
+
+
+def test_scaling_query_counts_open_jobs_and_tells_none_from_unknown(prometheus):
+    scaler = yaml.safe_load((KUBERNETES / "example-scaling/scaled-object.yaml").read_text())
+    query = scaler["spec"]["triggers"][0]["metadata"]["query"]
+
+    def values(expression):
+        return [float(each["value"][1]) for each in prometheus.query(expression)]
+
+    assert values(f'({query}) + sum(jobstream_jobs_finished_total{{job_type="checksum"}})') == [JOB_COUNT]
+    assert values(query.replace("checksum", "no-such-type")) == [0]
+    assert values(query.replace("jobstream-example", "no-sidecar-here")) == []
