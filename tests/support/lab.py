@@ -69,6 +69,9 @@ class Process:
     def running(self):
         return self.popen.poll() is None
 
+    def has_children(self):
+        return any(path.read_text() for path in Path(f"/proc/{self.popen.pid}/task").glob("*/children"))
+
     def stdout(self):
         return self.stdout_path.read_text(errors="replace")
 

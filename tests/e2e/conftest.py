@@ -1,0 +1,24 @@
+import pytest
+import zmq
+from support.gate import Gate
+from support.wire import Peer
+
+
+@pytest.fixture
+def connect():
+    """connect(endpoint) makes a bare peer."""
+    context = zmq.Context()
+    context.max_sockets = 8192
+    peers = []  # a peer that is collected hangs up
+
+    def make(endpoint, **options):
+        peers.append(Peer(context, endpoint, **options))
+        return peers[-1]
+
+    yield make
+    context.destroy(linger=0)
+
+
+@pytest.fixture
+def gate(tmp_path):
+    return Gate(tmp_path)

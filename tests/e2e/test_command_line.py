@@ -1,0 +1,131 @@
+"""Flags, settings, endpoints, and what the commands say when something is wrong."""
+
+import json
+import os
+import re
+import signal
+import socket
+
+import pytest
+from support.lab import BUILD, ROOT, free_port, until
+
+COMMANDS = ["serve", "activate", "work", "tap", "status", "job", "evict", "drain", "keygen", "demo"]
+ANY_PORTS = ["--listen", "127.0.0.1:0", "--push", "127.0.0.1:0", "--http", "127.0.0.1:0"]
+
+
+def test_help_has_an_example_and_the_reference_has_every_flag(lab):
+    reference = (ROOT / "docs/commands.md").read_text()
+    assert re.fullmatch(r"jobstream \d+\.\d+\.\d+\n", lab.run("--version").stdout())
+    for command in COMMANDS:
+        text = lab.run(command, "--help").stdout()
+        assert f"jobstream {command}" in text.partition("Example:")[2]
+        assert [flag for flag in re.findall(r"^  (--[a-z-]+)", text, re.M) if f"`{flag}" not in reference] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["serve", "--job-memroy", "1GiB"], "--job-memroy"),
+        (["serve", "--job-memory", "lots"], '--job-memory: "lots" is not a size'),
+        (["serve", "--heartbeat-interval", "5"], '--heartbeat-interval: "5" is not a time'),
+        (["serve", "--heartbeat-interval", "4s"], "at least twice"),
+        (["serve", "--max-attempts", "0"], "--max-attempts"),
+        (["serve", "--listen", "5570"], "--listen: the endpoint"),
+        (["serve", "--namespace", "a/\x1b"], '"a/\\u001b"'),
+        (["serve", "--config", "absent.conf"], '"absent.conf": No such file'),
+        (["serve", "--secret-key", "k"], "--authorized-keys"),
+        (["work", "--", "cat"], "--type is required"),
+        (["work", "--type", "t"], "COMMAND is required"),
+        (["work", "--type", "t", "--", "no such program"], "sh -c"),
+        (["activate", "absent.jsonl"], "cannot read absent.jsonl"),
+        (["activate", "."], "Is a directory"),
+        (["fly"], "fly"),
+    ],
+)
+def test_bad_input_gets_one_line(lab, arguments, cause):
+    command = lab.run(*arguments)
+    assert command.code == 2 and cause in command.stderr() and command.stderr().count("\n") == 1
+
+
+@pytest.mark.parametrize("flag", ["--listen", "--push", "--http"])
+def test_a_port_in_use_gets_one_line(lab, flag):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        command = lab.run("serve", *ANY_PORTS, flag, address)
+    assert command.code == 1 and command.stderr().count("\n") == 1
+    assert address in command.stderr() and "already in use" in command.stderr()
+
+
+def test_an_ipc_path_in_use_is_left_alone(lab):
+    endpoint, precious = f"ipc://{lab.folder}/s", lab.job_file([{}])
+    sidecar = lab.sidecar(listen=endpoint)
+    assert "already in use" in lab.run("serve", *ANY_PORTS, "--listen", endpoint).stderr()
+    assert "not a socket" in lab.run("serve", *ANY_PORTS, "--listen", f"ipc://{precious}").stderr()
+    assert precious.read_text() == "{}\n" and lab.run("status", "--connect", endpoint).code == 0
+    sidecar.signal(signal.SIGTERM)
+    assert sidecar.wait() == 0 and not (lab.folder / "s").exists()
+
+
+def test_flags_outrank_the_environment_which_outranks_the_file(lab, connect):
+    config = lab.folder / "jobstream.conf"
+    config.write_text("max-job-bytes = 1KiB\nmax_message_bytes = 2KiB\nheartbeat-interval = 3ms\n")
+    settings = {"CONFIG": config, "MAX_MESSAGE_BYTES": "5KiB", "HEARTBEAT_INTERVAL": "6ms", "PORT": "tcp://10.0.0.1:1"}
+    environment = {**os.environ, **{f"JOBSTREAM_{name}": str(value) for name, value in settings.items()}}
+    sidecar = lab.sidecar("--heartbeat-interval", "700ms", env=environment)
+    welcome = connect(sidecar.endpoint).hello("broker", "b").welcome
+    assert [welcome[name] for name in ("max_job_bytes", "max_message_bytes", "heartbeat_ms")] == [1024, 5120, 700]
+    assert "warning" not in sidecar.stderr()
+
+
+def has_ipv6():
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("form", ["localhost:{port}", "tcp://[::1]:{port}", "ipc://{folder}/{port}"])
+def test_a_job_runs_over_each_form_of_endpoint(lab, form):
+    if "::1" in form and not has_ipv6():
+        pytest.skip("this machine has no IPv6 loopback")
+    listen, push = (form.format(port=free_port(), folder=lab.folder) for _ in range(2))
+    lab.sidecar(listen=listen, push=push)
+    lab.jobstream("work", "--connect", listen, "--type", "t", "--", "true")
+    assert lab.run("activate", "--connect", listen, lab.job_file([{"job_type": "t"}])).code == 0
+
+
+@pytest.mark.parametrize("silent", [False, True])
+def test_a_command_that_cannot_reach_its_sidecar_says_so(lab, silent):
+    port = free_port()
+    if silent:
+        lab.enter_context(socket.create_server(("127.0.0.1", port)))
+    address = f"127.0.0.1:{port}"
+    waiting = [
+        lab.jobstream("work", "--connect", address, "--type", "t", "--", "true"),
+        lab.jobstream("activate", "--connect", address, lab.job_file([{"job_type": "t"}])),
+        lab.jobstream("tap", "--push", address),
+    ]
+    ending = [lab.jobstream(*words, "--connect", address) for words in (["status", "--json"], ["job", 1], ["drain"])]
+    until(lambda: all(f"cannot reach tcp://{address}" in command.stderr() for command in waiting + ending))
+    assert [command.wait() for command in ending] == [1, 1, 1] and all(command.running() for command in waiting)
+    assert "cannot reach" in json.loads(ending[0].stdout())["sidecars"][0]["error"]
+
+
+@pytest.mark.heavy
+def test_a_name_that_is_slow_to_resolve_delays_no_other_sidecar(lab):
+    sidecar = lab.sidecar()
+    environment = {**os.environ, "LD_PRELOAD": str(BUILD / "tests/libslow_lookup.so")}
+    flags = ["--connect", "slow.test:1", "--connect", sidecar.endpoint.replace("127.0.0.1", "localhost")]
+    gateway = lab.jobstream("work", *flags, "--type", "t", "--", "true", env=environment)
+    assert lab.run("activate", "--connect", sidecar.endpoint, lab.job_file([{"job_type": "t"}])).code == 0
+    until(lambda: "cannot reach tcp://slow.test:1: it does not answer" in gateway.stderr())
+    gateway.signal(signal.SIGTERM)
+    assert gateway.wait() == 0
+
+
+def test_work_ends_when_its_worker_is_refused(lab, connect):
+    sidecar = lab.sidecar("--max-workers", 1)
+    connect(sidecar.endpoint).hello("gateway", "first").add_worker("t")
+    gateway = lab.run("work", "--connect", sidecar.endpoint, "--type", "t", "--", "true")
+    assert gateway.code == 1 and "--max-workers" in gateway.stderr()

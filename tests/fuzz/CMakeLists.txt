@@ -1,0 +1,23 @@
+add_library(jobstream_fuzz_targets STATIC cursor_target.cpp targets.cpp)
+jobstream_configure(jobstream_fuzz_targets)
+target_link_libraries(jobstream_fuzz_targets PUBLIC jobstream_audit jobstream_cli)
+
+if(NOT JOBSTREAM_BUILD_FUZZERS)
+  # Compiled all the same, so that it is checked with the rest.
+  add_library(fuzz_entry OBJECT entry.cpp)
+  jobstream_configure(fuzz_entry)
+  target_compile_definitions(fuzz_entry PRIVATE FUZZ_TARGET="cursor")
+  return()
+endif()
+
+add_custom_target(fuzzers)
+file(GLOB seed_files CONFIGURE_DEPENDS seeds/*.txt)
+foreach(seed_file IN LISTS seed_files)
+  cmake_path(GET seed_file STEM name)
+  add_executable(fuzz_${name} entry.cpp)
+  jobstream_configure(fuzz_${name})
+  target_compile_definitions(fuzz_${name} PRIVATE FUZZ_TARGET="${name}")
+  target_link_libraries(fuzz_${name} PRIVATE jobstream_fuzz_targets)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers fuzz_${name})
+endforeach()

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <list>
+
+#include "sidecar/server/service.hpp"
+
+namespace jobstream::test {
+
+/// A core on a fake clock, behind its real codec, audited after every step. Requests are written as JSON, and what
+/// comes back is summed up in a line, so a test reads like a transcript.
+class CoreRig : core::Transport {
+ public:
+  class Peer {
+   public:
+    /// Returns the reply as JSON without its `op`, or "code: message". `fields` is the inside of a JSON object.
+    std::string send(const std::string& op, const std::string& fields = "", const std::string& worker_id = "w1");
+    /// `properties` is the inside of a JSON object too.
+    std::string add(const std::string& worker_id, int capacity, const std::string& properties = "");
+    void subscribe();
+    void disconnect();
+    /// Offers these integer keys with the type "pay", unless `fields` names another.
+    void offer(const std::vector<int>& keys, const std::string& fields = "");
+    /// Reports the latest lease of a key. Returns whether that was good.
+    bool report(const std::string& op, int key, const std::string& fields = "");
+    bool reclaim(int key);
+    /// What has come since the last call, such as "1 2#2 revoked:1" or "1:completed 2:full ended:bye".
+    std::string news() { return std::exchange(news_, {}); }
+
+    bool heartbeats = true;
+    bool reads = true;
+
+   private:
+    friend class CoreRig;
+    void note(const std::string& item) { news_ += (news_.empty() ? "" : " ") + item; }
+
+    CoreRig* rig_ = nullptr;
+    std::string route_;
+    codec::Welcome welcome_;
+    std::string last_reply_;
+    std::string news_;
+    std::map<std::uint64_t, std::uint64_t> lease_by_key_;
+  };
+
+  explicit CoreRig(const core::Limits& limits = {.reclaim_window = Millis(0)});
+
+  /// `fields` is added to the hello.
+  Peer& join(const std::string& role, const std::string& name, const std::string& fields = "");
+  Peer& gateway(const std::string& name = "gw");
+  Peer& broker(const std::string& fields = "") { return join("broker", "b", fields); }
+  std::string refusal_of_hello(const std::string& role, const std::string& name, const std::string& fields = "");
+
+  void pass(Millis time);
+  /// The process does not run for this long.
+  void stall(Millis time);
+  [[nodiscard]] const core::Core& core() const { return core_; }
+
+  std::size_t pinned_bytes = 0;
+
+ private:
+  Peer& greet(const std::string& role, const std::string& name, const std::string& fields);
+  void flush();
+  Delivery send(const codec::Envelope& envelope, codec::Buffer& body, Traffic traffic) override;
+  bool publish(const std::string& topic, codec::Buffer& body, std::uint64_t maybe_unread) override;
+  [[nodiscard]] std::size_t pinned_push_bytes() const override { return pinned_bytes; }
+
+  Instant now_;
+  core::Core core_;
+  server::Access access_;
+  server::Service service_;
+  std::list<Peer> peers_;
+};
+
+}  // namespace jobstream::test

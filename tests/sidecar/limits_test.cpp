@@ -1,0 +1,123 @@
+#include "tests/check.hpp"
+#include "tests/sidecar/core_rig.hpp"
+
+namespace jobstream::test {
+namespace {
+
+using namespace std::chrono_literals;
+using Peer = CoreRig::Peer;
+
+std::string payload(std::size_t size_bytes) { return R"("variables":{"v":")" + std::string(size_bytes, 'x') + "\"}"; }
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(limits)
+
+BOOST_AUTO_TEST_CASE(each_refusal_names_its_flag) {
+  CoreRig rig({.max_job_bytes = 100, .max_sessions = 2, .max_workers = 1, .max_namespaces = 1});
+  Peer& gw = rig.gateway();
+  BOOST_TEST(contains(rig.refusal_of_hello("broker", "b", R"("namespace":"more","create":true)"), "--max-namespaces"));
+  rig.broker();
+  BOOST_TEST(contains(rig.refusal_of_hello("operator", "ops"), "--max-sessions"));
+  Peer& successor = rig.broker();
+  gw.add("w1", 1);
+  successor.offer({1});
+  successor.offer({2}, payload(100));
+  BOOST_TEST(successor.news() == "2:too_large");
+  BOOST_TEST(contains(gw.send("complete", R"("jobs":[{"lease":1,)" + payload(100) + "}]"), "--max-job-bytes"));
+
+  // A removed worker counts until its lease is reported.
+  gw.send("remove_worker");
+  BOOST_TEST(contains(gw.add("w2", 1), "--max-workers"));
+  gw.report("complete", 1);
+  BOOST_TEST(contains(gw.add("w2", 1), "stream"));
+}
+
+BOOST_AUTO_TEST_CASE(the_newest_jobs_of_the_heaviest_queue_go_back) {
+  CoreRig rig({.job_memory_bytes = 55'000});
+  Peer& b = rig.broker();
+  b.offer({1, 2, 3, 4, 5, 6}, payload(10'000) + R"(,"job_type":"nobody")");
+  BOOST_TEST(b.news() == "6:full");
+  b.offer({11, 12, 13}, payload(10'000));
+  BOOST_TEST(b.news().starts_with("5:full 4:full"));
+  BOOST_TEST(contains(b.send("find_job", R"("key":12)"), "waiting"));
+}
+
+BOOST_AUTO_TEST_CASE(kept_results_go_before_waiting_jobs_oldest_first) {
+  CoreRig rig({.reclaim_window = 0s, .job_memory_bytes = 25'000});
+  Peer& gw = rig.gateway();
+  gw.add("w1", 2);
+  rig.broker().offer({1, 2});
+  Peer& successor = rig.broker();
+  gw.report("complete", 1, payload(10'000));
+  gw.report("complete", 2, payload(10'000));
+  successor.offer({3}, payload(10'000) + R"(,"job_type":"nobody")");
+  successor.offer({1, 2}, R"("again":true)");
+  BOOST_TEST(successor.news() == "2:completed");
+}
+
+BOOST_AUTO_TEST_CASE(last_attempts_run_one_to_a_gateway_and_block_no_other_job) {
+  CoreRig rig({.max_attempts = 2});
+  Peer& first = rig.gateway("first");
+  Peer& b = rig.broker();
+  first.add("w1", 9);
+  b.offer({1, 2, 3});
+  first.disconnect();
+  b.offer({4});
+
+  Peer& second = rig.gateway("second");
+  second.add("w1", 9);
+  second.add("w2", 9);
+  BOOST_TEST(second.news() == "1#2 4");
+  second.report("complete", 4);
+  second.report("complete", 1);
+  BOOST_TEST(second.news() == "2#2");
+  second.disconnect();
+  BOOST_TEST(b.news() == "4:completed 1:completed 2:attempts_exhausted");
+}
+
+BOOST_AUTO_TEST_CASE(events_wait_for_a_paused_broker_until_there_is_no_room) {
+  CoreRig rig({.max_job_bytes = 2 * mebibyte, .job_memory_bytes = mebibyte});
+  Peer& gw = rig.gateway();
+  Peer& b = rig.broker();
+  gw.add("w1", 99);
+  b.offer({1, 2, 3, 4, 5, 6, 7, 8, 9, 10});
+  b.reads = false;
+  gw.report("complete", 1);
+  rig.pass(3s);
+  b.reads = true;
+  rig.pass(1ms);
+  BOOST_TEST(b.news() == "1:completed");
+
+  b.reads = false;
+  for (int key = 2; key <= 10; ++key) gw.report("complete", key, payload(1'500'000));
+  BOOST_TEST(b.news() == "ended:slow");
+  BOOST_TEST(rig.core().memory().total_bytes() <= mebibyte);
+}
+
+BOOST_AUTO_TEST_CASE(activations_pause_while_subscribers_pin_the_job_memory) {
+  CoreRig rig({.job_memory_bytes = mebibyte});
+  Peer& gw = rig.gateway();
+  rig.pinned_bytes = mebibyte;
+  gw.add("w1", 9);
+  rig.broker().offer({1, 2});
+  BOOST_TEST(gw.news() == "");
+  rig.pinned_bytes = 0;
+  rig.pass(2ms);
+  BOOST_TEST(gw.news() == "1 2");
+}
+
+BOOST_AUTO_TEST_CASE(types_past_a_thousand_share_one_series) {
+  CoreRig rig;
+  std::string jobs = R"({"key":0,"job_type":"_other"})";
+  for (int key = 1; key <= 1005; ++key)
+    jobs += R"(,{"key":)" + std::to_string(key) + R"(,"job_type":"t)" + std::to_string(key) + "\"}";
+  rig.broker().send("offer", R"("jobs":[)" + jobs + ']');
+  const auto types = rig.core().sample().namespaces.at(0).types;
+  BOOST_TEST(types.size() == 1001U);
+  BOOST_TEST(std::ranges::find(types, "_other", &core::TypeSample::label)->waiting == 6U);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace jobstream::test

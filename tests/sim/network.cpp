@@ -1,0 +1,105 @@
+#include "tests/sim/network.hpp"
+
+#include "tests/sim/sidecar.hpp"
+
+namespace jobstream::sim {
+
+LinkRef Network::connect(Party& client, SimulatedWire& wire, Sidecar& sidecar, bool carries_pushes) {
+  LinkRef link = links_.emplace_back(std::make_shared<Link>(
+      Link{"c" + std::to_string(++links_made_), carries_pushes, &client, &sidecar, sidecar.life(), &wire}));
+  if (!sidecar.alive()) close(link, true);
+  return link;
+}
+
+void Network::send(const LinkRef& link, std::deque<Packet>& direction, Packet packet) {
+  if (link->broken) return;
+  world_.digest_bytes(packet.body);
+  packet.due_at = world_.now() + std::chrono::microseconds(20) + world_.up_to(longest_delay_);
+  world_.at(packet.due_at, [this, link] { deliver(link); });
+  direction.push_back(std::move(packet));
+}
+
+void Network::close(const LinkRef& link, bool lose_packets) {
+  if (lose_packets) lose_silently(*link);
+  send_up(link, {Packet::Kind::close});
+  send_down(link, {Packet::Kind::close});
+  link->broken = true;
+}
+
+void Network::lose_silently(Link& link) {
+  for (auto* direction : {&link.up, &link.down}) {
+    std::erase_if(*direction, [](const Packet& packet) { return packet.kind != Packet::Kind::close; });
+  }
+}
+
+void Network::deliver(const LinkRef& link) {
+  Party& client = *link->client;
+  Sidecar& sidecar = *link->sidecar;
+  const auto take = [this](std::deque<Packet>& direction, const Party& from, const Party& to) -> std::optional<Packet> {
+    if (direction.empty() || direction.front().due_at > world_.now() || from.mute || to.deaf || to.paused)
+      return std::nullopt;
+    Packet packet = std::move(direction.front());
+    direction.pop_front();
+    return packet;
+  };
+  while (auto packet = take(link->up, client, sidecar)) {
+    if (sidecar.alive() && sidecar.life() == link->sidecar_life) sidecar.receive(link, std::move(*packet));
+  }
+  while (const auto packet = take(link->down, sidecar, client)) {
+    if (link->wire == nullptr) continue;
+    bus::Session& session = *link->wire->session;
+    if (packet->kind == Packet::Kind::close) {
+      session.on_connection_fault("the connection closed", world_.now());
+    } else if (link->carries_pushes) {
+      session.on_push_message(packet->body, world_.now());
+    } else {
+      session.on_command_message(packet->body, world_.now());
+    }
+    client.wake();
+  }
+}
+
+void Network::deliver_all() {
+  for (const LinkRef& link : std::vector(links_.begin(), links_.end())) deliver(link);
+}
+
+std::vector<LinkRef> Network::open_links() {
+  links_.remove_if([](const LinkRef& link) { return link->broken && link->up.empty() && link->down.empty(); });
+  std::vector<LinkRef> open;
+  std::ranges::copy_if(links_, std::back_inserter(open), [](const LinkRef& link) { return !link->broken; });
+  return open;
+}
+
+SimulatedWire::~SimulatedWire() {
+  abandon(false);
+  close_abandoned();
+}
+
+void SimulatedWire::dial(codec::Buffer hello) {
+  commands_ = network_.connect(client_, *this, sidecar_, false);
+  send({}, std::move(hello));
+}
+
+void SimulatedWire::send(std::string_view worker_id, codec::Buffer body) {
+  network_.send_up(commands_, {Packet::Kind::message, std::string(worker_id), std::string(body.view())});
+}
+
+void SimulatedWire::subscribe(const std::string& /*push_endpoint*/, const std::string& topic) {
+  pushes_ = network_.connect(client_, *this, sidecar_, true);
+  network_.send_up(pushes_, {Packet::Kind::subscribe, topic});
+}
+
+void SimulatedWire::abandon(bool keep_open) {
+  if (keep_open) close_abandoned();
+  for (const LinkRef& link : {std::exchange(commands_, nullptr), std::exchange(pushes_, nullptr)}) {
+    if (!link) continue;
+    link->wire = nullptr;
+    keep_open ? abandoned_.push_back(link) : network_.close(link, false);
+  }
+}
+
+void SimulatedWire::close_abandoned() {
+  for (const LinkRef& link : std::exchange(abandoned_, {})) network_.close(link, false);
+}
+
+}  // namespace jobstream::sim

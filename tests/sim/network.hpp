@@ -1,0 +1,90 @@
+#pragma once
+
+#include <deque>
+#include <list>
+#include <memory>
+
+#include "bus/recovery/session.hpp"
+#include "tests/sim/world.hpp"
+
+namespace jobstream::sim {
+
+class Sidecar;
+class SimulatedWire;
+
+struct Packet {
+  enum class Kind : std::uint8_t { message, subscribe, close };
+
+  Kind kind = Kind::message;
+  /// A worker ID, or a topic.
+  std::string address{};
+  std::string body{};
+  Instant due_at{};
+};
+
+/// A TCP connection: in order each way, late by chance.
+struct Link {
+  std::string routing_id;
+  bool carries_pushes = false;
+  Party* client = nullptr;
+  Sidecar* sidecar = nullptr;
+  std::uint64_t sidecar_life = 0;
+  /// Null once the client has stopped listening.
+  SimulatedWire* wire = nullptr;
+  std::deque<Packet> up{};
+  std::deque<Packet> down{};
+  bool broken = false;
+};
+using LinkRef = std::shared_ptr<Link>;
+
+class Network {
+ public:
+  Network(World& world, Instant::duration longest_delay) : world_(world), longest_delay_(longest_delay) {}
+
+  LinkRef connect(Party& client, SimulatedWire& wire, Sidecar& sidecar, bool carries_pushes);
+  void send_up(const LinkRef& link, Packet packet) { send(link, link->up, std::move(packet)); }
+  void send_down(const LinkRef& link, Packet packet) { send(link, link->down, std::move(packet)); }
+  /// Both ends hear of it, after or instead of what is on the way.
+  void close(const LinkRef& link, bool lose_packets);
+  /// Loses what is on the way and tells no one, as ZeroMQ does when it reconnects.
+  static void lose_silently(Link& link);
+
+  /// After a pause or a partition has ended.
+  void deliver_all();
+  std::vector<LinkRef> open_links();
+
+ private:
+  void send(const LinkRef& link, std::deque<Packet>& direction, Packet packet);
+  void deliver(const LinkRef& link);
+
+  World& world_;
+  Instant::duration longest_delay_;
+  std::list<LinkRef> links_;
+  std::uint64_t links_made_ = 0;
+};
+
+/// A client's connections to one sidecar.
+class SimulatedWire : public bus::Wire {
+ public:
+  SimulatedWire(Network& network, Party& client, Sidecar& sidecar)
+      : network_(network), client_(client), sidecar_(sidecar) {}
+  ~SimulatedWire() override;
+
+  void dial(codec::Buffer hello) override;
+  void send(std::string_view worker_id, codec::Buffer body) override;
+  void subscribe(const std::string& push_endpoint, const std::string& topic) override;
+  void abandon(bool keep_open) final;
+  void close_abandoned() final;
+
+  bus::Session* session = nullptr;
+
+ private:
+  Network& network_;
+  Party& client_;
+  Sidecar& sidecar_;
+  LinkRef commands_;
+  LinkRef pushes_;
+  std::vector<LinkRef> abandoned_;
+};
+
+}  // namespace jobstream::sim

@@ -1,0 +1,107 @@
+#include "tests/sim/sidecar.hpp"
+
+#include "tests/sim/audit.hpp"
+
+namespace jobstream::sim {
+
+using namespace std::chrono_literals;
+
+void Sidecar::start() {
+  if (alive()) return;
+  ++life_;
+  process_ = std::make_unique<Process>(limits_, world());
+  process_->core.observe_pushes([this](const core::Lease& lease) { process_->referee.on_activation(lease); });
+  process_->core.observe_endings([this](const core::Session& session, codec::Ending ending) {
+    world().narrate(name() + " ends the session of " + session.name + ": " + std::string(codec::name_of(ending)));
+    process_->referee.on_session_end(session);
+  });
+  wake();
+}
+
+void Sidecar::kill() {
+  process_.reset();
+  for (const LinkRef& link : network_.open_links()) {
+    if (link->sidecar == this) network_.close(link, world().one_in(2));
+  }
+}
+
+void Sidecar::receive(const LinkRef& link, Packet packet) {
+  process_->inbox.emplace_back([this, link, received = std::move(packet)] { handle(link, received); });
+  wake_at(world().now() + world().up_to(100us));
+}
+
+void Sidecar::post(std::function<void(core::Core&)> command) {
+  if (!alive()) return;
+  process_->inbox.emplace_back([this, run = std::move(command)] { run(process_->core); });
+  wake();
+}
+
+Instant Sidecar::turn() {
+  Process& process = *process_;
+  process.core.advance(world().now(), world().elapsed_ms());
+  for (const auto& input : std::exchange(process.inbox, {})) input();
+  process.service.flush(*this);
+  audit(process.core);
+  process.referee.check_nothing_lost();
+  if (!process.core.finished()) return world().now() + process.core.time_to_sleep();
+
+  process.service.flush(*this);
+  kill();
+  world().after(world().up_to(1s), [this] { start(); });
+  return never;
+}
+
+void Sidecar::handle(const LinkRef& link, const Packet& packet) {
+  Process& process = *process_;
+  if (packet.kind == Packet::Kind::subscribe) {
+    process.subscribers[packet.address] = link;
+    process.core.on_subscription(packet.address, true);
+  } else if (packet.kind == Packet::Kind::close) {
+    process.routes.erase(link->routing_id);
+    const auto subscriber =
+        std::ranges::find_if(process.subscribers, [&](const auto& entry) { return entry.second == link; });
+    if (subscriber != process.subscribers.end())
+      process.core.on_subscription(process.subscribers.extract(subscriber).key(), false);
+  } else {
+    process.routes[link->routing_id] = link;
+    codec::Envelope envelope{link->routing_id};
+    if (!packet.address.empty()) envelope.push_back(packet.address);
+    if (world().narrator)
+      world().narrate(link->client->name() + " to " + name() + ": " + Value(packet.body).to_json().substr(0, 400));
+    process.referee.before_request(packet.body);
+    process.service.handle(envelope, packet.body, "local");
+  }
+}
+
+Sidecar::Delivery Sidecar::send(const codec::Envelope& envelope, codec::Buffer& body, Traffic traffic) {
+  const auto route = process_->routes.find(envelope.front());
+  if (route == process_->routes.end()) return Delivery::gone;
+  if (route->second->down.size() >= window_ + (traffic == Traffic::urgent ? 100 : 0)) return Delivery::no_room;
+  codec::Incoming message;
+  codec::read_incoming(body.view(), message);
+  if (message.kind == codec::Incoming::Kind::events) process_->referee.on_events(message);
+  if (world().narrator)
+    world().narrate(name() + " to " + route->second->client->name() + ": " + message.body.to_json().substr(0, 400));
+  network_.send_down(route->second, {.body = std::string(body.view())});
+  return Delivery::sent;
+}
+
+bool Sidecar::publish(const std::string& topic, codec::Buffer& body, std::uint64_t maybe_unread) {
+  const auto subscriber = process_->subscribers.find(topic);
+  const bool heard = subscriber != process_->subscribers.end();
+  if (heard && std::min<std::uint64_t>(subscriber->second->down.size(), maybe_unread) >= window_) return false;
+  process_->referee.on_push(topic, body.view());
+  if (world().narrator) world().narrate(name() + " on " + topic + ": " + Value(body.view()).to_json().substr(0, 400));
+  if (heard) network_.send_down(subscriber->second, {.body = std::string(body.view())});
+  return true;
+}
+
+std::size_t Sidecar::pinned_push_bytes() const {
+  std::size_t pinned_bytes = 0;
+  for (const auto& [topic, link] : process_->subscribers) {
+    for (const Packet& packet : link->down) pinned_bytes += packet.body.size();
+  }
+  return pinned_bytes;
+}
+
+}  // namespace jobstream::sim

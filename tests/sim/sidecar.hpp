@@ -1,0 +1,59 @@
+#pragma once
+
+#include "sidecar/server/service.hpp"
+#include "tests/sim/network.hpp"
+#include "tests/sim/referee.hpp"
+
+namespace jobstream::sim {
+
+/// The real service and core, audited after every turn.
+class Sidecar : public Party, core::Transport {
+ public:
+  Sidecar(World& world, Network& network, std::string name, const core::Limits& limits)
+      : Party(world, std::move(name)),
+        network_(network),
+        limits_(limits),
+        window_(world.one_of<std::size_t>({2, 8, 1000})) {}
+
+  void start() override;
+  void kill() override;
+  [[nodiscard]] bool alive() const override { return process_ != nullptr; }
+  /// Counts its starts.
+  [[nodiscard]] std::uint64_t life() const { return life_; }
+
+  void receive(const LinkRef& link, Packet packet);
+  /// Runs `command` on the core in its next turn.
+  void post(std::function<void(core::Core&)> command);
+  [[nodiscard]] const core::Core& core() const { return process_->core; }
+
+ private:
+  struct Process {
+    Process(const core::Limits& limits, World& world)
+        : core(
+              {.limits = limits, .push_endpoint = "sim"}, [&world] { return world.bits(); }, world.now(),
+              world.elapsed_ms()) {}
+
+    core::Core core;
+    server::Access access;
+    server::Service service{core, access};
+    Referee referee{core};
+    std::vector<std::function<void()>> inbox;
+    std::map<std::string, LinkRef> routes;
+    std::map<std::string, LinkRef> subscribers;
+  };
+
+  Instant turn() override;
+  void handle(const LinkRef& link, const Packet& packet);
+  Delivery send(const codec::Envelope& envelope, codec::Buffer& body, Traffic traffic) override;
+  bool publish(const std::string& topic, codec::Buffer& body, std::uint64_t maybe_unread) override;
+  [[nodiscard]] std::size_t pinned_push_bytes() const override;
+
+  Network& network_;
+  core::Limits limits_;
+  /// How many messages a connection takes before it pushes back.
+  std::size_t window_;
+  std::uint64_t life_ = 0;
+  std::unique_ptr<Process> process_;
+};
+
+}  // namespace jobstream::sim

@@ -1,0 +1,64 @@
+"""A loopback TCP proxy whose connections a test can cut, or leave open and silent."""
+
+import contextlib
+import socket
+import threading
+
+
+class Proxy(contextlib.AbstractContextManager):
+    def __init__(self, target):
+        host, port = target.removeprefix("tcp://").rsplit(":", 1)
+        self._target = (host, int(port))
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.endpoint = f"tcp://127.0.0.1:{self._listener.getsockname()[1]}"
+        self._lock = threading.Lock()
+        self._sockets, self._silenced = set(), set()
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def __exit__(self, *_):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+        self.cut()
+
+    def cut(self):
+        with self._lock:
+            for each in self._sockets:
+                _hang_up(each)
+
+    def silence(self):
+        """The connections there are now carry nothing more, not even their end. New ones work."""
+        with self._lock:
+            self._silenced |= self._sockets
+
+    def _accept(self):
+        while True:
+            try:
+                client, _ = self._listener.accept()
+            except OSError:
+                return
+            threading.Thread(target=self._serve, args=(client,), daemon=True).start()
+
+    def _serve(self, client):
+        with client, contextlib.suppress(OSError), socket.create_connection(self._target) as server:
+            with self._lock:
+                self._sockets |= {client, server}
+            back = threading.Thread(target=self._forward, args=(server, client), daemon=True)
+            back.start()
+            self._forward(client, server)
+            back.join()
+            with self._lock:
+                self._sockets -= {client, server}
+
+    def _forward(self, source, sink):
+        with contextlib.suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(1 << 16):
+                if source not in self._silenced:
+                    sink.sendall(data)
+        if source not in self._silenced:
+            _hang_up(sink)
+
+
+def _hang_up(connection):
+    with contextlib.suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
