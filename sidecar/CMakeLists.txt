@@ -16,8 +16,8 @@ file(READ server/status_page.html status_page)
 file(CONFIGURE OUTPUT generated/status_page.inc CONTENT "R\"html(@status_page@)html\"\n" @ONLY)
 
 add_library(jobstream_server STATIC
-  server/access.cpp server/http_server.cpp server/log.cpp server/metrics.cpp server/routes.cpp server/server.cpp
-  server/service.cpp)
+  server/access.cpp server/heap.cpp server/http_server.cpp server/log.cpp server/metrics.cpp server/routes.cpp
+  server/server.cpp server/service.cpp)
 jobstream_configure(jobstream_server)
 target_include_directories(jobstream_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_compile_definitions(jobstream_server PUBLIC JOBSTREAM_VERSION="${PROJECT_VERSION}")

@@ -1,4 +1,4 @@
-#include <malloc.h>
+
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -6,6 +6,7 @@
 #include "codec/text.hpp"
 #include "sidecar/cli/command.hpp"
 #include "sidecar/cli/signals.hpp"
+#include "sidecar/server/heap.hpp"
 #include "sidecar/server/log.hpp"
 #include "sidecar/server/server.hpp"
 
@@ -73,7 +74,7 @@ std::vector<Flag> limit_flags(core::Limits& limits) {
                         codec::max_lease),
           size_flag("max-job-bytes", "The largest job or result", limits.max_job_bytes, 64, gibibyte),
           size_flag("max-message-bytes", "The largest request", limits.max_message_bytes, kibibyte, gibibyte),
-          size_flag("job-memory", "The memory for jobs and results; plan for twice this plus 64MiB in all",
+          size_flag("job-memory", "The memory for jobs and results; the process may take twice this, plus 64MiB",
                     limits.job_memory_bytes, kibibyte, 1024 * gibibyte),
           count_flag("max-sessions", "The most sessions", limits.max_sessions, 1, many),
           count_flag("max-workers", "The most workers", limits.max_workers, 1, many),
@@ -92,11 +93,7 @@ void check_together(const server::Options& options) {
 }
 
 void prepare_process() {
-  // NOLINTBEGIN(concurrency-mt-unsafe): no thread has started yet
-  // By default glibc returns each batch's memory to the kernel, and faults it in again for the next.
-  mallopt(M_TRIM_THRESHOLD, 8 * mebibyte);
-  mallopt(M_MMAP_THRESHOLD, 4 * mebibyte);
-  // NOLINTEND(concurrency-mt-unsafe)
+  server::tune_heap();
   // A gateway takes two descriptors, and the usual soft limit is 1,024.
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);

@@ -45,6 +45,8 @@ class Core {
   [[nodiscard]] const Namespaces& namespaces() const { return namespaces_; }
   [[nodiscard]] const Clock& clock() const { return clock_; }
   [[nodiscard]] const JobMemory& memory() const { return memory_; }
+  [[nodiscard]] std::size_t session_count() const { return sessions_.size(); }
+  [[nodiscard]] std::size_t worker_count() const { return registry_.worker_count(); }
   [[nodiscard]] Sample sample() const;
 
   void observe_pushes(std::function<void(const Lease&)> observer) { scheduler_.on_push = std::move(observer); }

@@ -1,6 +1,7 @@
 #include "sidecar/server/server.hpp"
 
 #include "bus/transport/server_sockets.hpp"
+#include "sidecar/server/heap.hpp"
 #include "sidecar/server/log.hpp"
 #include "sidecar/server/routes.hpp"
 #include "sidecar/server/service.hpp"
@@ -75,6 +76,7 @@ class Server::Loop : core::Transport {
       if (others[0].revents != 0) mailbox_.run_posted();
       if (core_.draining() && !draining_.exchange(true)) log::write(Level::info, "draining");
       service_.flush(*this);
+      heap_trimmer_.observe(load_bytes(), now);
     }
     service_.flush(*this);
     sockets_.linger(1s);
@@ -145,6 +147,12 @@ class Server::Loop : core::Transport {
     log::write(Level::warn, "authentication failed ({}, {} so far; logged once in 10 s): {}", reason, count, detail);
   }
 
+  [[nodiscard]] std::size_t load_bytes() const {
+    constexpr std::size_t session_bytes = 64 * kibibyte;  // nearly all of it libzmq's buffers
+    constexpr std::size_t worker_bytes = 512;
+    return core_.memory().total_bytes() + core_.session_count() * session_bytes + core_.worker_count() * worker_bytes;
+  }
+
   [[nodiscard]] ServerCounters counters() const {
     ServerCounters all = counters_;
     all.commands = service_.command_counts();
@@ -171,6 +179,7 @@ class Server::Loop : core::Transport {
   bus::ServerSockets::Command command_;
   core::Core core_;
   Service service_;
+  HeapTrimmer heap_trimmer_;
   Mailbox mailbox_;
   std::atomic<Instant> last_turn_at_;
   std::atomic<bool> draining_ = false;
