@@ -57,7 +57,7 @@ void SocketWire::pump(Dialer& dialer, void (Session::*on_message)(std::string_vi
   const auto fault = dialer.advance();
   if (!fault) return;
   const std::string cause = (&dialer == &pushes_ ? "on its push socket " + push_endpoint_ + ", " : "") + fault->cause;
-  if (fault->kind == DialFault::Kind::authentication_failed) return session_->on_authentication_failure(cause);
+  if (fault->authentication_failed) return session_->on_authentication_failure(cause);
   session_->on_connection_fault(cause, now);
 }
 

@@ -38,7 +38,7 @@ class Tap {
       dialer_.dial(endpoint_, [&](Socket& socket) { socket.raw().set(zmq::sockopt::subscribe, prefix); });
       const auto fault = listen();
       if (!fault) return;
-      if (fault->kind == DialFault::Kind::authentication_failed) {
+      if (fault->authentication_failed) {
         throw Error("authentication_failed", "authentication failed at " + endpoint_.to_string() + ": " + fault->cause);
       }
       notify(Notice::Kind::disconnected, "cannot reach " + endpoint_.to_string() + ": " + fault->cause);
@@ -58,8 +58,7 @@ class Tap {
       }
       if (auto fault = dialer_.advance()) return fault;
       if (dialer_.connected()) notify(Notice::Kind::connected, "listening to " + endpoint_.to_string());
-      if (!dialer_.connected() && Clock::now() >= deadline)
-        return DialFault{DialFault::Kind::unreachable, "it does not answer"};
+      if (!dialer_.connected() && Clock::now() >= deadline) return DialFault{"it does not answer"};
 
       std::vector<pollfd> entries{readable(wakeup_->fd())};
       dialer_.add_poll_entries(entries);

@@ -39,7 +39,7 @@ std::optional<DialFault> Dialer::advance() {
       if (auto fault = on_event(*event)) return fault;
     }
   } catch (const std::exception& error) {  // a failed lookup, or no descriptors left
-    return DialFault{DialFault::Kind::unreachable, error.what()};
+    return DialFault{error.what()};
   }
   return std::nullopt;
 }
@@ -57,6 +57,12 @@ std::optional<DialFault> Dialer::finish_lookup() {
 void Dialer::connect_to_next_address() {
   address_ = untried_.front();
   untried_.erase(untried_.begin());
+  probes_left_ = 4;
+  connect(Purpose::first_try);
+}
+
+void Dialer::connect(Purpose purpose) {
+  purpose_ = purpose;
   line_ = std::make_unique<Line>(context_, type_,
                                  ZMQ_EVENT_CONNECTED | ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_DISCONNECTED |
                                      ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
@@ -68,41 +74,50 @@ void Dialer::connect_to_next_address() {
   socket.set(zmq::sockopt::ipv6, address_.is_ipv6());
   if (type_ == zmq::socket_type::dealer) socket.set(zmq::sockopt::routing_id, "c-" + random_id());
   enable_tcp_keepalive(line_->socket);
-  if (keys_ && !address_.is_ipc()) {
+  if (uses_keys() && purpose != Purpose::probe) {
     socket.set(zmq::sockopt::curve_serverkey, keys_->server_key);
     socket.set(zmq::sockopt::curve_publickey, keys_->own.public_key);
     socket.set(zmq::sockopt::curve_secretkey, keys_->own.secret_key);
   }
   socket.connect(address_.to_string());
-  prepare_(line_->socket);
+  if (!uses_keys() || purpose != Purpose::probe) prepare_(line_->socket);
   stage_ = Stage::dialling;
 }
 
 std::optional<DialFault> Dialer::on_event(Monitor::Event event) {
-  using Kind = DialFault::Kind;
-  const bool keyed = keys_ && !address_.is_ipc();
+  const bool keyless_probe = uses_keys() && purpose_ == Purpose::probe;
+  const DialFault needless_keys{"this client has keys, and the sidecar has none", true};
   switch (event.kind) {
     case ZMQ_EVENT_CONNECTED: stage_ = Stage::handshaking; break;
-    case ZMQ_EVENT_HANDSHAKE_SUCCEEDED: stage_ = Stage::connected; break;
+    case ZMQ_EVENT_HANDSHAKE_SUCCEEDED:
+      if (keyless_probe) return needless_keys;
+      stage_ = Stage::connected;
+      break;
     case ZMQ_EVENT_CONNECT_RETRIED:
-      if (untried_.empty()) return DialFault{Kind::unreachable, "no connection was accepted"};
+      if (untried_.empty()) return DialFault{"no connection was accepted"};
       connect_to_next_address();
       break;
     case ZMQ_EVENT_HANDSHAKE_FAILED_AUTH:
-      return DialFault{Kind::authentication_failed,
-                       "the sidecar's authorized keys do not include " + (keyed ? keys_->own.public_key : "")};
+      return DialFault{"the sidecar's authorized keys do not include " + (keys_ ? keys_->own.public_key : "us"), true};
     case ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL:
       if (event.value != ZMQ_PROTOCOL_ERROR_ZMTP_MECHANISM_MISMATCH) break;
-      return DialFault{Kind::authentication_failed, keyed ? "this client has keys, and the sidecar has none"
-                                                          : "the sidecar requires keys, and this client has none"};
-    default:
-      if (connected()) return DialFault{Kind::lost, "the connection closed"};
-      // A sidecar that cannot decrypt the greeting hangs up without a word, as does a proxy with nothing behind it.
-      return DialFault{Kind::closed_in_handshake, keyed ? "it hung up during the handshake; if it is running, "
-                                                          "authentication failed because the server key is wrong"
-                                                        : "it hung up during the handshake; if it is running, this is "
-                                                          "the wrong port, or authentication failed for want of keys"};
+      if (!uses_keys()) return DialFault{"the sidecar requires keys, and this client has none", true};
+      if (!keyless_probe) return needless_keys;
+      connect(Purpose::confirmation);
+      break;
+    default: return on_hang_up();
   }
+  return std::nullopt;
+}
+
+// A sidecar that cannot decrypt our greeting hangs up without a word, and one that wants keys sometimes does. So does a
+// dying sidecar, or a proxy with nothing behind it, which are worth waiting for. A probe without keys tells them apart:
+// only a live sidecar answers it with its mechanism.
+std::optional<DialFault> Dialer::on_hang_up() {
+  if (connected()) return DialFault{"the connection closed"};
+  if (purpose_ == Purpose::confirmation) return DialFault{"the server key is not this sidecar's", true};
+  if (probes_left_-- == 0) return DialFault{"it hung up during the handshake"};
+  connect(Purpose::probe);
   return std::nullopt;
 }
 

@@ -18,10 +18,9 @@ struct ClientKeys {
 };
 
 struct DialFault {
-  enum class Kind : std::uint8_t { unreachable, closed_in_handshake, authentication_failed, lost };
-
-  Kind kind = Kind::unreachable;
   std::string cause;
+  /// Trying again will not help.
+  bool authentication_failed = false;
 };
 
 /// Makes one connection at a time, each on a new socket, and says when it fails. libzmq would instead reconnect
@@ -61,7 +60,12 @@ class Dialer {
  private:
   enum class Stage : std::uint8_t { idle, looking_up, dialling, handshaking, connected };
 
+  enum class Purpose : std::uint8_t { first_try, probe, confirmation };
+
+  [[nodiscard]] bool uses_keys() const { return keys_ && !address_.is_ipc(); }
   void connect_to_next_address();
+  void connect(Purpose purpose);
+  std::optional<DialFault> on_hang_up();
   std::optional<DialFault> finish_lookup();
   std::optional<DialFault> on_event(Monitor::Event event);
 
@@ -71,6 +75,8 @@ class Dialer {
   std::shared_ptr<Wakeup> wakeup_;
   Prepare prepare_;
   Stage stage_ = Stage::idle;
+  Purpose purpose_ = Purpose::first_try;
+  int probes_left_ = 0;
   std::string looked_up_;
   std::future<std::vector<Endpoint>> lookup_;
   std::vector<Endpoint> untried_;

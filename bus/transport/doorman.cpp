@@ -80,6 +80,7 @@ Endpoint Doorman::bind_ipc(Socket& socket, const Endpoint& endpoint) {
   const int result = zmq_bind(socket.raw().handle(), endpoint.to_string().c_str());
   umask(usual_mask);
   if (result != 0) throw zmq::error_t();
+  if (!endpoint.path.starts_with('@')) ipc_paths_.push_back(endpoint.path);
   return endpoint;
 }
 
@@ -93,6 +94,11 @@ Endpoint Doorman::bind_tcp(Socket& socket, const Endpoint& endpoint) {
   raw.set(zmq::sockopt::ipv6, address.is_ipv6());
   raw.bind(address.to_string());
   return Endpoint::parse(raw.get(zmq::sockopt::last_endpoint));
+}
+
+void Doorman::close() {
+  monitors_.clear();
+  for (const std::string& path : std::exchange(ipc_paths_, {})) unlink(path.c_str());
 }
 
 void Doorman::attend() {

@@ -29,8 +29,8 @@ class Doorman {
   std::vector<Endpoint> bind(Socket& socket, const std::vector<Endpoint>& endpoints);
   /// Answers handshakes and reports failed ones.
   void attend();
-  /// Must be called before the sockets given to bind() are destroyed.
-  void stop_watching() { monitors_.clear(); }
+  /// Must be called before the sockets given to bind() are destroyed. It removes their ipc files, as libzmq does not.
+  void close();
 
   void note_subscriber(const zmq::message_t& subscription);
   /// Cuts the push connections of keys that are no longer admitted.
@@ -53,6 +53,7 @@ class Doorman {
   Options options_;
   Socket zap_;
   std::list<Monitor> monitors_;
+  std::vector<std::string> ipc_paths_;
   std::vector<Socket*> sockets_{&zap_};
   std::map<int, Subscriber> subscribers_by_fd_;
 };

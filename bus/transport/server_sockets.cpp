@@ -50,7 +50,7 @@ ServerSockets::ServerSockets(Options options)
     command_endpoints_ = doorman_.bind(commands_, options.listen);
     push_endpoint_ = doorman_.bind(pushes_, {options.push}).front();
   } catch (const std::exception&) {
-    doorman_.stop_watching();
+    doorman_.close();
     throw;
   }
   all_sockets_ = doorman_.sockets();

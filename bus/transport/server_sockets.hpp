@@ -36,7 +36,7 @@ class ServerSockets {
   explicit ServerSockets(Options options);
   ServerSockets(const ServerSockets&) = delete;
   ServerSockets& operator=(const ServerSockets&) = delete;
-  ~ServerSockets() { doorman_.stop_watching(); }
+  ~ServerSockets() { doorman_.close(); }
 
   /// Returns when a socket has input or one of `others` is ready, which it fills in, or after `timeout`.
   void wait(std::span<pollfd> others, Instant::duration timeout);
