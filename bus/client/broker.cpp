@@ -4,6 +4,21 @@
 
 namespace jobstream {
 
+std::string Outcome::to_json() const {
+  constexpr std::array names{"completed", "failed", "returned", "abandoned"};
+  Variables event;
+  event.set("event", names[static_cast<std::size_t>(kind)]);
+  key.is_text() ? event.set("key", key.text()) : event.set("key", key.number());
+  if (kind == Kind::failed) event.set("error", error);
+  if (!code.empty()) event.set("code", code);
+  if (retry_after) event.set("retry_after_ms", retry_after->count());
+  if (!reason.empty()) event.set("reason", reason);
+  std::string json = event.to_json();
+  // Spliced in as text, since the deepest variables allowed would be one level too deep inside another map.
+  if (!variables.empty()) json.insert(json.size() - 1, R"(,"variables":)" + variables.to_json());
+  return json;
+}
+
 GatewayStream::GatewayStream(std::shared_ptr<bus::BrokerEngine> engine, Value stream)
     : engine_(std::move(engine)),
       number_(stream["stream"].as<std::uint64_t>()),
@@ -46,5 +61,7 @@ std::vector<GatewayStream> GatewayStreamer::streams(std::string_view job_type, s
 bool GatewayStreamer::wait_until_idle(std::chrono::milliseconds timeout) { return engine_->wait_until_idle(timeout); }
 
 void GatewayStreamer::close() { engine_->close(); }
+
+void GatewayStreamer::wait() { engine_->wait_until_closed(); }
 
 }  // namespace jobstream

@@ -99,6 +99,13 @@ void BrokerEngine::close() {
     outcomes_delivered_.wait(held, [this] { return session_->is_over() && is_idle(); });
 }
 
+void BrokerEngine::wait_until_closed() {
+  if (on_delivery_thread()) throw std::logic_error("on_outcome cannot wait for itself");
+  auto held = loop_.lock();
+  outcomes_delivered_.wait(held, [this] { return session_->is_over() && is_idle(); });
+  if (!closing_) throw error_of(*session_);
+}
+
 void BrokerEngine::stop() {
   if (!delivery_thread_.joinable()) return;
   close();

@@ -18,6 +18,7 @@ class BrokerEngine {
   std::string call(const std::function<codec::RequestDraft()>& draft, Millis timeout);
   bool wait_until_idle(Millis timeout);
   void close();
+  void wait_until_closed();
   /// Closes, and ends the threads.
   void stop();
 

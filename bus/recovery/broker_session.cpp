@@ -278,7 +278,7 @@ void BrokerSession::on_lost() {
 
 void BrokerSession::on_over() {
   cancels_.clear();
-  for (Pending* job : pending_oldest_first()) give_up(*job, "abandoned");
+  for (Pending* job : pending_oldest_first()) conclude(*job, Outcome::Kind::abandoned);
 }
 
 }  // namespace jobstream::bus

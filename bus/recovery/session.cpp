@@ -69,9 +69,15 @@ void Session::on_command_message(std::string_view body, Instant now) {
     if (phase_ == Phase::greeting || incoming_.epoch != welcome_.epoch || !follow(incoming_.seq)) return;
     on_events(incoming_.events);
     note_ending(incoming_.ended);
-  } catch (const std::runtime_error& error) {  // a Refusal or a ValueError
-    on_connection_fault(std::string("it sent what this client cannot read: ") + error.what(), now);
+  } catch (const codec::Refusal& error) {
+    on_unreadable(error);
+  } catch (const ValueError& error) {
+    on_unreadable(error);
   }
+}
+
+void Session::on_unreadable(const std::exception& error) {
+  on_connection_fault(std::string("it sent what this client cannot read: ") + error.what(), now_);
 }
 
 void Session::on_push_message(std::string_view body, Instant now) {
@@ -79,7 +85,7 @@ void Session::on_push_message(std::string_view body, Instant now) {
   try {
     codec::read_push(body, push_);
   } catch (const codec::Refusal& error) {
-    return on_connection_fault(std::string("it pushed what this client cannot read: ") + error.what(), now);
+    return on_unreadable(error);
   }
   if (!is_open() || !follow(push_.seq)) return;
   on_push(push_);

@@ -95,6 +95,7 @@ class Session {
   void dial();
   void on_greeting(const codec::Incoming& reply);
   void on_reply(const codec::Incoming& reply);
+  void on_unreadable(const std::exception& error);
   /// Whether the message is the next one.
   bool follow(std::uint64_t seq);
   void note_ending(std::string_view reason);

@@ -3,12 +3,7 @@
 #include <jobstream/broker.hpp>
 
 int main(int argc, char** argv) {
-  const auto print = [](const jobstream::Outcome& outcome) {
-    // The result, the error or the reason, by the outcome's kind.
-    const bool completed = outcome.kind == jobstream::Outcome::Kind::completed;
-    std::cout << outcome.key.to_string() << ' '
-              << (completed ? outcome.variables.to_json() : outcome.error + outcome.reason) << '\n';
-  };
+  const auto print = [](const jobstream::Outcome& outcome) { std::cout << outcome.to_json() << '\n'; };
   jobstream::GatewayStreamer streamer({.endpoint = argc > 1 ? argv[1] : "127.0.0.1:5570", .on_outcome = print});
   for (int n = 1; n <= 10; ++n) {
     streamer.offer({.key = n, .job_type = "square", .variables = jobstream::Variables().set("n", n)});

@@ -54,7 +54,7 @@ void record(Redis& redis, const Outcome& outcome) {
   if (outcome.kind == Outcome::Kind::completed) return finish(redis, id, "completed", outcome.variables.to_json());
   if (outcome.kind == Outcome::Kind::failed) return finish(redis, id, "failed", outcome.error);
   // An abandoned job has had no final event, so its entry must stay pending.
-  if (outcome.reason != "abandoned") finish(redis, id, "returned", outcome.reason);
+  if (outcome.kind == Outcome::Kind::returned) finish(redis, id, "returned", outcome.reason);
 }
 
 /// An entry's ID is never reused, which makes it a good key.
@@ -81,8 +81,6 @@ jobstream::Offer to_offer(const std::string& id, std::span<redisReply*> fields, 
       const std::string id = entry->element[0]->str;
       try {
         streamer.offer(to_offer(id, items_of(*entry->element[1]), again));
-      } catch (const jobstream::ValueError& error) {
-        finish(redis, id, "invalid", error.what());
       } catch (const std::invalid_argument& error) {
         finish(redis, id, "invalid", error.what());
       }

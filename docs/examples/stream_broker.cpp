@@ -4,11 +4,7 @@
 #include <jobstream/broker.hpp>
 
 int main(int argc, char** argv) {
-  const auto print = [](const jobstream::Outcome& outcome) {
-    const bool completed = outcome.kind == jobstream::Outcome::Kind::completed;
-    std::cout << outcome.key.to_string() << ' '
-              << (completed ? outcome.variables.to_json() : outcome.error + outcome.reason) << '\n';
-  };
+  const auto print = [](const jobstream::Outcome& outcome) { std::cout << outcome.to_json() << '\n'; };
   jobstream::GatewayStreamer streamer({.endpoint = argc > 1 ? argv[1] : "127.0.0.1:5570", .on_outcome = print});
   for (const jobstream::GatewayStream& stream : streamer.streams("square", jobstream::default_tenant)) {
     const std::string key = stream.gateway() + '/' + std::to_string(stream.number());

@@ -1,7 +1,6 @@
 #include "sidecar/activator/activator.hpp"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 namespace jobstream::activator {
@@ -46,7 +45,7 @@ void Activator::submit(const Offer& offer) {
   try {
     streamer_.offer(offer);
   } catch (const Error&) {
-    conclude({.kind = Outcome::Kind::returned, .key = offer.key, .reason = "abandoned"});
+    conclude({.kind = Outcome::Kind::abandoned, .key = offer.key});
     throw;
   }
 }
@@ -116,21 +115,6 @@ void Activator::cancel_all() {
 Activator::Counts Activator::counts() const {
   const std::lock_guard held(mutex_);
   return counts_;
-}
-
-std::string to_json(const Outcome& outcome) {
-  constexpr std::array names{"completed", "failed", "returned"};
-  Variables event;
-  event.set("event", names[static_cast<std::size_t>(outcome.kind)]);
-  outcome.key.is_text() ? event.set("key", outcome.key.text()) : event.set("key", outcome.key.number());
-  if (outcome.kind == Outcome::Kind::failed) event.set("error", outcome.error);
-  if (!outcome.code.empty()) event.set("code", outcome.code);
-  if (outcome.retry_after) event.set("retry_after_ms", outcome.retry_after->count());
-  if (!outcome.reason.empty()) event.set("reason", outcome.reason);
-  std::string json = event.to_json();
-  // Spliced in as text, since the deepest variables allowed would be one level too deep inside another map.
-  if (!outcome.variables.empty()) json.insert(json.size() - 1, R"(,"variables":)" + outcome.variables.to_json());
-  return json;
 }
 
 }  // namespace jobstream::activator

@@ -65,7 +65,4 @@ class Activator {
   std::thread retrier_;
 };
 
-/// One line of JSON, in the form of the protocol's final event.
-std::string to_json(const Outcome& outcome);
-
 }  // namespace jobstream::activator

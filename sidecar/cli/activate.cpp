@@ -89,7 +89,7 @@ int activate(Settings settings) {
 
   std::atomic<bool> gave_up = false;
   bool had_trouble = false;
-  settings.broker.on_outcome = [](const Outcome& outcome) { print(activator::to_json(outcome)); };
+  settings.broker.on_outcome = [](const Outcome& outcome) { print(outcome.to_json()); };
   settings.broker.connection.on_notice = [&](const Notice& notice) {
     if (notice.kind == Notice::Kind::closed || (notice.kind == Notice::Kind::connected && !had_trouble)) return;
     had_trouble = true;

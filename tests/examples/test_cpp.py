@@ -19,9 +19,8 @@ def test_first_broker_gets_its_squares_from_first_worker(lab, example):
     example("first_worker.cpp", sidecar.endpoint)
     broker = example("first_broker.cpp", sidecar.endpoint)
     assert broker.wait() == 0
-    assert sorted(broker.stdout().replace(": ", ":").splitlines()) == sorted(
-        f'{n} {{"square":{n * n}}}' for n in range(1, 11)
-    )
+    squares = sorted((event["key"], event["variables"]["square"]) for event in broker.json_lines())
+    assert squares == [(n, n * n) for n in range(1, 11)]
 
 
 def test_first_worker_fails_a_job_without_its_variable_and_goes_on(lab, example):
@@ -39,9 +38,8 @@ def test_stream_broker_pushes_to_each_gateway(lab, example):
     until(lambda: len(sidecar.subscribed_gateways()) == 2)
     broker = example("stream_broker.cpp", sidecar.endpoint)
     assert broker.wait() == 0
-    lines = broker.stdout().splitlines()
-    assert sorted(line.partition("/")[0] for line in lines) == sorted(sidecar.subscribed_gateways())
-    assert all(line.endswith("49}") for line in lines)
+    squares = sorted((event["key"].partition("/")[0], event["variables"]["square"]) for event in broker.json_lines())
+    assert squares == [(gateway, 49) for gateway in sorted(sidecar.subscribed_gateways())]
 
 
 def test_async_worker_stops_cancelled_jobs_and_serves_another_sidecar(lab, example):

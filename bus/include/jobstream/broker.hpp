@@ -32,7 +32,16 @@ struct Offer {
 
 /// How a job ended. Each accepted offer gets exactly one.
 struct Outcome {
-  enum class Kind : std::uint8_t { completed, failed, returned };
+  enum class Kind : std::uint8_t {
+    completed,
+    failed,
+    returned,
+    /// The client closed or gave up first. The job has had no final event, and may still be running.
+    abandoned,
+  };
+
+  /// One printable line, in the form of the protocol's final event.
+  [[nodiscard]] std::string to_json() const;
 
   Kind kind = Kind::completed;
   Key key{};
@@ -42,8 +51,8 @@ struct Outcome {
   std::string error{};
   std::string code{};
   std::optional<std::chrono::milliseconds> retry_after{};
-  /// If it was returned: `attempts_exhausted`, `too_large`, `cancelled`, or `abandoned` when the client closed or gave
-  /// up first. A job pushed to a stream may also be `yielded`, `full` or `draining`.
+  /// If it was returned: `attempts_exhausted`, `too_large` or `cancelled`. A job pushed to a stream may also be
+  /// `yielded`, `full` or `draining`.
   std::string reason{};
 };
 
@@ -122,6 +131,8 @@ class GatewayStreamer {
   /// Ends the session, and waits until the jobs that are left have had the outcome `abandoned`. Running ones go on,
   /// for the next broker of this name to take over.
   void close();
+  /// Returns once the client has closed. Throws Error if it gives up first.
+  void wait();
 
  private:
   std::shared_ptr<bus::BrokerEngine> engine_;

@@ -12,9 +12,9 @@
 namespace jobstream {
 
 /// A value is missing, of another type than asked for, or cannot be represented. The message names it.
-class ValueError : public std::runtime_error {
+class ValueError : public std::invalid_argument {
  public:
-  using std::runtime_error::runtime_error;
+  using std::invalid_argument::invalid_argument;
 };
 
 /// A read-only view of one MessagePack value. Like a string_view, it must not outlive its bytes.
