@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <cstring>
 #include <memory>
 #include <string_view>
@@ -28,13 +29,20 @@ class Buffer {
   }
   void append(std::string_view bytes) { write(bytes.data(), bytes.size()); }
 
+  void assign(std::initializer_list<std::string_view> parts) {
+    size_ = 0;
+    for (const std::string_view part : parts) append(part);
+  }
+
   void make_room(std::size_t count) {
     if (count > capacity_ - size_) [[unlikely]]
       grow(count);
   }
-  void truncate(std::size_t size) { size_ = size; }
+  /// Up to the room that has been made.
+  void resize(std::size_t size) { size_ = size; }
 
   [[nodiscard]] char* data() { return bytes_.get(); }
+  [[nodiscard]] const char* data() const { return bytes_.get(); }
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] std::size_t capacity() const { return capacity_; }
   [[nodiscard]] std::string_view view() const { return {bytes_.get(), size_}; }
@@ -54,6 +62,33 @@ class Buffer {
   std::unique_ptr<Bytes> bytes_;
   std::size_t size_ = 0;
   std::size_t capacity_ = 0;
+};
+
+/// Appends to a buffer after one check for room instead of one for each write, for the items of a batch.
+class Burst {
+ public:
+  /// Enough for the field names, tags and numbers of any item.
+  static constexpr std::size_t framing_bytes = 192;
+
+  /// `text_bytes` is the size of all the item's strings and packed values.
+  Burst(Buffer& buffer, std::size_t text_bytes) : buffer_(buffer) {
+    buffer.make_room(text_bytes + framing_bytes);
+    at_ = buffer.data() + buffer.size();
+  }
+  Burst(const Burst&) = delete;
+  Burst& operator=(const Burst&) = delete;
+  ~Burst() { buffer_.resize(static_cast<std::size_t>(at_ - buffer_.data())); }
+
+  void write(const char* bytes, std::size_t count) {
+    assert(at_ + count <= buffer_.data() + buffer_.capacity());
+    if (count > 0) std::memcpy(at_, bytes, count);
+    at_ += count;
+  }
+  void append(std::string_view bytes) { write(bytes.data(), bytes.size()); }
+
+ private:
+  Buffer& buffer_;
+  char* at_;
 };
 
 }  // namespace jobstream::codec

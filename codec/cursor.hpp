@@ -31,7 +31,7 @@ class Cursor {
   }
 
   /// An integer of any width that is not negative.
-  std::optional<std::uint64_t> take_unsigned() {
+  [[gnu::always_inline]] std::optional<std::uint64_t> take_unsigned() {
     const std::uint8_t tag = peek();
     if (tag < 0x80) return take_number<std::uint8_t>();
     if (take_tag(0xcf)) return take_number<std::uint64_t>();
@@ -58,16 +58,12 @@ class Cursor {
   /// Checks one value of any type, and returns its bytes.
   std::string_view take_value() {
     const char* start = at_;
-    const std::uint8_t tag = peek();
-    if (tag < 0x80 || tag >= 0xe0) {
-      ++at_;
-    } else if ((tag & 0xe0U) == 0xa0) {
-      take_bytes(1 + (tag & 0x1fU));
-    } else {
-      skip_longer_value();
-    }
+    if (!take_tag(0x80)) skip(1);
     return since(start);
   }
+
+  /// Checks that many pairs of values. Returns false if a pair's first is not a string.
+  bool skip_named_values(std::uint32_t count);
 
   [[noreturn]] static void reject(const char* problem);
 
@@ -95,7 +91,7 @@ class Cursor {
     return boost::endian::endian_load<Number, sizeof(Number), boost::endian::order::big>(bytes);
   }
 
-  std::optional<std::uint32_t> enter(unsigned short_tag, unsigned long_tag) {
+  [[gnu::always_inline]] std::optional<std::uint32_t> enter(unsigned short_tag, unsigned long_tag) {
     std::uint32_t count = 0;
     if ((peek() & 0xf0U) == short_tag) {
       count = take_number<std::uint8_t>() & 0x0fU;
@@ -115,8 +111,9 @@ class Cursor {
   std::optional<std::uint64_t> take_unsigned_in_signed_form();
   std::optional<std::string_view> take_long_string();
   std::optional<std::string_view> take_sized(unsigned one_byte_size_tag);
-  void skip_longer_value();
-  void skip_entries(std::uint64_t count);
+  void skip(std::uint64_t count);
+  const char* after_value(const char* at);
+  void skip_rare_value();
   [[noreturn]] static void reject_truncated();
 
   const char* at_;

@@ -5,8 +5,11 @@
 
 namespace jobstream::codec {
 
-void write_event(Buffer& out, const Event& event) {
-  Writer writer(out);
+[[gnu::flatten]] void write_event(Buffer& out, const Event& event) {
+  Burst burst(out, event.key.text.size() + event.reason.size() + event.variables.size() + event.error.size() +
+                       event.code.value_or("").size() + event.gateway.size() + event.worker_id.size() +
+                       event.worker_name.size());
+  BasicWriter writer(burst);
   const auto open = [&](std::size_t more_fields) {
     writer.map(2 + more_fields).field("event", name_of(event.kind)).field("key", event.key);
   };

@@ -21,7 +21,7 @@ inline void require(bool present, std::string_view field) {
 /// Calls `read(name)` for each entry of a map, with the cursor on its value. Entries that are nil, and those that
 /// `read` leaves unread, are skipped: that is how optional and unknown fields work everywhere.
 template <class Read>
-void read_fields(Cursor& cursor, std::string_view field, Read&& read) {
+[[gnu::flatten]] void read_fields(Cursor& cursor, std::string_view field, Read&& read) {
   const auto entries = cursor.enter_map();
   if (!entries) reject_field(field, "a map");
   for (std::uint32_t left = *entries; left > 0; --left) {
@@ -99,7 +99,10 @@ inline KeyView read_key(Cursor& cursor, std::string_view field) {
 /// The bytes of a map with string keys and any values.
 inline std::string_view read_variables(Cursor& cursor, std::string_view field) {
   const char* start = cursor.position();
-  read_fields(cursor, field, [&](std::string_view /*name*/) { cursor.take_value(); });
+  const auto entries = cursor.enter_map();
+  if (!entries) reject_field(field, "a map");
+  if (!cursor.skip_named_values(*entries)) reject_field(field, "a map with string keys");
+  cursor.leave();
   return cursor.since(start);
 }
 

@@ -68,26 +68,33 @@ PushWriter::PushWriter(std::uint64_t seq, std::size_t expected_bytes) {
   writer.field("seq", seq);
 }
 
-void PushWriter::start_group(const PushGroup& group) {
+[[gnu::flatten]] void PushWriter::start_group(const PushGroup& group) {
   Writer writer(buffer_);
   if (groups_ == 0) groups_at_ = writer.put("groups").open_array();
   writer.set_length(groups_at_, ++groups_);
-  writer.map(7).field("job_type", group.job_type).field("tenant", group.tenant).field("broker", group.broker);
-  writer.field("worker_name", group.worker_name).field("lease_ms", group.lease);
-  jobs_at_ = writer.field("deadline", group.deadline_unix_ms).put("jobs").open_array();
+  {
+    Burst burst(buffer_, group.job_type.size() + group.tenant.size() + group.broker.size() + group.worker_name.size());
+    BasicWriter fields(burst);
+    fields.map(7).field("job_type", group.job_type).field("tenant", group.tenant).field("broker", group.broker);
+    fields.field("worker_name", group.worker_name).field("lease_ms", group.lease);
+    fields.field("deadline", group.deadline_unix_ms).put("jobs");
+  }
+  jobs_at_ = writer.open_array();
   jobs_in_group_ = 0;
 }
 
-void PushWriter::add_job(const PushedJob& job, std::span<const std::string> fetch) {
-  Writer writer(buffer_);
-  writer.set_length(jobs_at_, ++jobs_in_group_);
-  writer.map(6).field("lease", job.lease).field("key", job.key).field("worker_id", job.worker_id);
-  writer.field("attempt", job.attempt).field("headers", Packed{job.headers}).put("variables");
-  if (fetch.empty()) {
-    buffer_.append(job.variables);
-  } else {
-    add_fetched(job.variables, fetch);
+[[gnu::flatten]] void PushWriter::add_job(const PushedJob& job, std::span<const std::string> fetch) {
+  Writer(buffer_).set_length(jobs_at_, ++jobs_in_group_);
+  {
+    const std::string_view all_variables = fetch.empty() ? job.variables : "";
+    Burst burst(buffer_, job.key.text.size() + job.worker_id.size() + job.headers.size() + all_variables.size());
+    BasicWriter writer(burst);
+    writer.map(6).field("lease", job.lease).field("key", job.key).field("worker_id", job.worker_id);
+    writer.field("attempt", job.attempt)
+        .field("headers", Packed{job.headers})
+        .field("variables", Packed{all_variables});
   }
+  if (!fetch.empty()) add_fetched(job.variables, fetch);
 }
 
 void PushWriter::add_fetched(std::string_view variables, std::span<const std::string> fetch) {

@@ -16,15 +16,9 @@ Writer RequestDraft::start_field(std::string_view name) {
 
 void RequestDraft::start_list(std::string_view name) { list_at_ = start_field(name).open_array(); }
 
-Writer RequestDraft::add_item() {
-  ++items_;
-  last_item_at_ = buffer_.size();
-  return Writer(buffer_);
-}
-
 void RequestDraft::drop_last_item() {
   --items_;
-  buffer_.truncate(last_item_at_);
+  buffer_.resize(last_item_at_);
 }
 
 Buffer RequestDraft::finish(std::uint64_t id, std::string_view session) {
@@ -60,7 +54,10 @@ void write_properties(Writer& writer, const Properties& properties) {
   writer.field("reclaim_ms", properties.reclaim);
 }
 
-void write_offered_job(Writer writer, const OfferedJob& job) {
+[[gnu::flatten]] void write_offered_job(Buffer& out, const OfferedJob& job) {
+  Burst burst(
+      out, job.key.text.size() + job.job_type.size() + job.tenant.size() + job.headers.size() + job.variables.size());
+  BasicWriter writer(burst);
   const bool has_tenant = job.tenant != default_tenant;
   const bool has_headers = job.headers != empty_map;
   writer.map(3 + count_present(has_tenant, has_headers, job.stream.has_value(), job.again));
@@ -71,12 +68,15 @@ void write_offered_job(Writer writer, const OfferedJob& job) {
   if (job.again) writer.field("again", true);
 }
 
-void write_claim(Writer writer, const Claim& claim) {
+void write_claim(Buffer& out, const Claim& claim) {
+  Writer writer(out);
   writer.map(2 + count_present(claim.lease.has_value())).field("broker", claim.broker).field("key", claim.key);
   if (claim.lease) writer.field("lease_ms", *claim.lease);
 }
 
-void write_report(Writer writer, Op op, const Report& report) {
+[[gnu::flatten]] void write_report(Buffer& out, Op op, const Report& report) {
+  Burst burst(out, report.variables.size() + report.error.size() + report.code.value_or("").size());
+  BasicWriter writer(burst);
   writer.map(1 + count_present(op == Op::fail, op == Op::extend, !report.variables.empty(), report.code.has_value(),
                                report.retry_after_ms.has_value()));
   writer.field("lease", report.lease);

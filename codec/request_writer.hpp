@@ -21,7 +21,11 @@ class RequestDraft {
 
   /// Opens the request's list, which must be its last field. Write each item to add_item().
   void start_list(std::string_view name);
-  Writer add_item();
+  Buffer& add_item() {
+    ++items_;
+    last_item_at_ = buffer_.size();
+    return buffer_;
+  }
   [[nodiscard]] std::size_t last_item_bytes() const { return buffer_.size() - last_item_at_; }
   void drop_last_item();
 
@@ -46,9 +50,9 @@ RequestDraft draft_hello(const Hello& hello);
 RequestDraft draft_add_worker(const Registration& registration, std::uint32_t capacity);
 
 void write_properties(Writer& writer, const Properties& properties);
-void write_offered_job(Writer writer, const OfferedJob& job);
-void write_claim(Writer writer, const Claim& claim);
+void write_offered_job(Buffer& out, const OfferedJob& job);
+void write_claim(Buffer& out, const Claim& claim);
 /// `op` is complete, fail, release or extend.
-void write_report(Writer writer, Op op, const Report& report);
+void write_report(Buffer& out, Op op, const Report& report);
 
 }  // namespace jobstream::codec

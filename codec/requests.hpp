@@ -1,12 +1,16 @@
 // What peers ask of a sidecar. The views point into the request's bytes.
 #pragma once
 
+#include <span>
 #include <variant>
 
 #include "codec/fields.hpp"
 #include "jobstream/properties.hpp"
 
 namespace jobstream::codec {
+
+/// As many as a processor can usefully be loading at once.
+inline constexpr std::size_t items_per_stretch = 32;
 
 /// A request's list, checked whole before any of it is used. Decoded items are up to 24 times the size of their
 /// bytes, so only the first few thousand are stored, and the rest are decoded again on the way.
@@ -33,10 +37,21 @@ class List {
 
   [[nodiscard]] std::size_t size() const { return size_; }
 
+  /// `look_ahead` sees each stretch of items just before they are visited.
+  template <class Visit, class LookAhead>
+  void for_each(Visit&& visit, LookAhead&& look_ahead) const {
+    for (std::span<const Item> left = stored_; !left.empty();) {
+      const auto stretch = left.first(std::min(left.size(), items_per_stretch));
+      if (stretch.size() > 1) look_ahead(stretch);
+      for (const Item& item : stretch) visit(item);
+      left = left.subspan(stretch.size());
+    }
+    for (Cursor cursor(rest_, max_request_depth); !cursor.at_end();) visit(read_item_(cursor));
+  }
+
   template <class Visit>
   void for_each(Visit&& visit) const {
-    for (const Item& item : stored_) visit(item);
-    for (Cursor cursor(rest_, max_request_depth); !cursor.at_end();) visit(read_item_(cursor));
+    for_each(visit, [](std::span<const Item> /*stretch*/) {});
   }
 
  private:

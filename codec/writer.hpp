@@ -18,25 +18,26 @@ struct Packed {
   std::string_view bytes;
 };
 
-/// Appends MessagePack to a buffer.
-class Writer {
+/// Appends MessagePack to a Buffer or a Burst.
+template <class Stream>
+class BasicWriter {
  public:
-  explicit Writer(Buffer& buffer) : buffer_(buffer), packer_(buffer) {}
+  explicit BasicWriter(Stream& buffer) : buffer_(buffer), packer_(buffer) {}
 
-  Writer& map(std::size_t entries) {
+  BasicWriter& map(std::size_t entries) {
     packer_.pack_map(static_cast<std::uint32_t>(entries));
     return *this;
   }
-  Writer& array(std::size_t items) {
+  BasicWriter& array(std::size_t items) {
     packer_.pack_array(static_cast<std::uint32_t>(items));
     return *this;
   }
-  Writer& nil() {
+  BasicWriter& nil() {
     packer_.pack_nil();
     return *this;
   }
 
-  [[gnu::always_inline]] Writer& put(std::string_view text) {
+  [[gnu::always_inline]] BasicWriter& put(std::string_view text) {
     if (text.size() < 32) {
       const auto tag = static_cast<char>(0xa0U | text.size());
       buffer_.write(&tag, 1);
@@ -47,7 +48,7 @@ class Writer {
     return *this;
   }
   template <std::integral Integer>
-  Writer& put(Integer number) {
+  BasicWriter& put(Integer number) {
     if constexpr (std::same_as<Integer, bool>) {
       number ? packer_.pack_true() : packer_.pack_false();
     } else if constexpr (std::signed_integral<Integer>) {
@@ -58,31 +59,31 @@ class Writer {
     return *this;
   }
   /// msgpack::packer would write a whole double as an integer.
-  Writer& put(double number) {
+  BasicWriter& put(double number) {
     buffer_.append("\xcb");
     const auto bits = boost::endian::native_to_big(std::bit_cast<std::uint64_t>(number));
     buffer_.write(reinterpret_cast<const char*>(&bits), sizeof bits);
     return *this;
   }
-  Writer& put(Millis duration) { return put(duration.count()); }
-  Writer& put(KeyView key) { return key.text.empty() ? put(key.number) : put(key.text); }
-  Writer& put(Packed value) {
+  BasicWriter& put(Millis duration) { return put(duration.count()); }
+  BasicWriter& put(KeyView key) { return key.text.empty() ? put(key.number) : put(key.text); }
+  BasicWriter& put(Packed value) {
     buffer_.append(value.bytes);
     return *this;
   }
   template <class Item>
-  Writer& put(const std::vector<Item>& items) {
+  BasicWriter& put(const std::vector<Item>& items) {
     array(items.size());
     for (const auto& item : items) put(item);
     return *this;
   }
-  Writer& binary(std::string_view bytes) {
+  BasicWriter& binary(std::string_view bytes) {
     packer_.pack_bin(static_cast<std::uint32_t>(bytes.size()));
     return put(Packed{bytes});
   }
 
   template <class T>
-  [[gnu::always_inline]] Writer& field(std::string_view name, const T& value) {
+  [[gnu::always_inline]] BasicWriter& field(std::string_view name, const T& value) {
     return put(name).put(value);
   }
 
@@ -100,9 +101,11 @@ class Writer {
     return buffer_.size() - sizeof(std::uint32_t);
   }
 
-  Buffer& buffer_;
-  msgpack::packer<Buffer> packer_;
+  Stream& buffer_;
+  msgpack::packer<Stream> packer_;
 };
+
+using Writer = BasicWriter<Buffer>;
 
 /// How many of a map's optional entries are there.
 template <std::same_as<bool>... Flags>

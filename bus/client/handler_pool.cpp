@@ -57,6 +57,7 @@ void HandlerPool::work() {
       --(waking_threads_ > 0 ? waking_threads_ : idle_threads_);
       continue;
     }
+    prefetch_queued(queue_);
     TaskRef task = std::move(queue_.front());
     queue_.pop_front();
     ++taken_since_supervision_;

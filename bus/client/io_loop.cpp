@@ -14,6 +14,14 @@ std::string unique_name(codec::Role role) {
   return codec::is_name(name) && host[0] != '\0' ? name : std::string(codec::name_of(role)) + '-' + random_id();
 }
 
+/// glibc hands the top of a heap back to the kernel whenever 128 KiB of it are free, which is two batches, and faults
+/// it in again for the next. Freeing one large block is its cue to keep more, unless the application has chosen for
+/// itself.
+void let_the_heap_keep_batches() {
+  void* volatile block = ::operator new(2 * mebibyte);
+  ::operator delete(block);
+}
+
 void write_trouble_to_stderr(const Notice& notice) {
   if (notice.kind == Notice::Kind::connected || notice.kind == Notice::Kind::closed) return;
   std::fprintf(stderr, "jobstream: %s\n", notice.message.c_str());
@@ -25,6 +33,7 @@ IoLoop::IoLoop(Connection connection, codec::Role role)
     : connection_(std::move(connection)),
       role_(role),
       keys_(ClientKeys::load(connection_.secret_key_file, connection_.server_key_file)) {
+  let_the_heap_keep_batches();
   if (connection_.name.empty()) connection_.name = unique_name(role);
   codec::require_name("the name", connection_.name);
   codec::require_name("the namespace", connection_.namespace_name);

@@ -2,117 +2,103 @@
 
 #include <algorithm>
 
+#include "codec/prefetch.hpp"
+
 namespace jobstream::bus {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t first_bucket_count = 256;
-constexpr std::size_t max_spare_records = 8192;
 constexpr std::size_t max_spare_record_bytes = kibibyte;
 /// No less than an item takes beside its payload, type and tenant.
-constexpr std::size_t item_framing_bytes = 96;
+constexpr std::size_t offer_framing_bytes = 96;
 constexpr std::size_t again_field_bytes = 7;
 constexpr std::size_t jobs_per_lane_turn = 64;
 constexpr Millis shortest_pause = 10ms;
 constexpr Millis longest_pause = 500ms;
 
-void write_lane_name(std::string& name, std::string_view job_type, std::string_view tenant) {
-  name.assign(job_type).append(1, '\0').append(tenant);
-}
-
 }  // namespace
 
-std::size_t BrokerSession::KeyHash::operator()(codec::KeyView key) const {
-  if (!key.text.empty()) return std::hash<std::string_view>()(key.text);
-  // The table uses the low bits, and brokers' keys often differ only in the high ones.
-  const std::uint64_t mixed = key.number * 0x9e37'79b9'7f4a'7c15U;
-  return mixed ^ (mixed >> 32U);
-}
-
-BrokerSession::BrokerSession(Setup setup, Limits limits)
-    : Session(std::move(setup)),
-      limits_(limits),
-      buckets_(first_bucket_count),
-      pending_(Table::bucket_traits(buckets_.data(), buckets_.size())) {}
-
-BrokerSession::~BrokerSession() { pending_.clear_and_dispose(std::default_delete<Pending>()); }
+BrokerSession::BrokerSession(Setup setup, Limits limits) : Session(std::move(setup)), limits_(limits) {}
 
 Admission BrokerSession::offer(const Offer& offer, std::optional<std::uint64_t> stream, bool over_limit) {
-  if (pending_.find(codec::KeyView::of(offer.key)) != pending_.end()) return Admission::duplicate;
+  if (pending_.find(codec::KeyView::of(offer.key)) != nullptr) return Admission::duplicate;
   Lane& lane = lane_for(offer);
   const bool full = lane.job_count >= limits_.max_pending_jobs || lane.total_bytes >= limits_.max_pending_bytes;
   if (full && !over_limit) return Admission::busy;
 
   const std::string_view headers = offer.headers.view().msgpack();
-  Pending& job = new_pending();
+  std::unique_ptr<Pending> record = spare_.take();
+  if (const Pending* upcoming = spare_.upcoming()) prefetch(upcoming->bytes.data(), upcoming->bytes.size());
+  if (!record) record = std::make_unique<Pending>();
+  Pending& job = *record;
   job.lane = &lane;
   job.serial = next_serial_++;
   job.key_number = offer.key.number();
-  job.bytes.assign(offer.key.text()).append(headers).append(offer.variables.view().msgpack());
+  job.bytes.assign({offer.key.text(), headers, offer.variables.view().msgpack()});
   job.key_bytes = offer.key.text().size();
   job.headers_bytes = headers.size();
   job.stream = stream;
   job.again = offer.again;
   job.cancelled = false;
-  pending_.insert(job);
+  pending_.insert(std::move(record));
   ++lane.job_count;
-  ++lane.sent_count;
   lane.total_bytes += job.bytes.size();
-  mark_unsent(job);
+  lane.fresh.push_back(job);
+  unsent_bytes_ += job.bytes.size() + offer_framing_bytes;
+  update_readiness(lane);
   return Admission::accepted;
 }
 
 BrokerSession::Lane& BrokerSession::lane_for(const Offer& offer) {
-  if (last_lane_ != nullptr && last_lane_->job_type == offer.job_type && last_lane_->tenant == offer.tenant)
+  if (last_lane_ != nullptr && last_lane_->job_type() == offer.job_type && last_lane_->tenant() == offer.tenant)
     return *last_lane_;
   codec::require_label("job_type", offer.job_type);
   codec::require_label("tenant", offer.tenant);
-  write_lane_name(lane_name_, offer.job_type, offer.tenant);
-  const auto [entry, is_new] = lanes_.try_emplace(lane_name_);
-  last_lane_ = &entry->second;
-  if (is_new) {
-    last_lane_->job_type = offer.job_type;
-    last_lane_->tenant = offer.tenant;
+  lane_name_.assign(offer.job_type).append(1, '\0').append(offer.tenant);
+  last_lane_ = lanes_.find({0, lane_name_});
+  if (last_lane_ == nullptr) {
+    std::unique_ptr<Lane> lane = spare_lanes_.take();
+    if (!lane) lane = std::make_unique<Lane>();
+    lane->name = lane_name_;
+    lane->job_type_bytes = offer.job_type.size();
+    last_lane_ = &lanes_.insert(std::move(lane));
   }
   return *last_lane_;
 }
 
-BrokerSession::Pending& BrokerSession::new_pending() {
-  if (2 * pending_.size() >= buckets_.size()) {
-    std::vector<Table::bucket_type> more(2 * buckets_.size());
-    pending_.rehash(Table::bucket_traits(more.data(), more.size()));
-    buckets_.swap(more);
-  }
-  if (spare_.empty()) return *new Pending;
-  Pending& reused = *spare_.back().release();
-  spare_.pop_back();
-  return reused;
+void BrokerSession::erase(Lane& lane) {
+  if (last_lane_ == &lane) last_lane_ = nullptr;
+  lane.in_ready.unlink();
+  lane.by_widen_at.unlink();
+  lane.window = SIZE_MAX;
+  lane.pause = {};
+  spare_lanes_.give(lanes_.extract(lane));
 }
 
 void BrokerSession::mark_unsent(Pending& job) {
   --job.lane->sent_count;
-  job.lane->unsent.add(job);
-  unsent_bytes_ += job.bytes.size() + item_framing_bytes;
+  job.lane->returned.add(job);
+  unsent_bytes_ += job.bytes.size() + offer_framing_bytes;
   update_readiness(*job.lane);
 }
 
 void BrokerSession::mark_sent(Pending& job) {
   ++job.lane->sent_count;
-  job.lane->unsent.remove(job);
-  unsent_bytes_ -= job.bytes.size() + item_framing_bytes;
+  job.in_fresh.is_linked() ? job.in_fresh.unlink() : job.lane->returned.remove(job);
+  unsent_bytes_ -= job.bytes.size() + offer_framing_bytes;
 }
 
 void BrokerSession::update_readiness(Lane& lane) {
-  if (lane.unsent.empty() || lane.sent_count >= lane.window) return lane.in_ready.unlink();
+  if (!lane.may_send()) return lane.in_ready.unlink();
   if (!lane.in_ready.is_linked()) ready_lanes_.push_back(lane);
 }
 
 void BrokerSession::cancel(const Key& key) {
-  const auto job = pending_.find(codec::KeyView::of(key));
-  if (job == pending_.end() || job->cancelled) return;
+  Pending* job = pending_.find(codec::KeyView::of(key));
+  if (job == nullptr || job->cancelled) return;
   job->cancelled = true;
-  const bool unsent = job->in_unsent.is_linked();
+  const bool unsent = job->is_unsent();
   // One that was offered in an earlier session may be running, and the cancel is what stops it.
   if (!unsent || job->again) cancels_.push_back(key);
   if (unsent) give_up(*job, "cancelled");
@@ -127,9 +113,9 @@ void BrokerSession::write_requests() {
 void BrokerSession::write_cancels() {
   codec::RequestDraft request(codec::Op::cancel);
   request.start_list("keys");
-  for (; !cancels_.empty() && has_item_room(request, cancels_.front().text().size() + item_framing_bytes);
+  for (; !cancels_.empty() && has_item_room(request, cancels_.front().text().size() + offer_framing_bytes);
        cancels_.pop_front()) {
-    request.add_item().put(codec::KeyView::of(cancels_.front()));
+    codec::Writer(request.add_item()).put(codec::KeyView::of(cancels_.front()));
   }
   send(std::move(request), {});
 }
@@ -153,16 +139,14 @@ void BrokerSession::write_offers() {
 bool BrokerSession::write_lane(Lane& lane, codec::RequestDraft& request) {
   lane.in_ready.unlink();
   bool has_room = true;
-  for (std::size_t left = jobs_per_lane_turn; left > 0 && !lane.unsent.empty() && lane.sent_count < lane.window;
-       --left) {
-    Pending& job = lane.unsent.front();
-    has_room =
-        has_item_room(request, job.bytes.size() + lane.job_type.size() + lane.tenant.size() + item_framing_bytes);
+  for (std::size_t left = jobs_per_lane_turn; left > 0 && lane.may_send(); --left) {
+    Pending& job = lane.oldest_unsent();
+    has_room = has_item_room(request, job.bytes.size() + lane.name.size() + offer_framing_bytes);
     if (!has_room) break;
-    const std::string_view payload = std::string_view(job.bytes).substr(job.key_bytes);
+    const std::string_view payload = job.bytes.view().substr(job.key_bytes);
     const bool again = job.again || welcome().remembered;
     codec::write_offered_job(request.add_item(),
-                             {job.key(), lane.job_type, lane.tenant, payload.substr(0, job.headers_bytes),
+                             {job.key(), lane.job_type(), lane.tenant(), payload.substr(0, job.headers_bytes),
                               payload.substr(job.headers_bytes), job.stream, again});
     mark_sent(job);
     // Leaving room for `again` means that a job which fits once fits always.
@@ -177,9 +161,11 @@ bool BrokerSession::write_lane(Lane& lane, codec::RequestDraft& request) {
 }
 
 void BrokerSession::on_events(const std::vector<codec::Event>& events) {
-  for (const codec::Event& event : events) {
-    const auto job = pending_.find(event.key);
-    if (job == pending_.end() || job->in_unsent.is_linked()) continue;
+  for (std::size_t index = 0; index < events.size(); ++index) {
+    if (index + prefetch_distance < events.size()) prefetch(pending_.guess(events[index + prefetch_distance].key));
+    const codec::Event& event = events[index];
+    Pending* job = pending_.find(event.key);
+    if (job == nullptr || job->is_unsent()) continue;
     if (event.kind == codec::EventKind::returned) {
       on_returned(*job, event.reason);
     } else if (event.kind == codec::EventKind::completed || event.kind == codec::EventKind::failed) {
@@ -233,29 +219,14 @@ Outcome& BrokerSession::conclude(Pending& job, Outcome::Kind kind) {
   outcome.key = job.key().to_key();
 
   Lane& lane = *job.lane;
-  if (job.in_unsent.is_linked()) mark_sent(job);
+  if (job.is_unsent()) mark_sent(job);
   --lane.sent_count;
   lane.total_bytes -= job.bytes.size();
-  pending_.erase(pending_.iterator_to(job));
-  std::unique_ptr<Pending> record(&job);
-  if (spare_.size() < max_spare_records && job.bytes.capacity() <= max_spare_record_bytes)
-    spare_.push_back(std::move(record));
+  std::unique_ptr<Pending> record = pending_.extract(job);
+  if (job.bytes.capacity() <= max_spare_record_bytes) spare_.give(std::move(record));
 
-  if (--lane.job_count > 0) {
-    update_readiness(lane);
-  } else {
-    if (last_lane_ == &lane) last_lane_ = nullptr;
-    write_lane_name(lane_name_, lane.job_type, lane.tenant);
-    lanes_.erase(lane_name_);
-  }
+  --lane.job_count > 0 ? update_readiness(lane) : erase(lane);
   return outcome;
-}
-
-std::vector<BrokerSession::Pending*> BrokerSession::pending_oldest_first() {
-  std::vector<Pending*> jobs;
-  for (Pending& job : pending_) jobs.push_back(&job);
-  std::ranges::sort(jobs, {}, &Pending::serial);
-  return jobs;
 }
 
 void BrokerSession::on_open() {
@@ -268,8 +239,8 @@ void BrokerSession::on_open() {
 
 void BrokerSession::on_lost() {
   offers_unanswered_ = 0;
-  for (Pending* job : pending_oldest_first()) {
-    if (job->in_unsent.is_linked()) continue;
+  for (Pending* job : pending_.sorted_by(&Pending::serial)) {
+    if (job->is_unsent()) continue;
     job->again = true;
     mark_unsent(*job);
     if (std::exchange(job->cancelled, false)) cancel(job->key().to_key());
@@ -278,7 +249,7 @@ void BrokerSession::on_lost() {
 
 void BrokerSession::on_over() {
   cancels_.clear();
-  for (Pending* job : pending_oldest_first()) conclude(*job, Outcome::Kind::abandoned);
+  for (Pending* job : pending_.sorted_by(&Pending::serial)) conclude(*job, Outcome::Kind::abandoned);
 }
 
 }  // namespace jobstream::bus

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <boost/intrusive/unordered_set.hpp>
-#include <unordered_map>
-
 #include "bus/recovery/session.hpp"
 #include "codec/intrusive.hpp"
+#include "codec/keyed_table.hpp"
+#include "codec/spares.hpp"
 #include "jobstream/broker.hpp"
 
 namespace jobstream::bus {
@@ -18,7 +17,6 @@ class BrokerSession : public Session {
   };
 
   BrokerSession(Setup setup, Limits limits);
-  ~BrokerSession() override;
 
   /// Throws std::invalid_argument for a bad job type or tenant.
   Admission offer(const Offer& offer, std::optional<std::uint64_t> stream, bool over_limit = false);
@@ -37,28 +35,39 @@ class BrokerSession : public Session {
  private:
   struct Lane;
 
-  struct Pending : boost::intrusive::unordered_set_base_hook<> {
-    [[nodiscard]] codec::KeyView key() const { return {key_number, std::string_view(bytes).substr(0, key_bytes)}; }
+  struct Pending : TableHook {
+    [[nodiscard]] codec::KeyView key() const { return {key_number, bytes.view().substr(0, key_bytes)}; }
+    /// In the current session.
+    [[nodiscard]] bool is_unsent() const { return in_fresh.is_linked() || in_returned.is_linked(); }
 
     Lane* lane = nullptr;
     std::uint64_t serial = 0;
     std::uint64_t key_number = 0;
     /// The key's text, the headers, then the variables.
-    std::string bytes;
+    codec::Buffer bytes;
     std::size_t key_bytes = 0;
     std::size_t headers_bytes = 0;
     std::optional<std::uint64_t> stream;
     bool again = false;
     bool cancelled = false;
-    /// Linked until the job is offered in the current session.
-    SetHook in_unsent;
+    ListHook in_fresh;
+    SetHook in_returned;
   };
 
   /// The jobs of one type and tenant. Lanes have their own limits, so that one that no one serves blocks no other.
-  struct Lane {
-    std::string job_type;
-    std::string tenant;
-    SortedList<Pending, &Pending::in_unsent, &Pending::serial> unsent;
+  struct Lane : TableHook {
+    [[nodiscard]] codec::KeyView key() const { return {0, name}; }
+    [[nodiscard]] std::string_view job_type() const { return std::string_view(name).substr(0, job_type_bytes); }
+    [[nodiscard]] std::string_view tenant() const { return std::string_view(name).substr(job_type_bytes + 1); }
+    [[nodiscard]] bool may_send() const { return sent_count < std::min(job_count, window); }
+    [[nodiscard]] Pending& oldest_unsent() { return returned.empty() ? fresh.front() : returned.front(); }
+
+    /// The job type, a NUL, and the tenant.
+    std::string name;
+    std::size_t job_type_bytes = 0;
+    /// Its unsent jobs: those never sent, and the older ones that have come back.
+    LinkedList<Pending, &Pending::in_fresh> fresh;
+    SortedList<Pending, &Pending::in_returned, &Pending::serial> returned;
     std::size_t job_count = 0;
     std::size_t total_bytes = 0;
     std::size_t sent_count = 0;
@@ -70,17 +79,6 @@ class BrokerSession : public Session {
     SetHook by_widen_at;
   };
 
-  struct KeyOf {
-    using type = codec::KeyView;
-    type operator()(const Pending& job) const { return job.key(); }
-  };
-  struct KeyHash {
-    std::size_t operator()(codec::KeyView key) const;
-  };
-  using Table =
-      boost::intrusive::unordered_set<Pending, boost::intrusive::key_of_value<KeyOf>, boost::intrusive::hash<KeyHash>,
-                                      boost::intrusive::power_2_buckets<true>>;
-
   void on_open() override;
   void on_lost() override;
   void on_over() override;
@@ -89,7 +87,7 @@ class BrokerSession : public Session {
   void write_requests() override;
 
   Lane& lane_for(const Offer& offer);
-  Pending& new_pending();
+
   void write_offers();
   void write_cancels();
   /// Returns false if the request is full.
@@ -98,21 +96,20 @@ class BrokerSession : public Session {
   void mark_unsent(Pending& job);
   void mark_sent(Pending& job);
   void update_readiness(Lane& lane);
+  void erase(Lane& lane);
   Outcome& conclude(Pending& job, Outcome::Kind kind);
   void give_up(Pending& job, std::string_view reason) { conclude(job, Outcome::Kind::returned).reason = reason; }
-  std::vector<Pending*> pending_oldest_first();
 
   Limits limits_;
-  std::unordered_map<std::string, Lane> lanes_;
+  KeyedTable<Lane> lanes_;
+  Spares<std::unique_ptr<Lane>> spare_lanes_;
   std::string lane_name_;
   Lane* last_lane_ = nullptr;
   LinkedList<Lane, &Lane::in_ready> ready_lanes_;
   SortedList<Lane, &Lane::by_widen_at, &Lane::widen_at> narrowed_lanes_;
-  std::vector<Table::bucket_type> buckets_;
-  /// Owns its jobs.
-  Table pending_;
+  KeyedTable<Pending> pending_;
   /// Finished records, whose buffers the next jobs reuse.
-  std::vector<std::unique_ptr<Pending>> spare_;
+  Spares<std::unique_ptr<Pending>> spare_;
   std::deque<Key> cancels_;
   std::uint64_t next_serial_ = 0;
   std::size_t unsent_bytes_ = 0;

@@ -82,7 +82,13 @@ void GatewaySession::on_over() {
 }
 
 void GatewaySession::on_push(const codec::Push& push) {
-  for (const codec::PushedJob& job : push.jobs) hold(push.groups[job.group_index], job);
+  for (std::size_t ahead = prefetch_distance; const codec::PushedJob& job : push.jobs) {
+    // Jobs of one group seldom have many workers between them.
+    if (ahead < push.jobs.size() && push.jobs[ahead].group_index != job.group_index)
+      gateway_.prefetch_worker(push.jobs[ahead].worker_id);
+    ++ahead;
+    hold(push.groups[job.group_index], job);
+  }
   if (push.revoked.empty()) return;
   // Revocations are rare and come in batches, so one walk for each batch beats a table that every job pays for.
   std::vector<std::uint64_t> revoked = push.revoked;
@@ -266,6 +272,7 @@ void GatewaySession::write_reports(Op op, std::deque<TaskRef>& queue) {
   std::vector<TaskRef> reported;
   reported.reserve(std::min(queue.size(), codec::batch_bytes / item_framing_bytes));
   while (!queue.empty() && has_item_room(request, report_bytes(*queue.front()))) {
+    prefetch_queued(queue);
     TaskRef task = std::move(queue.front());
     queue.pop_front();
     queued_report_bytes_ -= report_bytes(*task);
@@ -281,7 +288,8 @@ void GatewaySession::write_reports(Op op, std::deque<TaskRef>& queue) {
   ++reports_unanswered_;
   send(std::move(request), [this, tasks = std::move(reported)](const codec::Incoming& reply) mutable {
     if (reports_unanswered_ > 0) --reports_unanswered_;
-    for (TaskRef& task : tasks) {
+    for (std::size_t taken = 0; TaskRef & task : tasks) {
+      prefetch_queued(tasks, taken++);
       if (task->session == nullptr) continue;
       // Only a task's last reference can recycle it, so this one goes first.
       Task& held = *task;

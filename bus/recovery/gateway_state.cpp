@@ -5,7 +5,6 @@ namespace {
 
 using Stage = Task::Stage;
 
-constexpr std::size_t max_spare_tasks = 8192;
 constexpr std::size_t max_spare_task_bytes = 2 * kibibyte;
 /// Long enough that workers with short jobs never pay for a pause.
 constexpr Millis saturation_delay(20);
@@ -58,6 +57,7 @@ std::string GatewayState::add_worker(Worker worker, Gateway::Handler handler) {
   local->auto_extend = worker.auto_extend;
   local->handler = std::move(handler);
   local->capacity = worker.capacity;
+  index_.insert({local.get(), {}});
   announce(*workers_.emplace(worker.id, std::move(local)).first->second);
   return worker.id;
 }
@@ -93,31 +93,29 @@ void GatewayState::announce(const LocalWorker& worker) {
 void GatewayState::erase_if_done(LocalWorker& worker) {
   if (!worker.removed || worker.running > 0 || !worker.tasks.empty()) return;
   worker.by_due.unlink();
-  last_worker_.reset();
-  if (const auto found = workers_.find(worker.id); found != workers_.end() && found->second.get() == &worker)
-    workers_.erase(found);
+  last_worker_ = nullptr;
+  if (index_.find(worker.key()) != &worker) return;
+  index_.extract(worker);
+  workers_.erase(workers_.find(worker.id));
 }
 
 TaskRef GatewayState::make_task(const codec::PushGroup& group, const codec::PushedJob& job) {
-  if (!last_worker_ || last_worker_->id != job.worker_id) {
-    const auto found = workers_.find(job.worker_id);
-    last_worker_ = found != workers_.end() ? found->second : nullptr;
-  }
-  const bool wanted = last_worker_ && last_worker_->registration.job_type == group.job_type;
+  if (last_worker_ == nullptr || last_worker_->id != job.worker_id) last_worker_ = index_.find({0, job.worker_id});
+  const bool wanted = last_worker_ != nullptr && last_worker_->registration.job_type == group.job_type;
   if (!wanted && !nobody_) {
     nobody_ = std::make_shared<LocalWorker>();
     nobody_->removed = true;
   }
 
-  if (spare_.empty()) spare_.emplace_back(new Task);
-  TaskRef task = std::move(spare_.back());
-  spare_.pop_back();
-  task->worker = wanted ? last_worker_ : nobody_;
+  TaskRef task = spare_.take();
+  if (const Task* upcoming = spare_.upcoming()) prefetch(upcoming->bytes.data(), upcoming->bytes.size());
+  if (!task) task = new Task;
+  task->worker = wanted ? last_worker_->shared_from_this() : nobody_;
   task->key = job.key.to_key();
   task->attempt = job.attempt;
   // A copy, since a view would pin the whole message for as long as its slowest job runs.
-  task->bytes.assign(group.tenant).append(group.broker).append(job.headers).append(job.variables);
-  std::string_view rest = task->bytes;
+  task->bytes.assign({group.tenant, group.broker, job.headers, job.variables});
+  std::string_view rest = task->bytes.view();
   const auto take = [&rest](std::size_t size) { return std::exchange(rest, rest.substr(size)).substr(0, size); };
   task->tenant = take(group.tenant.size());
   task->broker = take(group.broker.size());
@@ -131,14 +129,14 @@ void GatewayState::dispose(TaskRef task) {
   task->in_line.unlink();
   erase_if_done(*task->worker);
   const bool small = task->bytes.capacity() + task->result.capacity() <= max_spare_task_bytes;
-  if (task->use_count() > 1 || !small || spare_.size() >= max_spare_tasks) return;
+  if (task->use_count() > 1 || !small) return;
   task->worker.reset();
   task->stage = Stage::waiting;
   task->revoked = false;
   task->stop.reset();
   task->result.clear();
   task->failure.reset();
-  spare_.push_back(std::move(task));
+  spare_.give(std::move(task));
 }
 
 void GatewayState::admit(Task& task, Instant now) {

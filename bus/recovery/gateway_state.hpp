@@ -1,9 +1,11 @@
 #pragma once
 
+#include <boost/core/null_deleter.hpp>
 #include <list>
 #include <map>
 
 #include "bus/recovery/gateway_session.hpp"
+#include "codec/spares.hpp"
 
 namespace jobstream::bus {
 
@@ -36,6 +38,7 @@ class GatewayState {
   std::vector<TaskRef> stopped;
 
   // For the sessions.
+  void prefetch_worker(std::string_view id) const { prefetch(index_.guess({0, id})); }
   TaskRef make_task(const codec::PushGroup& group, const codec::PushedJob& job);
   /// Starts the task, or puts it in line.
   void admit(Task& task, Instant now);
@@ -57,10 +60,12 @@ class GatewayState {
   Workers workers_;
   /// Stands in for a worker that was removed while a job was on its way to it.
   std::shared_ptr<LocalWorker> nobody_;
-  std::shared_ptr<LocalWorker> last_worker_;
+  /// The same workers, for a push to find among thousands.
+  KeyedTable<LocalWorker, boost::null_deleter> index_;
+  LocalWorker* last_worker_ = nullptr;
   SortedList<LocalWorker, &LocalWorker::by_due, &LocalWorker::due_at> due_;
   /// Finished tasks, whose buffers the next ones reuse.
-  std::vector<TaskRef> spare_;
+  Spares<TaskRef> spare_;
   std::uint64_t workers_added_ = 0;
   std::list<GatewaySession> sessions_;
 };

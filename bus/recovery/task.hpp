@@ -4,7 +4,10 @@
 #include <boost/smart_ptr/intrusive_ptr.hpp>
 #include <boost/smart_ptr/intrusive_ref_counter.hpp>
 
+#include "codec/buffer.hpp"
 #include "codec/intrusive.hpp"
+#include "codec/keyed_table.hpp"
+#include "codec/prefetch.hpp"
 #include "codec/requests.hpp"
 #include "jobstream/gateway.hpp"
 
@@ -22,7 +25,7 @@ struct Task : boost::intrusive_ref_counter<Task> {
   std::shared_ptr<LocalWorker> worker;
   Key key;
   std::uint32_t attempt = 0;
-  std::string bytes;
+  codec::Buffer bytes;
   std::string_view tenant;
   std::string_view broker;
   std::string_view headers;
@@ -50,7 +53,8 @@ struct Task : boost::intrusive_ref_counter<Task> {
   ListHook in_line;
 };
 
-struct LocalWorker {
+struct LocalWorker : TableHook, std::enable_shared_from_this<LocalWorker> {
+  [[nodiscard]] codec::KeyView key() const { return {0, id}; }
   /// What the sidecars are told.
   [[nodiscard]] std::uint32_t advertised_capacity() const { return saturated || removed ? 0 : capacity; }
 

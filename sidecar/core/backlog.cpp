@@ -5,8 +5,15 @@
 namespace jobstream::core {
 
 Queue& Backlog::queue_for(Namespace& space, std::string_view job_type, std::string_view tenant) {
-  if (Queue* queue = find_in(space.queues, std::pair(job_type, tenant))) return *queue;
+  Queue*& queue = space.recent_queue;
+  if (queue == nullptr || queue->type->name != job_type || queue->tenant != tenant) {
+    queue = find_in(space.queues, QueueId(job_type, tenant));
+  }
+  if (queue == nullptr) queue = &make_queue(space, job_type, tenant);
+  return *queue;
+}
 
+Queue& Backlog::make_queue(Namespace& space, std::string_view job_type, std::string_view tenant) {
   JobType* type = find_in(space.types, job_type);
   if (type == nullptr) {
     auto made = std::make_unique<JobType>(JobType{.name = std::string(job_type), .space = &space});
@@ -21,7 +28,7 @@ Queue& Backlog::queue_for(Namespace& space, std::string_view job_type, std::stri
   auto made = std::make_unique<Queue>(Queue{.type = type, .tenant = std::string(tenant)});
   Queue& queue = *made;
   type->queues.push_back(queue);
-  space.queues.emplace(std::pair<std::string_view, std::string_view>(type->name, queue.tenant), std::move(made));
+  space.queues.emplace(QueueId(type->name, queue.tenant), std::move(made));
   return queue;
 }
 
@@ -29,14 +36,15 @@ void Backlog::release(Queue& queue) {
   if (queue.job_count > 0 || queue.seat_count > 0) return;
   JobType& type = *queue.type;
   Namespace& space = *type.space;
-  space.queues.erase(space.queues.find(std::pair<std::string_view, std::string_view>(type.name, queue.tenant)));
+  space.recent_queue = nullptr;
+  space.queues.erase(space.queues.find(QueueId(type.name, queue.tenant)));
   if (!type.queues.empty()) return;
   if (type.own_counters) --labelled_types_;
   space.types.erase(space.types.find(type.name));
 }
 
 Job& Backlog::admit(Broker& broker, const codec::OfferedJob& offer, Instant now) {
-  Job& job = **broker.jobs.insert(Job::make(offer)).first;
+  Job& job = broker.jobs.insert(Job::make(offer, recycler_));
   job.broker = &broker;
   job.offered_at = stamp(now);
   job.queue = &queue_for(*broker.space, offer.job_type, offer.tenant);
@@ -51,7 +59,7 @@ void Backlog::erase(Job& job) {
   Queue& queue = *job.queue;
   memory_.jobs_bytes -= job.cost_bytes();
   if (--queue.job_count == 0) memory_.jobs_bytes -= cost_bytes(queue);
-  job.broker->jobs.erase(job.key());
+  Job::recycle(job.broker->jobs.extract(job), recycler_);
   release(queue);
 }
 

@@ -38,9 +38,11 @@ class Backlog {
 
  private:
   Instant stamp(Instant now) { return last_stamp_ = std::max(now, last_stamp_ + Instant::duration(1)); }
+  Queue& make_queue(Namespace& space, std::string_view job_type, std::string_view tenant);
   void mark_unranked(Queue& queue);
 
   JobMemory& memory_;
+  Recycler recycler_;
   LinkedList<Queue, &Queue::in_stirred> stirred_;
   // Ranking every change would tax each job, so queues are ranked only when memory is short.
   LinkedList<Queue, &Queue::in_unranked> unranked_;

@@ -79,7 +79,7 @@ std::vector<codec::StreamView> find_workers(const Namespace& space, const codec:
 std::vector<codec::JobView> find_jobs(const Namespace& space, codec::KeyView key, const Clock& clock) {
   std::vector<codec::JobView> jobs;
   for (const auto& [name, broker] : space.brokers) {
-    if (const Job* job = find_job(*broker, key)) jobs.push_back(view_of(*job, clock));
+    if (const Job* job = broker->jobs.find(key)) jobs.push_back(view_of(*job, clock));
   }
   // Remnants are sorted by broker name, so this visits each name once.
   for (auto first = space.remnants.begin(); first != space.remnants.end();) {

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <absl/hash/hash.h>
-
 #include <memory>
 
 #include "codec/intrusive.hpp"
+#include "codec/keyed_table.hpp"
 #include "codec/requests.hpp"
+#include "sidecar/core/recycler.hpp"
 
 namespace jobstream::core {
 
@@ -17,7 +17,7 @@ struct Queue;
 enum class Lane : std::uint8_t { none, runnable, last_attempt, held };
 
 /// An offered job with no final event yet. Its key's text, headers and variables follow it in the same allocation.
-struct Job {
+struct Job : TableHook {
   struct Deleter {
     void operator()(Job* job) const;
   };
@@ -26,7 +26,8 @@ struct Job {
   /// What a job costs beyond its payload: this struct, its table entry, and its lease while it runs.
   static constexpr std::size_t overhead_bytes = 192;
 
-  static Ptr make(const codec::OfferedJob& offer);
+  static Ptr make(const codec::OfferedJob& offer, Recycler& recycler);
+  static void recycle(Ptr job, Recycler& recycler);
 
   [[nodiscard]] codec::KeyView key() const { return {key_number, {payload(), key_bytes}}; }
   [[nodiscard]] std::string_view headers() const { return {payload() + key_bytes, headers_bytes}; }
@@ -53,24 +54,6 @@ struct Job {
 
  private:
   [[nodiscard]] const char* payload() const { return reinterpret_cast<const char*>(this + 1); }
-};
-
-/// Hashes and compares owned jobs by key, so that a table needs only the pointer.
-struct ByKey {
-  using is_transparent = void;
-
-  static codec::KeyView key_of(codec::KeyView key) { return key; }
-  static codec::KeyView key_of(const Job::Ptr& job) { return job->key(); }
-
-  template <class Keyed>
-  std::size_t operator()(const Keyed& keyed) const {
-    const codec::KeyView key = key_of(keyed);
-    return key.text.empty() ? absl::Hash<std::uint64_t>()(key.number) : absl::Hash<std::string_view>()(key.text);
-  }
-  template <class Left, class Right>
-  bool operator()(const Left& left, const Right& right) const {
-    return key_of(left) == key_of(right);
-  }
 };
 
 }  // namespace jobstream::core

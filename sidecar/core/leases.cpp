@@ -5,16 +5,31 @@
 namespace jobstream::core {
 
 Lease& Leases::grant(Worker& worker, std::uint16_t tenant_index, Millis duration) {
-  auto made = std::make_unique<Lease>();
+  std::unique_ptr<Lease> made = spare_.take();
+  if (!made) made = std::make_unique<Lease>();
   Lease& lease = *made;
   lease.id = next_id_++;
   lease.worker = &worker;
   lease.provenance = {worker.stream->profile, 1, tenant_index};
   lease.started_at = clock_.now();
+  lease.push_seq = 0;
   extend(lease, duration);
-  worker.gateway->leases.emplace(lease.id, std::move(made));
+  worker.gateway->leases.insert(std::move(made));
   registry_.take_slot(worker, tenant_index);
   return lease;
+}
+
+void Leases::extend(Lease& lease, Millis duration) {
+  if (lease.expiring != nullptr) stop_clock(lease);
+  lease.deadline = std::chrono::ceil<Millis>(clock_.now()) + duration;
+  const bool joins_last = !deadlines_.empty() && deadlines_.rbegin()->first == lease.deadline;
+  lease.expiring = joins_last ? &deadlines_.rbegin()->second : &deadlines_[lease.deadline];
+  lease.expiring->leases.push_back(lease);
+}
+
+void Leases::stop_clock(Lease& lease) {
+  lease.in_expiring.unlink();
+  if (std::exchange(lease.expiring, nullptr)->leases.empty()) deadlines_.erase(lease.deadline);
 }
 
 void Leases::attach(Lease& lease, Job& job, bool last_attempt) {
@@ -52,7 +67,7 @@ Job& Leases::detach(Lease& lease) {
 
 void Leases::revoke(Lease& lease) {
   assert(lease.revoked());
-  deadlines_.remove(lease);
+  stop_clock(lease);
   ++lease.worker->revoked;
   outbox_.revoke(lease);
 }
@@ -60,12 +75,13 @@ void Leases::revoke(Lease& lease) {
 void Leases::erase(Lease& lease) {
   assert(lease.revoked());
   Worker& worker = *lease.worker;
-  if (lease.by_deadline.is_linked()) {
-    deadlines_.remove(lease);
+  if (lease.expiring != nullptr) {
+    stop_clock(lease);
   } else {
     --worker.revoked;
   }
-  worker.gateway->leases.erase(std::uint64_t{lease.id});
+  lease.provenance = {};
+  spare_.give(worker.gateway->leases.extract(lease));
   registry_.free_slot(worker);
 }
 

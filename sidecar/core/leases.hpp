@@ -14,7 +14,7 @@ class Leases {
 
   /// Takes one of the worker's slots. The caller ties the lease to a job or a remnant.
   Lease& grant(Worker& worker, std::uint16_t tenant_index, Millis duration);
-  void extend(Lease& lease, Millis duration) { deadlines_.place(lease, clock_.now() + duration); }
+  void extend(Lease& lease, Millis duration);
 
   /// Also tells a broker that asked for progress.
   void attach(Lease& lease, Job& job, bool last_attempt);
@@ -25,15 +25,20 @@ class Leases {
   /// For a lease tied to nothing: frees the slot and destroys the lease.
   void erase(Lease& lease);
 
-  [[nodiscard]] Lease* next_to_expire() { return deadlines_.empty() ? nullptr : &deadlines_.front(); }
+  [[nodiscard]] Lease* next_to_expire() {
+    return deadlines_.empty() ? nullptr : &deadlines_.begin()->second.leases.front();
+  }
   [[nodiscard]] std::size_t running_jobs() const { return running_jobs_; }
 
  private:
+  void stop_clock(Lease& lease);
+
   const Clock& clock_;
   Backlog& backlog_;
   Registry& registry_;
   Outbox& outbox_;
-  SortedList<Lease, &Lease::by_deadline, &Lease::deadline> deadlines_;
+  std::map<Instant, Expiring> deadlines_;
+  Spares<std::unique_ptr<Lease>> spare_;
   std::uint64_t next_id_;
   std::size_t running_jobs_ = 0;
 };

@@ -7,7 +7,6 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
 
 #include <map>
 
@@ -57,7 +56,10 @@ struct Stream {
   ListHook in_type{};
 };
 
-struct Lease {
+struct Expiring;
+
+struct Lease : TableHook {
+  [[nodiscard]] codec::KeyView key() const { return {id}; }
   [[nodiscard]] bool revoked() const { return job == nullptr && remnant == nullptr; }
 
   std::uint64_t id = 0;
@@ -69,7 +71,14 @@ struct Lease {
   Instant deadline{};
   std::uint64_t push_seq = 0;
   bool last_attempt = false;
-  SetHook by_deadline{};
+  /// Null once it is revoked.
+  Expiring* expiring = nullptr;
+  ListHook in_expiring{};
+};
+
+/// The leases whose deadline is in one millisecond. A batch of jobs shares one, so a job costs no search.
+struct Expiring {
+  LinkedList<Lease, &Lease::in_expiring> leases;
 };
 
 /// The jobs of one type and tenant.
@@ -97,6 +106,22 @@ struct Queue {
   ListHook in_unranked{};
   ListHook in_isolating{};
   SetHook by_rank{};
+};
+
+using QueueId = std::pair<std::string_view, std::string_view>;  // job type and tenant
+
+/// Finds the first entry whose hash looks right, without loading its name to be sure.
+struct Likely {
+  QueueId id;
+};
+
+struct ByQueueId {
+  using is_transparent = void;
+
+  std::size_t operator()(const QueueId& id) const { return absl::HashOf(id); }
+  std::size_t operator()(const Likely& likely) const { return absl::HashOf(likely.id); }
+  bool operator()(const QueueId& left, const QueueId& right) const { return left == right; }
+  bool operator()(const QueueId& /*entry*/, const Likely& /*likely*/) const { return true; }
 };
 
 struct JobType {
@@ -173,14 +198,14 @@ struct Gateway : Session {
   LinkedList<Stream, &Stream::in_gateway> stream_order;
   absl::flat_hash_map<const Profile*, std::unique_ptr<Stream>> streams;
   absl::flat_hash_map<std::string_view, std::unique_ptr<Worker>> workers;
-  absl::flat_hash_map<std::uint64_t, std::unique_ptr<Lease>> leases;
+  KeyedTable<Lease> leases;
   PushChannel pushes;
 };
 
 struct Broker : Session {
   codec::Envelope envelope;
   bool progress = false;
-  absl::flat_hash_set<Job::Ptr, ByKey, ByKey> jobs;
+  KeyedTable<Job, Job::Deleter> jobs;
   EventChannel events;
 };
 
@@ -192,7 +217,9 @@ struct Namespace {
   std::map<std::string_view, Broker*> brokers;
   absl::flat_hash_map<std::uint64_t, Stream*> streams;
   absl::flat_hash_map<std::string_view, std::unique_ptr<JobType>> types;
-  absl::flat_hash_map<std::pair<std::string_view, std::string_view>, std::unique_ptr<Queue>> queues;
+  absl::flat_hash_map<QueueId, std::unique_ptr<Queue>, ByQueueId, ByQueueId> queues;
+  /// The one that was last asked for, or null.
+  Queue* recent_queue = nullptr;
   /// The queues with a job on its last attempt.
   LinkedList<Queue, &Queue::in_isolating> isolating;
   std::map<RemnantId, Remnant, RemnantOrder> remnants;
@@ -216,11 +243,6 @@ template <class Map, class KeyType>
 auto* find_in(const Map& map, const KeyType& key) {
   const auto found = map.find(key);
   return found == map.end() ? nullptr : std::to_address(found->second);
-}
-
-inline Job* find_job(const Broker& broker, codec::KeyView key) {
-  const auto found = broker.jobs.find(key);
-  return found == broker.jobs.end() ? nullptr : found->get();
 }
 
 }  // namespace jobstream::core

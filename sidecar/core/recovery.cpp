@@ -1,32 +1,11 @@
 // The scheduler's part in the protocol's "Restarts".
-#include <algorithm>
 
 #include "sidecar/core/scheduler.hpp"
 
 namespace jobstream::core {
-namespace {
 
 using codec::Ending;
 using codec::Returned;
-
-/// Hash tables iterate in an order that differs from run to run, and the simulation must replay.
-std::vector<Job*> jobs_oldest_first(const Broker& broker) {
-  std::vector<Job*> jobs;
-  jobs.reserve(broker.jobs.size());
-  for (const Job::Ptr& job : broker.jobs) jobs.push_back(job.get());
-  std::ranges::sort(jobs, {}, &Job::offered_at);
-  return jobs;
-}
-
-std::vector<Lease*> leases_oldest_first(const Gateway& gateway) {
-  std::vector<Lease*> leases;
-  leases.reserve(gateway.leases.size());
-  for (const auto& [id, lease] : gateway.leases) leases.push_back(lease.get());
-  std::ranges::sort(leases, {}, &Lease::id);
-  return leases;
-}
-
-}  // namespace
 
 bool Scheduler::settle_remnant(Broker& broker, const codec::OfferedJob& offer, Remnant*& remnant) {
   const bool same_job = offer.again && (remnant->kind == Remnant::Kind::hold ||
@@ -76,7 +55,7 @@ std::optional<std::uint64_t> Scheduler::reclaim(Worker& worker, const codec::Cla
   const Millis duration = claim.lease.value_or(profile.properties.lease);
 
   const Broker* broker = find_in(space.brokers, claim.broker);
-  if (Job* job = broker != nullptr ? find_job(*broker, claim.key) : nullptr) {
+  if (Job* job = broker != nullptr ? broker->jobs.find(claim.key) : nullptr) {
     const auto tenant = profile.serves(job->queue->type->name, job->queue->tenant);
     if (job->lease != nullptr || !tenant || !(job->again || job->lost_leases > 0)) return std::nullopt;
     drop_hold(*job);
@@ -124,7 +103,7 @@ void Scheduler::lose(Lease& lease, Ending ending) {
 }
 
 void Scheduler::gateway_ended(Gateway& gateway, Ending ending) {
-  for (Lease* lease : leases_oldest_first(gateway)) {
+  for (Lease* lease : gateway.leases.sorted_by(&Lease::id)) {
     if (!lease->revoked()) lose(*lease, ending);
     leases_.erase(*lease);
   }
@@ -132,7 +111,7 @@ void Scheduler::gateway_ended(Gateway& gateway, Ending ending) {
 
 void Scheduler::broker_ended(Broker& broker, Ending ending) {
   Namespace& space = *broker.space;
-  for (Job* job : jobs_oldest_first(broker)) {
+  for (Job* job : broker.jobs.sorted_by(&Job::offered_at)) {
     if (Lease* lease = job->lease) {
       leases_.detach(*lease);
       remnants_.add_unmatched(space, broker.name, job->key(), *lease);
@@ -147,7 +126,7 @@ void Scheduler::broker_ended(Broker& broker, Ending ending) {
 }
 
 void Scheduler::return_for_drain(Broker& broker, bool running_too) {
-  for (Job* job : jobs_oldest_first(broker)) {
+  for (Job* job : broker.jobs.sorted_by(&Job::offered_at)) {
     if (running_too || job->lease == nullptr) give_back(*job, Returned::draining);
   }
 }
@@ -165,7 +144,7 @@ void Scheduler::drop_hold(const Job& job) {
 void Scheduler::end_hold(Remnant& hold) {
   const auto [broker_name, key] = RemnantOrder::view(*hold.id);
   const Broker* broker = find_in(hold.space->brokers, broker_name);
-  Job* job = broker != nullptr ? find_job(*broker, key) : nullptr;
+  Job* job = broker != nullptr ? broker->jobs.find(key) : nullptr;
   remnants_.erase(hold);
   if (job == nullptr) return;
   backlog_.dequeue(*job);

@@ -1,5 +1,7 @@
 #include "sidecar/core/scheduler.hpp"
 
+#include "sidecar/core/warm_up.hpp"
+
 namespace jobstream::core {
 namespace {
 
@@ -30,11 +32,12 @@ Scheduler::Scheduler(const Parts& parts)
       reclaim_window_end_(clock_.now() + limits_.reclaim_window) {}
 
 void Scheduler::offer(Broker& broker, const codec::List<codec::OfferedJob>& offers) {
-  offers.for_each([&](const codec::OfferedJob& item) { offer(broker, item); });
+  offers.for_each([&](const codec::OfferedJob& item) { offer(broker, item); },
+                  [&](auto stretch) { warm_up(broker, stretch); });
 }
 
 void Scheduler::offer(Broker& broker, const codec::OfferedJob& offer) {
-  if (broker.jobs.contains(offer.key)) return;
+  if (broker.jobs.find(offer.key) != nullptr) return;
   Remnant* remnant = Remnants::find(*broker.space, broker.name, offer.key);
   if (remnant != nullptr && settle_remnant(broker, offer, remnant)) return;
   if (offer.encoded_bytes > limits_.max_job_bytes) return tell_returned(broker, offer.key, Returned::too_large);
@@ -67,7 +70,7 @@ void Scheduler::offer_to_stream(Job& job, std::uint64_t stream_number) {
 void Scheduler::cancel(Broker& broker, const codec::List<codec::KeyView>& keys) {
   keys.for_each([&](codec::KeyView key) {
     if (Remnant* remnant = Remnants::find(*broker.space, broker.name, key)) forget(*remnant);
-    if (Job* job = find_job(broker, key)) give_back(*job, Returned::cancelled);
+    if (Job* job = broker.jobs.find(key)) give_back(*job, Returned::cancelled);
   });
 }
 
@@ -80,8 +83,8 @@ codec::Stale Scheduler::report(Gateway& gateway, Op op, const codec::List<codec:
   });
 
   codec::Stale stale;
-  reports.for_each([&](const codec::Report& report) {
-    Lease* lease = find_in(gateway.leases, report.lease);
+  const auto apply = [&](const codec::Report& report) {
+    Lease* lease = gateway.leases.find({report.lease});
     if (lease == nullptr || lease->revoked()) {
       stale.leases.push_back(report.lease);
     } else if (op == Op::extend) {
@@ -94,7 +97,8 @@ codec::Stale Scheduler::report(Gateway& gateway, Op op, const codec::List<codec:
     if (lease == nullptr) return;
     gateway.pushes.read_seq = std::clamp(lease->push_seq, gateway.pushes.read_seq, gateway.pushes.sent_seq);
     if (op != Op::extend) leases_.erase(*lease);
-  });
+  };
+  reports.for_each(apply, [&](auto stretch) { warm_up(gateway, stretch); });
   gateway.space->counters.stale_reports += stale.leases.size();
   return stale;
 }
@@ -192,6 +196,8 @@ bool Scheduler::dispatch_one(Queue& queue) {
   }
   if (job == nullptr) return false;
   backlog_.dequeue(*job);
+  // The next job is probably of the same size.
+  if (!queue.runnable.empty()) prefetch(&queue.runnable.front(), std::min(job->cost_bytes(), kibibyte));
   activate(*job, *seat);
   return true;
 }

@@ -69,7 +69,7 @@ BOOST_AUTO_TEST_CASE(an_integer_may_come_in_any_width) {
 BOOST_AUTO_TEST_CASE(a_list_longer_than_what_is_stored_is_read_whole) {
   codec::RequestDraft draft(codec::Op::cancel);
   draft.start_list("keys");
-  for (std::uint64_t key = 0; key < 20'000; ++key) draft.add_item().put(key);
+  for (std::uint64_t key = 0; key < 20'000; ++key) codec::Writer(draft.add_item()).put(key);
   const codec::Buffer body = draft.finish(1, "s");
   std::uint64_t in_order = 0;
   std::get<codec::List<codec::KeyView>>(codec::read_request(body.view()).arguments).for_each([&](codec::KeyView key) {

@@ -44,7 +44,7 @@ class NamespaceAudit {
 
  private:
   void count_broker(const core::Broker& broker) {
-    for (const core::Job::Ptr& job : broker.jobs) {
+    for (const core::Job* job : broker.jobs.sorted_by(&core::Job::offered_at)) {
       QueueCount& count = queues_[job->queue];
       if (count.jobs++ == 0) memory_.jobs_bytes += core::Backlog::cost_bytes(*job->queue);
       memory_.jobs_bytes += job->cost_bytes();
@@ -53,7 +53,7 @@ class NamespaceAudit {
       check((remnant != space_.remnants.end()) == (job->lane == Lane::held),
             "an offered job's only remnant is its hold");
       if (job->lease != nullptr) {
-        check(job->lease->job == job.get(), "a job and its lease point at each other");
+        check(job->lease->job == job, "a job and its lease point at each other");
         ++active_;
         continue;
       }
@@ -68,7 +68,7 @@ class NamespaceAudit {
   void count_gateway(const core::Gateway& gateway) {
     std::map<const core::Worker*, std::pair<std::uint32_t, std::uint32_t>> taken_and_revoked;
     std::uint32_t last_attempts = 0;
-    for (const auto& [id, lease] : gateway.leases) {
+    for (const core::Lease* lease : gateway.leases.sorted_by(&core::Lease::id)) {
       ++taken_and_revoked[lease->worker].first;
       if (lease->revoked()) ++taken_and_revoked[lease->worker].second;
       if (lease->job != nullptr) ++leases_with_jobs_;

@@ -35,7 +35,7 @@ void Referee::before_request(std::string_view body) {
 void Referee::before_reports(const core::Gateway& gateway, const codec::Request& request) {
   std::get<codec::List<codec::Report>>(request.arguments).for_each([&](const codec::Report& report) {
     const bool first_word = dead_leases_.insert(report.lease).second;
-    const core::Lease* lease = core::find_in(gateway.leases, report.lease);
+    const core::Lease* lease = gateway.leases.find({report.lease});
     if (lease == nullptr || lease->revoked()) return;
     check(first_word, "a lease that was revoked or reported is never good again");
     if (request.op != Op::release) {

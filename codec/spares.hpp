@@ -1,0 +1,42 @@
+#pragma once
+
+#include <deque>
+
+#include "codec/prefetch.hpp"
+
+namespace jobstream {
+
+/// Finished records that wait to be reused, by owning pointer. The oldest goes first: jobs mostly finish in the order
+/// that they came, so records keep being used in the order of their addresses. Newest first shuffles them, and then
+/// each job costs a page-table walk.
+template <class Pointer>
+class Spares {
+ public:
+  /// Null if there is none.
+  Pointer take() {
+    if (records_.empty()) return nullptr;
+    prefetch_queued(records_);
+    Pointer record = std::move(records_.front());
+    records_.pop_front();
+    return record;
+  }
+
+  /// One that will be taken soon and is in the cache by now, so that what it points to can be prefetched. May be null.
+  [[nodiscard]] const auto* upcoming() const {
+    return records_.size() > prefetch_distance ? records_[prefetch_distance / 2].get() : nullptr;
+  }
+
+  /// Returns whether it was kept.
+  bool give(Pointer record) {
+    if (records_.size() == max_records) return false;
+    records_.push_back(std::move(record));
+    return true;
+  }
+
+ private:
+  static constexpr std::size_t max_records = 8192;
+
+  std::deque<Pointer> records_;
+};
+
+}  // namespace jobstream
