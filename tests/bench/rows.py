@@ -108,6 +108,11 @@ def _idle() -> Iterator[Line]:
     yield Line("idle", "share of a core", trial, "cpu_percent", (), 0.5)
 
 
+def _scrape() -> Line:
+    trial = Trial("scraped", Work(), trials.scraped)
+    return Line("scrape", "longest delay of a job, 100,000 workers", trial, "longest_ms", (), 50)
+
+
 def _without_targets() -> Iterator[Line]:
     def line(row: str, trial: Trial, against: Trial | None = None) -> Line:
         reference = against or plain(trial.work.shape)
@@ -132,7 +137,7 @@ def _without_targets() -> Iterator[Line]:
 
 def _all_lines() -> list[Line]:
     lines = [line for part in (_against_peers, _failover, _scale) for shape in SHAPES for line in part(shape)]
-    lines += [*_idle(), *_without_targets()]
+    lines += [*_idle(), _scrape(), *_without_targets()]
     rows = [line.row for line in lines]
     return sorted(lines, key=lambda line: rows.index(line.row))
 

@@ -112,6 +112,24 @@ def many_workers(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
     return [_run_load(sidecar, workers, work, sizes, "--types", sizes.types) | {"worker_bytes": worker_bytes}]
 
 
+def scraped(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
+    """A trickle of timed jobs, while /status and /metrics are read without a pause from a sidecar with many workers."""
+    sidecar = start_sidecar(rig)
+    workers = [sidecar.client("worker", "--types", sizes.types, "--timed") for _ in range(10)]
+    sidecar.wait_for_metric("workers", 10 * sizes.types)
+    sidecar.wait_for_gateways(len(workers))
+    producer = _start_producer(sidecar, workers, work, sizes, "--timed", "--jobs-per-s", 1000)
+    producer.expect("measuring")
+    scrapes, deadline_s = 0, time.monotonic() + sizes.seconds
+    while scrapes < 2 or time.monotonic() < deadline_s:
+        require(len(sidecar.get(("/status", "/metrics")[scrapes % 2])) > sizes.types, "a scrape came back short")
+        scrapes += 1
+    result, tallies = producer.expect("done"), [worker.stop() for worker in workers]
+    _check_counts(result, tallies, whole_payloads=True)
+    longest_ms = max(tally.get("longest_ns", 0) for tally in tallies) / 1e6
+    return [{"jobs": result["jobs"], "scrapes": scrapes, "longest_ms": longest_ms}]
+
+
 def many_gateways(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
     """Gateways with one worker each, spread over ten processes."""
     sidecar = start_sidecar(rig)

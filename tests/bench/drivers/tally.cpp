@@ -37,6 +37,7 @@ void Tally::run() {
       return latencies_ns_[(latencies_ns_.size() * percent + 99) / 100 - 1];
     };
     result.set("timed_jobs", latencies_ns_.size()).set("p50_ns", percentile_ns(50)).set("p99_ns", percentile_ns(99));
+    result.set("longest_ns", latencies_ns_.back());
   }
   announce("done", result);
   quit();
