@@ -67,7 +67,6 @@ struct PeerView {
   std::string_view epoch;
   Millis silent{};
   bool subscribed = false;
-  std::vector<StreamView> streams{};
 };
 
 struct JobTypeView {
@@ -75,13 +74,6 @@ struct JobTypeView {
   std::size_t waiting = 0;
   std::size_t active = 0;
   Millis oldest_waiting{};
-};
-
-struct StatusView {
-  std::string_view space;
-  std::vector<PeerView> gateways{};
-  std::vector<PeerView> brokers{};
-  std::vector<JobTypeView> job_types{};
 };
 
 struct JobView {
@@ -101,12 +93,31 @@ struct JobView {
 };
 
 using Result = std::variant<std::monostate, Welcome, Added, Removed, Evicted, Stale, Reclaimed, std::vector<StreamView>,
-                            StatusView, std::vector<JobView>>;
+                            std::vector<JobView>>;
 
 Buffer write_ok(std::optional<std::uint64_t> id, const Result& result);
 Buffer write_error(std::optional<std::uint64_t> id, const Refusal& refusal);
-/// The document behind /status.
-Buffer write_namespaces(const std::vector<StatusView>& namespaces);
+
+/// Writes the answer to `status` in parts, since it can be too long to write between two jobs.
+class StatusWriter {
+ public:
+  static StatusWriter for_reply(std::optional<std::uint64_t> id);
+  /// An entry of /status.
+  static StatusWriter for_namespace(std::string_view name);
+
+  void expect(std::size_t worker_count);
+  void start_gateway(const PeerView& gateway);
+  /// Adds to the last gateway.
+  void add_stream(const StreamView& stream);
+  Buffer finish(const std::vector<PeerView>& brokers, const std::vector<JobTypeView>& job_types);
+
+ private:
+  Buffer buffer_;
+  std::size_t gateways_at_ = 0;
+  std::size_t streams_at_ = 0;
+  std::uint32_t gateways_ = 0;
+  std::uint32_t streams_ = 0;
+};
 
 /// A reply or an `events` message.
 struct Incoming {

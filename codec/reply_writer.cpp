@@ -25,16 +25,13 @@ class Fields {
   std::uint32_t count_ = 0;
 };
 
-void write_streams(Writer& writer, const std::vector<StreamView>& streams) {
-  writer.array(streams.size());
-  for (const StreamView& stream : streams) {
-    writer.map(5).field("stream", stream.stream).field("gateway", stream.gateway).field("job_type", stream.job_type);
-    write_properties(writer.put("properties"), *stream.properties);
-    writer.put("workers").array(stream.workers.size());
-    for (const WorkerView& worker : stream.workers) {
-      writer.map(4).field("worker_id", worker.worker_id).field("capacity", worker.capacity);
-      writer.field("active", worker.active).field("revoked", worker.revoked);
-    }
+void write_stream(Writer& writer, const StreamView& stream) {
+  writer.map(5).field("stream", stream.stream).field("gateway", stream.gateway).field("job_type", stream.job_type);
+  write_properties(writer.put("properties"), *stream.properties);
+  writer.put("workers").array(stream.workers.size());
+  for (const WorkerView& worker : stream.workers) {
+    writer.map(4).field("worker_id", worker.worker_id).field("capacity", worker.capacity);
+    writer.field("active", worker.active).field("revoked", worker.revoked);
   }
 }
 
@@ -75,28 +72,14 @@ void add(Fields& fields, const Reclaimed& reclaimed) {
   for (const auto& lease : reclaimed.leases) lease ? writer.put(*lease) : writer.nil();
 }
 
-void add(Fields& fields, const std::vector<StreamView>& streams) { write_streams(fields.start("streams"), streams); }
+void add(Fields& fields, const std::vector<StreamView>& streams) {
+  Writer& writer = fields.start("streams").array(streams.size());
+  for (const StreamView& stream : streams) write_stream(writer, stream);
+}
 
 void add(Fields& fields, const std::vector<JobView>& jobs) {
   Writer& writer = fields.start("jobs").array(jobs.size());
   for (const JobView& job : jobs) write_job(writer, job);
-}
-
-void add(Fields& fields, const StatusView& status) {
-  Writer& writer = fields.start("gateways").array(status.gateways.size());
-  for (const PeerView& gateway : status.gateways) {
-    writer.map(5).field("name", gateway.name).field("epoch", gateway.epoch).field("subscribed", gateway.subscribed);
-    write_streams(writer.field("silent_ms", gateway.silent).put("streams"), gateway.streams);
-  }
-  fields.start("brokers").array(status.brokers.size());
-  for (const PeerView& broker : status.brokers) {
-    writer.map(3).field("name", broker.name).field("epoch", broker.epoch).field("silent_ms", broker.silent);
-  }
-  fields.start("job_types").array(status.job_types.size());
-  for (const JobTypeView& type : status.job_types) {
-    writer.map(4).field("job_type", type.job_type).field("waiting", type.waiting).field("active", type.active);
-    writer.field("oldest_waiting_ms", type.oldest_waiting);
-  }
 }
 
 }  // namespace
@@ -119,14 +102,50 @@ Buffer write_error(std::optional<std::uint64_t> id, const Refusal& refusal) {
   return buffer;
 }
 
-Buffer write_namespaces(const std::vector<StatusView>& namespaces) {
-  Buffer buffer;
-  Writer(buffer).map(1).put("namespaces").array(namespaces.size());
-  for (const StatusView& status : namespaces) {
-    Fields fields(buffer);
-    add(fields.add("name", status.space), status);
+StatusWriter StatusWriter::for_reply(std::optional<std::uint64_t> id) {
+  StatusWriter status;
+  Writer writer(status.buffer_);
+  writer.map(4 + count_present(id.has_value())).field("op", "ok");
+  if (id) writer.field("id", *id);
+  status.gateways_at_ = writer.put("gateways").open_array();
+  return status;
+}
+
+StatusWriter StatusWriter::for_namespace(std::string_view name) {
+  StatusWriter status;
+  status.gateways_at_ = Writer(status.buffer_).map(4).field("name", name).put("gateways").open_array();
+  return status;
+}
+
+// Regrowing would copy many mebibytes in one go.
+void StatusWriter::expect(std::size_t worker_count) { buffer_.make_room(worker_count * 320); }
+
+void StatusWriter::start_gateway(const PeerView& gateway) {
+  Writer writer(buffer_);
+  writer.set_length(gateways_at_, ++gateways_);
+  writer.map(5).field("name", gateway.name).field("epoch", gateway.epoch).field("subscribed", gateway.subscribed);
+  streams_at_ = writer.field("silent_ms", gateway.silent).put("streams").open_array();
+  streams_ = 0;
+}
+
+void StatusWriter::add_stream(const StreamView& stream) {
+  Writer writer(buffer_);
+  writer.set_length(streams_at_, ++streams_);
+  write_stream(writer, stream);
+}
+
+Buffer StatusWriter::finish(const std::vector<PeerView>& brokers, const std::vector<JobTypeView>& job_types) {
+  Writer writer(buffer_);
+  writer.put("brokers").array(brokers.size());
+  for (const PeerView& broker : brokers) {
+    writer.map(3).field("name", broker.name).field("epoch", broker.epoch).field("silent_ms", broker.silent);
   }
-  return buffer;
+  writer.put("job_types").array(job_types.size());
+  for (const JobTypeView& type : job_types) {
+    writer.map(4).field("job_type", type.job_type).field("waiting", type.waiting).field("active", type.active);
+    writer.field("oldest_waiting_ms", type.oldest_waiting);
+  }
+  return std::move(buffer_);
 }
 
 }  // namespace jobstream::codec

@@ -55,7 +55,7 @@ codec::Result Core::execute(Session& session, const codec::Request& request, std
   if (request.refusal) throw Refusal(*request.refusal);
   codec::Result result = run(session, request, worker_id);
   // Those that only look return views, which settling could leave dangling.
-  if (request.op != Op::status && request.op != Op::find_workers && request.op != Op::find_job) scheduler_.settle();
+  if (request.op != Op::find_workers && request.op != Op::find_job) scheduler_.settle();
   return result;
 }
 
@@ -76,7 +76,6 @@ codec::Result Core::run(Session& session, const codec::Request& request, std::st
                                 std::get<codec::List<codec::Claim>>(arguments));
     case Op::find_workers: return find_workers(*session.space, std::get<codec::FindWorkers>(arguments));
     case Op::find_job: return find_jobs(*session.space, std::get<codec::FindJob>(arguments).key, clock_);
-    case Op::status: return status_of(*session.space, clock_);
     case Op::evict: return evict(*session.space, std::get<codec::Evict>(arguments));
     case Op::offer:
       scheduler_.offer(static_cast<Broker&>(session), std::get<codec::List<codec::OfferedJob>>(arguments));

@@ -16,7 +16,6 @@ struct Config {
 class Core {
  public:
   using Random = std::function<std::uint64_t()>;
-  using Namespaces = std::map<std::string, Namespace, std::less<>>;
 
   Core(Config config, Random random, Instant monotonic, std::uint64_t unix_ms);
 
@@ -27,7 +26,7 @@ class Core {
   // Commands throw a Refusal before they change anything.
   codec::Welcome hello(const codec::Hello& hello, const codec::Envelope& envelope, std::string_view principal);
   [[nodiscard]] Session* find_session(std::string_view token) const { return find_in(sessions_, token); }
-  /// Runs any other command. It may end the session.
+  /// Runs any other command. It may end the session. For `status` it only checks, and a StatusWalk gives the answer.
   codec::Result execute(Session& session, const codec::Request& request, std::string_view worker_id);
 
   void on_subscription(std::string_view topic, bool subscribed);

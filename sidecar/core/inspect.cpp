@@ -92,21 +92,52 @@ std::vector<codec::JobView> find_jobs(const Namespace& space, codec::KeyView key
   return jobs;
 }
 
-codec::StatusView status_of(const Namespace& space, const Clock& clock) {
-  codec::StatusView status{space.name};
-  for (const auto& [name, gateway] : space.gateways) {
-    codec::PeerView view{name, gateway->epoch, clock.since(gateway->heard_at), gateway->subscribed};
-    view.streams.reserve(gateway->streams.size());
-    for (const Stream& stream : gateway->stream_order) view.streams.push_back(view_of(stream));
-    status.gateways.push_back(std::move(view));
-  }
+std::optional<codec::Buffer> StatusWalk::step(const Namespaces& namespaces, const Clock& clock) {
+  const auto found = namespaces.find(space_);
+  if (found == namespaces.end()) return writer_.finish({}, {});
+  const Namespace& space = found->second;
+  if (gateway_.empty()) writer_.expect(space.worker_count);
+  if (!add_gateways(space, clock)) return std::nullopt;
+
+  std::vector<codec::PeerView> brokers;
+  brokers.reserve(space.brokers.size());
   for (const auto& [name, broker] : space.brokers)
-    status.brokers.push_back({name, broker->epoch, clock.since(broker->heard_at)});
-  for (const auto& [name, type] : space.types) {
-    status.job_types.push_back({name, type->waiting, type->active, oldest_waiting(*type, clock)});
+    brokers.push_back({name, broker->epoch, clock.since(broker->heard_at)});
+  std::vector<codec::JobTypeView> types;
+  types.reserve(space.types.size());
+  for (const auto& [name, type] : space.types)
+    types.push_back({name, type->waiting, type->active, oldest_waiting(*type, clock)});
+  std::ranges::sort(types, {}, &codec::JobTypeView::job_type);
+  return writer_.finish(brokers, types);
+}
+
+bool StatusWalk::add_gateways(const Namespace& space, const Clock& clock) {
+  constexpr std::size_t workers_per_slice = 1000;
+  std::size_t workers = 0;
+  for (auto entry = space.gateways.lower_bound(gateway_); entry != space.gateways.end(); ++entry) {
+    const Gateway& gateway = *entry->second;
+    const auto& streams = gateway.stream_order;
+    auto stream = streams.begin();
+    if (gateway.name != gateway_) {
+      writer_.start_gateway({gateway.name, gateway.epoch, clock.since(gateway.heard_at), gateway.subscribed});
+      gateway_ = gateway.name;
+      gateway_serial_ = gateway.serial;
+    } else if (gateway.serial != gateway_serial_) {
+      continue;
+    } else if (const Stream* next = find_in(space.streams, next_stream_)) {
+      stream = streams.iterator_to(*next);
+    } else {
+      while (stream != streams.end() && stream->number < next_stream_) ++stream;
+    }
+    for (; stream != streams.end(); ++stream) {
+      next_stream_ = stream->number;
+      if (workers >= workers_per_slice) return false;
+      const codec::StreamView view = view_of(*stream);
+      writer_.add_stream(view);
+      workers += view.workers.size();
+    }
   }
-  std::ranges::sort(status.job_types, {}, &codec::JobTypeView::job_type);
-  return status;
+  return true;
 }
 
 NamespaceSample sample_of(const Namespace& space, const Clock& clock) {
@@ -125,17 +156,9 @@ NamespaceSample sample_of(const Namespace& space, const Clock& clock) {
     TypeSample& series = sample.types[entry->second];
     series.waiting += type->waiting;
     series.active += type->active;
+    series.free_slots += type->free_slots;
+    series.revoked_slots += type->revoked_slots;
     series.oldest_waiting = std::max(series.oldest_waiting, oldest_waiting(*type, clock));
-  }
-  // By gateway rather than by type: that is the order of allocation, and several times faster with many workers.
-  for (const auto& [name, gateway] : space.gateways) {
-    for (const Stream& stream : gateway->stream_order) {
-      TypeSample& series = sample.types[index_by_counters[stream.type->counters]];
-      for (const Worker& worker : stream.workers) {
-        if (worker.in_turn.is_linked()) series.free_slots += worker.capacity - worker.taken;
-        series.revoked_slots += worker.revoked;
-      }
-    }
   }
   return sample;
 }

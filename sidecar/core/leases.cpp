@@ -68,7 +68,7 @@ Job& Leases::detach(Lease& lease) {
 void Leases::revoke(Lease& lease) {
   assert(lease.revoked());
   stop_clock(lease);
-  ++lease.worker->revoked;
+  registry_.revoke_slot(*lease.worker);
   outbox_.revoke(lease);
 }
 

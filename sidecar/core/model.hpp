@@ -40,6 +40,9 @@ struct Worker {
   std::uint32_t capacity = 0;
   std::uint32_t taken = 0;
   std::uint32_t revoked = 0;
+  /// Its share of its job type's slot counts.
+  std::uint32_t counted_free = 0;
+  std::uint32_t counted_revoked = 0;
   std::uint16_t next_tenant = 0;
   ListHook in_stream{};
   ListHook in_turn{};
@@ -131,6 +134,8 @@ struct JobType {
   LinkedList<Stream, &Stream::in_type> streams{};
   std::size_t waiting = 0;
   std::size_t active = 0;
+  std::size_t free_slots = 0;
+  std::size_t revoked_slots = 0;
   /// Its own, or the namespace's for all other types.
   TypeCounters* counters = nullptr;
   std::unique_ptr<TypeCounters> own_counters{};
@@ -228,6 +233,8 @@ struct Namespace {
   NamespaceCounters counters;
   TypeCounters other_types_counters;
 };
+
+using Namespaces = std::map<std::string, Namespace, std::less<>>;
 
 /// What counts towards --job-memory.
 struct JobMemory {

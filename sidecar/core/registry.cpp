@@ -121,6 +121,11 @@ void Registry::take_slot(Worker& worker, std::uint16_t tenant_index) {
   worker.stream->ready.push_back(worker);
 }
 
+void Registry::revoke_slot(Worker& worker) {
+  ++worker.revoked;
+  update_turn(worker);
+}
+
 void Registry::free_slot(Worker& worker) {
   --worker.taken;
   update_turn(worker);
@@ -129,6 +134,13 @@ void Registry::free_slot(Worker& worker) {
 
 void Registry::update_turn(Worker& worker) {
   const bool ready = worker.stream != nullptr && worker.gateway->subscribed && worker.taken < worker.capacity;
+  if (!worker.seats.empty()) {
+    JobType& type = *worker.seats.front().queue->type;
+    type.free_slots -= std::exchange(worker.counted_free, ready ? worker.capacity - worker.taken : 0);
+    type.free_slots += worker.counted_free;
+    type.revoked_slots -= std::exchange(worker.counted_revoked, worker.stream != nullptr ? worker.revoked : 0);
+    type.revoked_slots += worker.counted_revoked;
+  }
   if (ready == worker.in_turn.is_linked()) return;
   if (!ready) {
     worker.in_turn.unlink();

@@ -21,6 +21,7 @@ class Registry {
   void subscribe(Gateway& gateway);
   /// Sends the worker to the back of the turn order, if it is still in it.
   void take_slot(Worker& worker, std::uint16_t tenant_index);
+  void revoke_slot(Worker& worker);
   /// May destroy a removed worker.
   void free_slot(Worker& worker);
 

@@ -28,14 +28,28 @@ Response metrics(const Routes& routes) {
 }
 
 Response status(const Routes& routes) {
-  const auto encode = [&core = routes.core] {
-    std::vector<codec::StatusView> namespaces;
-    for (const auto& [name, space] : core.namespaces()) namespaces.push_back(core::status_of(space, core.clock()));
-    return codec::write_namespaces(namespaces);
+  const core::Core& core = routes.core;
+  const auto list_names = [&core] {
+    std::vector<std::string> names;
+    for (const auto& [name, space] : core.namespaces()) names.push_back(name);
+    return names;
   };
-  const auto encoded = routes.loop.ask(encode, 2s);
-  if (!encoded) return stuck();
-  return {200, codec::msgpack_to_json(encoded->view()) + '\n', "application/json"};
+  const auto names = routes.loop.ask(list_names, 2s);
+  if (!names) return stuck();
+  std::string json = R"({"namespaces":[)";
+  for (const std::string& name : *names) {
+    // Shared, because the loop may get to a step after we have stopped waiting.
+    const auto walk = std::make_shared<core::StatusWalk>(name, codec::StatusWriter::for_namespace(name));
+    std::optional<codec::Buffer> encoded;
+    while (!encoded) {
+      auto step = routes.loop.ask([&core, walk] { return walk->step(core.namespaces(), core.clock()); }, 2s);
+      if (!step) return stuck();
+      encoded = std::move(*step);
+    }
+    json.append(json.ends_with('[') ? "" : ",").append(codec::msgpack_to_json(encoded->view()));
+  }
+  json += "]}\n";
+  return {200, std::move(json), "application/json"};
 }
 
 }  // namespace

@@ -67,7 +67,7 @@ class Server::Loop : core::Transport {
   void run() {
     while (!core_.finished()) {
       std::array others{bus::readable(mailbox_.fd())};
-      sockets_.wait(others, core_.time_to_sleep());
+      sockets_.wait(others, service_.has_unfinished_replies() ? 0s : core_.time_to_sleep());
       const Instant now = Clock::now();
       last_turn_at_.store(now, std::memory_order_relaxed);
       core_.advance(now, unix_now_ms());

@@ -82,7 +82,14 @@ void Service::handle(const codec::Envelope& envelope, std::string_view body, std
   reply.session.clear();
   Code code = Code::ok;
   try {
-    reply.body = codec::write_ok(request.id, run(request, reply, principal));
+    const codec::Result result = run(request, reply, principal);
+    if (request.op == Op::status) {
+      reply.status = std::make_unique<core::StatusWalk>(core_.find_session(reply.session)->space->name,
+                                                        codec::StatusWriter::for_reply(request.id));
+      if (held_back_.empty()) work_on(reply);
+    } else {
+      reply.body = codec::write_ok(request.id, result);
+    }
   } catch (const Refusal& refusal) {
     code = refusal.code();
     reply.body = codec::write_error(request.id, refusal);
@@ -135,18 +142,41 @@ codec::Welcome Service::greet(const codec::Hello& hello, const codec::Envelope& 
   return welcome;
 }
 
+bool Service::work_on(Reply& reply) {
+  if (!reply.status) return true;
+  auto body = reply.status->step(core_.namespaces(), core_.clock());
+  if (!body) return false;
+  reply.body = std::move(*body);
+  reply.status.reset();
+  return true;
+}
+
+void Service::send(Reply& reply, core::Transport& transport) {
+  if (transport.send(reply.envelope, reply.body, core::Transport::Traffic::urgent) ==
+      core::Transport::Delivery::no_room) {
+    slow_sessions_.push_back(reply.session);
+  }
+  reply.body = {};
+}
+
 void Service::flush(core::Transport& transport) {
+  constexpr std::size_t max_held_back_replies = 1024;
   core_.flush_pushes(transport);
-  std::vector<std::string> slow_sessions;
   for (Reply& reply : std::span(replies_).first(std::exchange(reply_count_, 0))) {
-    if (transport.send(reply.envelope, reply.body, core::Transport::Traffic::urgent) ==
-        core::Transport::Delivery::no_room) {
-      slow_sessions.push_back(reply.session);
+    const auto is_ahead = [&](const Reply& held) { return held.envelope.front() == reply.envelope.front(); };
+    if (!reply.status && std::ranges::none_of(held_back_, is_ahead)) {
+      send(reply, transport);
+    } else if (held_back_.size() < max_held_back_replies) {
+      held_back_.push_back(std::exchange(reply, {}));
+    } else {
+      slow_sessions_.push_back(std::exchange(reply, {}).session);
     }
-    reply.body = {};
   }
   unsent_reply_bytes_ = 0;
-  for (const std::string& token : slow_sessions) {
+  for (; !held_back_.empty() && work_on(held_back_.front()); held_back_.pop_front())
+    send(held_back_.front(), transport);
+
+  for (const std::string& token : std::exchange(slow_sessions_, {})) {
     if (core::Session* session = core_.find_session(token)) core_.end(*session, codec::Ending::slow);
   }
   core_.flush_events(transport);

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <deque>
+
 #include "sidecar/core/core.hpp"
+#include "sidecar/core/inspect.hpp"
 #include "sidecar/server/access.hpp"
 #include "sidecar/server/metrics.hpp"
 
@@ -16,6 +19,8 @@ class Service {
   /// Sends pushes first, since a job is more urgent than an `ok`; then replies; then events.
   void flush(core::Transport& transport);
 
+  /// A long status takes many flushes, so the owner should not sleep.
+  [[nodiscard]] bool has_unfinished_replies() const { return !held_back_.empty(); }
   [[nodiscard]] std::size_t unsent_reply_bytes() const { return unsent_reply_bytes_; }
   [[nodiscard]] const CommandCounts& command_counts() const { return command_counts_; }
 
@@ -25,16 +30,25 @@ class Service {
     codec::Buffer body;
     /// Ends as `slow` if there is no room for the reply.
     std::string session;
+    /// Set while the body is a status that is not whole yet.
+    std::unique_ptr<core::StatusWalk> status;
   };
 
   codec::Result run(const codec::Request& request, Reply& reply, std::string_view principal);
   codec::Welcome greet(const codec::Hello& hello, const codec::Envelope& envelope, std::string_view principal);
+
+  /// Returns whether the body is whole.
+  bool work_on(Reply& reply);
+  void send(Reply& reply, core::Transport& transport);
 
   core::Core& core_;
   const Access& access_;
   /// Entries past `reply_count_` are kept for their buffers.
   std::vector<Reply> replies_;
   std::size_t reply_count_ = 0;
+  /// Long statuses, and the replies that their connections are owed after them.
+  std::deque<Reply> held_back_;
+  std::vector<std::string> slow_sessions_;
   std::size_t unsent_reply_bytes_ = 0;
   CommandCounts command_counts_{};
 };

@@ -53,6 +53,22 @@ def test_status_and_evict(lab, connect):
     assert 'no namespace "default"' in lab.run("status", "--connect", sidecar.endpoint).stderr()
 
 
+def test_a_long_status_is_whole_and_keeps_its_place_among_replies(lab, connect):
+    sidecar, expected = lab.sidecar(), {}
+    for name in ("gw-1", "gw-2"):
+        gateway, expected[name] = connect(sidecar.endpoint).hello("gateway", name), [f"w{n}" for n in range(1500)]
+        for worker_id in expected[name]:
+            gateway.add_worker(f"type-{worker_id}", worker_id=worker_id)
+    operator = connect(sidecar.endpoint).hello("operator", "ops")
+    for number, op in enumerate(["status", "heartbeat", "status", "heartbeat"]):
+        operator.send(op, id=number)
+    replies = [operator.reply() for _ in range(4)]
+    assert [reply["id"] for reply in replies] == [0, 1, 2, 3]
+    for status in (replies[0], replies[2], sidecar.status()):
+        listed = {g["name"]: [s["workers"][0]["worker_id"] for s in g["streams"]] for g in status["gateways"]}
+        assert listed == expected and len(status["job_types"]) == 1500
+
+
 @pytest.mark.parametrize("trigger", ["command", "SIGTERM", "SIGINT"])
 def test_a_drain_waits_for_running_jobs(lab, connect, trigger):
     sidecar = lab.sidecar()
