@@ -9,7 +9,8 @@ constexpr int inbound_messages_per_peer = 16;
 constexpr int outbound_messages_per_peer = 4096;
 constexpr std::size_t waiting_traffic_messages = 256;
 constexpr std::size_t waiting_traffic_bytes = 2 * mebibyte;
-constexpr std::size_t urgent_traffic_bytes = 16 * mebibyte;
+constexpr std::size_t urgent_traffic_bytes = 18 * mebibyte;
+constexpr std::size_t short_reply_bytes = kibibyte;
 /// An envelope over the protocol's limit is still repeated in its refusal, up to a point.
 constexpr std::size_t stored_envelope_frames = 64;
 constexpr std::int64_t max_subscription_bytes = 4096;
@@ -93,10 +94,12 @@ std::optional<ServerSockets::Subscription> ServerSockets::receive_subscription()
 
 ServerSockets::Sent ServerSockets::send(const codec::Envelope& envelope, codec::Buffer& body, bool may_wait) {
   const auto& meter = connection_meters_.of(envelope.front());
-  if (may_wait ? meter->messages >= waiting_traffic_messages || meter->bytes >= waiting_traffic_bytes
-               : meter->bytes >= urgent_traffic_bytes + waiting_traffic_bytes && meter->messages > 2) {
-    return Sent::no_room;
-  }
+  const bool events_are_backed_up =
+      meter->messages >= waiting_traffic_messages || meter->bytes >= waiting_traffic_bytes;
+  // Short replies are bounded by the high-water mark, so they may queue behind a large one that is still being read.
+  const bool large_reply_overflows =
+      body.size() > short_reply_bytes && meter->bytes >= urgent_traffic_bytes && meter->messages > 1;
+  if (may_wait ? events_are_backed_up : large_reply_overflows) return Sent::no_room;
   // A refusal comes on the first frame. After one, the next frame would be taken for an address.
   if (const int error = commands_.send(envelope.front(), true))
     return error == EAGAIN ? Sent::no_room : Sent::peer_gone;

@@ -15,6 +15,8 @@ codec::Buffer bytes(std::size_t count) {
   return buffer;
 }
 
+}  // namespace
+
 struct Sockets {
   template <class Condition>
   void until(Condition&& condition) {
@@ -61,8 +63,6 @@ struct Sockets {
   zmq::context_t context;
 };
 
-}  // namespace
-
 BOOST_AUTO_TEST_SUITE(sockets)
 
 BOOST_AUTO_TEST_CASE(endpoints_are_read_as_people_write_them) {
@@ -98,6 +98,18 @@ BOOST_FIXTURE_TEST_CASE(events_wait_while_replies_still_go, Sockets) {
     BOOST_REQUIRE(++sent < 100);
   codec::Buffer reply = bytes(10);
   BOOST_CHECK(server.send({"conn"}, reply, false) == Sent::yes);
+}
+
+BOOST_FIXTURE_TEST_CASE(short_replies_queue_behind_a_huge_one_and_more_huge_ones_do_not, Sockets) {
+  const zmq::socket_t never_reads = known_dealer("conn");
+  std::size_t sent = 0;
+  for (codec::Buffer body = bytes(20 * mebibyte); server.send({"conn"}, body, false) == Sent::yes;
+       body = bytes(20 * mebibyte))
+    BOOST_REQUIRE(++sent < 9);
+  for (int count = 0; count < 64; ++count) {
+    codec::Buffer reply = bytes(10);
+    BOOST_CHECK(server.send({"conn"}, reply, false) == Sent::yes);
+  }
 }
 
 BOOST_FIXTURE_TEST_CASE(a_tap_does_not_hide_that_a_gateway_has_gone, Sockets) {
