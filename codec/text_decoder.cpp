@@ -80,6 +80,8 @@ std::vector<std::string> trimmed_lines(std::string_view bytes) {
   TextDecoder decoder;
   decoder.feed(bytes, text);
   decoder.finish(text);
+  // No-break spaces come along when settings are copied from a web page.
+  for (std::size_t at = 0; (at = text.find("\u00a0", at)) != std::string::npos;) text.replace(at, 2, " ");
   std::vector<std::string> lines;
   std::istringstream stream(text);
   for (std::string line; std::getline(stream, line);) {

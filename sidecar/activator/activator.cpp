@@ -8,6 +8,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr std::size_t max_watched_kinds = 32;
+
 GatewayStreamer::Options calling(GatewayStreamer::Options options, std::function<void(const Outcome&)> on_outcome) {
   options.on_outcome = std::move(on_outcome);
   return options;
@@ -40,6 +42,7 @@ void Activator::submit(const Offer& offer) {
   {
     const std::lock_guard held(mutex_);
     ++counts_.submitted;
+    if (found_unserved_.size() < max_watched_kinds) found_unserved_.try_emplace({offer.job_type, offer.tenant});
     open_jobs_[offer.key].offer = retries_ > 0 ? std::optional(offer) : std::nullopt;
   }
   try {
@@ -110,6 +113,23 @@ void Activator::cancel_all() {
   retry_added_.notify_one();
   // A sidecar that does not answer is not waited for. Closing gives those jobs their outcome.
   wait(500ms);
+}
+
+std::vector<Activator::TypeAndTenant> Activator::newly_unserved() {
+  std::unique_lock held(mutex_);
+  const auto kinds = found_unserved_;
+  held.unlock();
+  std::vector<TypeAndTenant> unserved;
+  try {
+    for (const auto& [kind, found_before] : kinds) {
+      if (!found_before && streamer_.streams(kind.first, kind.second, 200ms).empty()) unserved.push_back(kind);
+    }
+  } catch (const Error&) {
+    return {};  // the connection's own notice says more
+  }
+  held.lock();
+  for (const TypeAndTenant& kind : unserved) found_unserved_[kind] = true;
+  return unserved;
 }
 
 Activator::Counts Activator::counts() const {

@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <map>
 #include <mutex>
+
 #include <thread>
 
 #include "jobstream/broker.hpp"
@@ -37,6 +38,10 @@ class Activator {
   void cancel_all();
   [[nodiscard]] Counts counts() const;
 
+  using TypeAndTenant = std::pair<std::string, std::string>;
+  /// Of the first few kinds of job submitted, those that no worker serves. Each is returned once.
+  std::vector<TypeAndTenant> newly_unserved();
+
  private:
   using Clock = std::chrono::steady_clock;
 
@@ -59,6 +64,7 @@ class Activator {
   std::map<Key, OpenJob> open_jobs_;
   /// With the failure that stands if the retry never happens.
   std::multimap<Clock::time_point, Outcome> due_retries_;
+  std::map<TypeAndTenant, bool> found_unserved_;
   Counts counts_;
   bool stopping_ = false;
   GatewayStreamer streamer_;

@@ -15,7 +15,7 @@ namespace {
 using namespace std::chrono_literals;
 using activator::Activator;
 
-struct Settings {
+struct ActivateOptions {
   // Far above the library's default, so that a long run of one type in the file seldom holds up the next.
   GatewayStreamer::Options broker{.endpoint = default_command_endpoint, .max_pending_jobs = 100'000};
   std::string path = "-";
@@ -31,10 +31,10 @@ class Input {
     if (file_.get() < 0) reject();
   }
 
-  /// A file can be read twice, so its mistakes are found before any job runs.
+  /// A file can be read twice, so its mistakes are found before any job runs. A folder fails at its first read.
   void check_if_file() {
     struct stat status {};
-    if (fstat(file_.get(), &status) != 0 || !S_ISREG(status.st_mode)) return;
+    if (fstat(file_.get(), &status) != 0 || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))) return;
     const off_t start = lseek(file_.get(), 0, SEEK_CUR);
     read_jobs([](const Offer& /*offer*/) {}, [] { return true; });
     lseek(file_.get(), start, SEEK_SET);
@@ -72,35 +72,49 @@ std::string describe(const Activator::Counts& counts) {
                      counts.retried > 0 ? fmt::format(", {} retries", counts.retried) : "");
 }
 
-void show_progress_until_stopped(const std::stop_token& stop, const Activator& activator) {
+/// A misspelt job type would otherwise look like a hang.
+void explain_standstill(Activator& activator) {
+  for (const auto& [job_type, tenant] : activator.newly_unserved()) {
+    say("waiting for a worker of the type " + codec::quote(job_type) +
+        (tenant == default_tenant ? "" : " for the tenant " + codec::quote(tenant)));
+  }
+}
+
+void show_progress_until_stopped(const std::stop_token& stop, Activator& activator) {
+  constexpr int ticks_of_standstill = 20;
+  int ticks_unchanged = 0;
+  std::string last_shown;
   std::mutex mutex;
   std::condition_variable_any never_notified;
   for (std::unique_lock held(mutex); !stop.stop_requested();
        never_notified.wait_for(held, stop, 100ms, [] { return false; })) {
-    show_progress(describe(activator.counts()));
+    const Activator::Counts counts = activator.counts();
+    ticks_unchanged = std::exchange(last_shown, describe(counts)) == describe(counts) ? ticks_unchanged + 1 : 1;
+    if (counts.open() > 0 && ticks_unchanged % ticks_of_standstill == 0) explain_standstill(activator);
+    show_progress(last_shown);
   }
   show_progress("");
   if (isatty(STDERR_FILENO) != 0) say(describe(activator.counts()));
 }
 
-int activate(Settings settings) {
-  Input input(settings.path);
+int activate(ActivateOptions options) {
+  Input input(options.path);
   input.check_if_file();
 
   std::atomic<bool> gave_up = false;
   bool had_trouble = false;
-  settings.broker.on_outcome = [](const Outcome& outcome) { print(outcome.to_json()); };
-  settings.broker.connection.on_notice = [&](const Notice& notice) {
+  options.broker.on_outcome = [](const Outcome& outcome) { print(outcome.to_json()); };
+  options.broker.connection.on_notice = [&](const Notice& notice) {
     if (notice.kind == Notice::Kind::closed || (notice.kind == Notice::Kind::connected && !had_trouble)) return;
     had_trouble = true;
     say_notice(notice);
     if (notice.kind == Notice::Kind::failed) gave_up = true;
   };
-  Activator activator(settings.broker, settings.retries);
-  const std::jthread progress(show_progress_until_stopped, std::cref(activator));
+  Activator activator(options.broker, options.retries);
+  const std::jthread progress(show_progress_until_stopped, std::ref(activator));
   try {
     const auto submit = [&](Offer offer) {
-      offer.again = settings.again;
+      offer.again = options.again;
       activator.submit(offer);
     };
     input.read_jobs(submit, [&] { return !gave_up; });
@@ -120,21 +134,21 @@ int activate(Settings settings) {
 }  // namespace
 
 Command activate_command() {
-  const auto settings = std::make_shared<Settings>();
-  GatewayStreamer::Options& broker = settings->broker;
+  const auto options = std::make_shared<ActivateOptions>();
+  GatewayStreamer::Options& broker = options->broker;
   std::vector<Flag> flags{
-      text_flag("FILE", "", "JSON Lines of {key?, job_type, tenant?, headers?, variables?}; - is stdin", settings->path)
+      text_flag("FILE", "", "JSON Lines of {key?, job_type, tenant?, headers?, variables?}; - is stdin", options->path)
           .as(Flag::Kind::positional),
       text_flag("connect", "ENDPOINT", "The sidecar's command socket", broker.endpoint, check_remote_endpoint),
-      count_flag("retries", "How many more times a failed job is offered", settings->retries, 0, 1'000'000),
+      count_flag("retries", "How many more times a failed job is offered", options->retries, 0, 1'000'000),
       toggle_flag("create", "Create the namespace, which closes when this command ends", broker.create_namespace),
       toggle_flag("again", "With --name: the jobs may be running already, and the sidecar has restarted since",
-                  settings->again)};
+                  options->again)};
   add_member_flags(flags, broker.connection,
                    "The broker's name, instead of one unique to this process. Reuse a name only for the same input");
   return {"activate", "Offer jobs from a file and print their results: a stand-in broker, NOT DURABLE",
           R"(echo '{"job_type": "checksum", "variables": {"n": 1}}' | jobstream activate --connect 127.0.0.1:5570)",
-          std::move(flags), [settings] { return activate(*settings); }};
+          std::move(flags), [options] { return activate(*options); }};
 }
 
 }  // namespace jobstream::cli

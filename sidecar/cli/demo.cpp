@@ -92,21 +92,22 @@ struct Tally {
   std::set<std::uint64_t> correct_keys;
 };
 
-int demo() {
-  Child sidecar({"serve", "--listen", "127.0.0.1:0", "--push", "127.0.0.1:0", "--http", "127.0.0.1:0"});
+int demo(const std::string& space) {
+  Child sidecar(
+      {"serve", "--namespace", space, "--listen", "127.0.0.1:0", "--push", "127.0.0.1:0", "--http", "127.0.0.1:0"});
   const std::string endpoint = endpoint_of(sidecar);
   const auto gateway = [&](const char* name) {
-    return Child({"work", "--connect", endpoint, "--name", name, "--type", "square", "--capacity", "4", "--reclaim",
-                  "0", "--", "sh", "-c", squaring_script, name});
+    return Child({"work", "--connect", endpoint, "--namespace", space, "--name", name, "--type", "square", "--capacity",
+                  "4", "--reclaim", "0", "--", "sh", "-c", squaring_script, name});
   };
   const Child doomed = gateway("gw-1");
   const Child survivor = gateway("gw-2");
-  bus::OperatorClient client(endpoint, {});
+  bus::OperatorClient client(endpoint, {.namespace_name = space});
   wait_for_gateways(client, 2);
   print(fmt::format("A sidecar is on {}, with two gateways. The activator offers {} numbers to square.\n", endpoint,
                     job_count));
 
-  Child activator({"activate", "--connect", endpoint, "--name", "activator"});
+  Child activator({"activate", "--connect", endpoint, "--namespace", space, "--name", "activator"});
   std::string jobs;
   for (std::size_t n = 1; n <= job_count; ++n)
     jobs += fmt::format(R"({{"job_type": "square", "variables": {{"n": {}}}}})"
@@ -138,8 +139,12 @@ int demo() {
 }  // namespace
 
 Command demo_command() {
-  return {
-      "demo", "Run a sidecar, an activator and two gateways, and kill one of them midway", "jobstream demo", {}, demo};
+  const auto space = std::make_shared<std::string>(codec::default_namespace);
+  return {"demo",
+          "Run a sidecar, an activator and two gateways, and kill one of them midway",
+          "jobstream demo",
+          {text_flag("namespace", "NAME", "The namespace to run in", *space, check_name)},
+          [space] { return demo(*space); }};
 }
 
 }  // namespace jobstream::cli

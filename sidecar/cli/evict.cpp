@@ -7,7 +7,7 @@
 namespace jobstream::cli {
 namespace {
 
-struct Settings {
+struct EvictOptions {
   Sidecars sidecars;
   std::string gateway;
   std::string epoch;
@@ -15,17 +15,17 @@ struct Settings {
 
 bool was_evicted(const Sidecars::Answer& answer) { return answer.reply.view().get_or("evicted", false); }
 
-int evict(Settings& settings) {
-  const auto answers = settings.sidecars.ask([&](bus::OperatorClient& client) {
-    return client.evict(settings.gateway,
-                        settings.epoch.empty() ? std::nullopt : std::optional<std::string_view>(settings.epoch));
+int evict(EvictOptions& options) {
+  const auto answers = options.sidecars.ask([&](bus::OperatorClient& client) {
+    return client.evict(options.gateway,
+                        options.epoch.empty() ? std::nullopt : std::optional<std::string_view>(options.epoch));
   });
-  const int exit_code = settings.sidecars.report(answers, [&](const Sidecars::Answer& answer) {
+  const int exit_code = options.sidecars.report(answers, [&](const Sidecars::Answer& answer) {
     if (!was_evicted(answer)) {
-      return fmt::format("{}: there is no gateway {}{}.", answer.endpoint, settings.gateway,
-                         settings.epoch.empty() ? "" : " with that epoch");
+      return fmt::format("{}: there is no gateway {}{}.", answer.endpoint, options.gateway,
+                         options.epoch.empty() ? "" : " with that epoch");
     }
-    return fmt::format("{}: evicted gateway {}; workers removed: {}.", answer.endpoint, settings.gateway,
+    return fmt::format("{}: evicted gateway {}; workers removed: {}.", answer.endpoint, options.gateway,
                        answer.reply["removed"].as<std::uint64_t>());
   });
   return std::ranges::any_of(answers, was_evicted) ? exit_code : exit_failure;
@@ -34,15 +34,15 @@ int evict(Settings& settings) {
 }  // namespace
 
 Command evict_command() {
-  const auto settings = std::make_shared<Settings>();
+  const auto options = std::make_shared<EvictOptions>();
   std::vector<Flag> flags{
-      text_flag("GATEWAY", "", "The gateway's name", settings->gateway, check_name)
+      text_flag("GATEWAY", "", "The gateway's name", options->gateway, check_name)
           .as(Flag::Kind::positional)
           .required(),
-      text_flag("epoch", "EPOCH", "Only if its session has this epoch", settings->epoch, check_name)};
-  settings->sidecars.add_flags(flags);
+      text_flag("epoch", "EPOCH", "Only if its session has this epoch", options->epoch, check_name)};
+  options->sidecars.add_flags(flags);
   return {"evict", "End a gateway's session, so that its jobs move; a live gateway connects again",
-          "jobstream evict gw-1 --connect 127.0.0.1:5570", std::move(flags), [settings] { return evict(*settings); }};
+          "jobstream evict gw-1 --connect 127.0.0.1:5570", std::move(flags), [options] { return evict(*options); }};
 }
 
 }  // namespace jobstream::cli

@@ -12,7 +12,7 @@
 namespace jobstream::cli {
 namespace {
 
-struct Settings {
+struct JobOptions {
   Sidecars sidecars;
   std::string key;
 };
@@ -65,10 +65,9 @@ std::string what_it_does(Value job) {
   return "is " + codec::printable(state);
 }
 
-int job(Settings& settings) {
-  const auto answers =
-      settings.sidecars.ask([&](bus::OperatorClient& client) { return find_job(client, settings.key); });
-  const int exit_code = settings.sidecars.report(answers, [&](const Sidecars::Answer& answer) {
+int job(JobOptions& options) {
+  const auto answers = options.sidecars.ask([&](bus::OperatorClient& client) { return find_job(client, options.key); });
+  const int exit_code = options.sidecars.report(answers, [&](const Sidecars::Answer& answer) {
     std::string lines;
     for (const Value found : answer.reply["jobs"].items()) {
       lines += fmt::format("{}{}: job {} of type {} from broker {} {}.", lines.empty() ? "" : "\n", answer.endpoint,
@@ -77,7 +76,7 @@ int job(Settings& settings) {
     }
     if (!lines.empty()) return lines;
     return fmt::format("{}: namespace {} has no job {}; it has finished, or its broker has not offered it.",
-                       answer.endpoint, settings.sidecars.namespace_name(), codec::printable(settings.key));
+                       answer.endpoint, options.sidecars.namespace_name(), codec::printable(options.key));
   });
   const bool found = std::ranges::any_of(
       answers, [](const auto& answer) { return answer.error.empty() && !answer.reply["jobs"].items().empty(); });
@@ -87,13 +86,13 @@ int job(Settings& settings) {
 }  // namespace
 
 Command job_command() {
-  const auto settings = std::make_shared<Settings>();
+  const auto options = std::make_shared<JobOptions>();
   const auto check_key = [](const std::string& text) { static_cast<void>(Key(text)); };
   std::vector<Flag> flags{
-      text_flag("KEY", "", "The job's key", settings->key, check_key).as(Flag::Kind::positional).required()};
-  settings->sidecars.add_flags(flags);
+      text_flag("KEY", "", "The job's key", options->key, check_key).as(Flag::Kind::positional).required()};
+  options->sidecars.add_flags(flags);
   return {"job", "Say who holds a job, or why it waits", "jobstream job order-4711 --connect 127.0.0.1:5570",
-          std::move(flags), [settings] { return job(*settings); }};
+          std::move(flags), [options] { return job(*options); }};
 }
 
 }  // namespace jobstream::cli

@@ -16,7 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 using bus::Endpoint;
 
-struct Settings {
+struct ServeSettings {
   server::Options server;
   log::Level log_level = log::Level::info;
   log::Format log_format = log::Format::text;
@@ -102,7 +102,7 @@ void prepare_process() {
   reserve_signals();
 }
 
-int serve(const Settings& settings) {
+int serve(const ServeSettings& settings) {
   check_together(settings.server);
   prepare_process();
   log::configure(settings.log_level, settings.log_format);
@@ -115,7 +115,7 @@ int serve(const Settings& settings) {
 }  // namespace
 
 Command serve_command() {
-  const auto settings = std::make_shared<Settings>();
+  const auto settings = std::make_shared<ServeSettings>();
   server::Options& options = settings->server;
   std::vector<Flag> flags = address_flags(options);
   flags.push_back(list_flag("namespace", "NAME", "A permanent namespace", options.namespaces, check_name));

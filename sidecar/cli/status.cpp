@@ -10,7 +10,7 @@
 namespace jobstream::cli {
 namespace {
 
-struct Settings {
+struct StatusOptions {
   Sidecars sidecars;
   bool watch = false;
 };
@@ -53,16 +53,16 @@ struct Tables {
   std::map<std::string, std::size_t> workers_by_type;
 };
 
-int status(Settings& settings) {
-  const bool redraws = settings.watch && !settings.sidecars.wants_json() && isatty(STDOUT_FILENO) != 0;
+int status(StatusOptions& options) {
+  const bool redraws = options.watch && !options.sidecars.wants_json() && isatty(STDOUT_FILENO) != 0;
   while (true) {
-    const auto answers = settings.sidecars.ask(&bus::OperatorClient::status);
+    const auto answers = options.sidecars.ask(&bus::OperatorClient::status);
     if (redraws) print("\x1b[H\x1b[2J" + format_unix_ms(unix_now_ms()));
-    const int exit_code = settings.sidecars.report(answers, [&](const Sidecars::Answer& answer) {
-      return answer.endpoint + ", namespace " + settings.sidecars.namespace_name() + "\n\n" +
+    const int exit_code = options.sidecars.report(answers, [&](const Sidecars::Answer& answer) {
+      return answer.endpoint + ", namespace " + options.sidecars.namespace_name() + "\n\n" +
              describe_status(answer.reply.view());
     });
-    if (!settings.watch) return exit_code;
+    if (!options.watch) return exit_code;
     std::this_thread::sleep_for(std::chrono::seconds(1));
   }
 }
@@ -93,11 +93,11 @@ std::string describe_status(Value status) {
 }
 
 Command status_command() {
-  const auto settings = std::make_shared<Settings>();
-  std::vector<Flag> flags{toggle_flag("watch", "Ask again every second", settings->watch)};
-  settings->sidecars.add_flags(flags);
+  const auto options = std::make_shared<StatusOptions>();
+  std::vector<Flag> flags{toggle_flag("watch", "Ask again every second", options->watch)};
+  options->sidecars.add_flags(flags);
   return {"status", "Show gateways, streams, workers and backlogs", "jobstream status --connect 127.0.0.1:5570 --watch",
-          std::move(flags), [settings] { return status(*settings); }};
+          std::move(flags), [options] { return status(*options); }};
 }
 
 }  // namespace jobstream::cli

@@ -11,7 +11,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-struct Settings {
+struct WorkOptions {
   std::vector<std::string> endpoints;
   Connection connection;
   // A command is costly to repeat, so its job is held for longer than the library's default.
@@ -34,30 +34,30 @@ Flag fetch_flag(std::vector<std::string>& names) {
   return {"fetch", "A,B", "Take only these variables", "", set, Flag::Kind::repeated};
 }
 
-int work(Settings settings) {
-  const JobRunner runner(settings.command);
+int work(WorkOptions options) {
+  const JobRunner runner(options.command);
   reserve_signals();
 
   // A sidecar that refuses the one worker is as useless as one that refuses the session.
   std::set<std::string> useless;
   std::atomic<bool> gave_up = false;
   std::atomic<Gateway*> running = nullptr;
-  settings.connection.on_notice = [&](const Notice& notice) {
+  options.connection.on_notice = [&](const Notice& notice) {
     say_notice(notice);
     if (notice.kind == Notice::Kind::connected) useless.erase(notice.endpoint);
     if (notice.kind == Notice::Kind::refused || notice.kind == Notice::Kind::failed) useless.insert(notice.endpoint);
-    if (useless.size() == settings.endpoints.size() && !gave_up.exchange(true)) running.load()->close(0s);
+    if (useless.size() == options.endpoints.size() && !gave_up.exchange(true)) running.load()->close(0s);
   };
-  Gateway gateway(settings.connection);
+  Gateway gateway(options.connection);
   running = &gateway;
-  settings.worker.capacity = static_cast<std::uint32_t>(settings.capacity);
-  gateway.add_worker(settings.worker, runner);
-  for (const std::string& endpoint : settings.endpoints) gateway.add_sidecar(endpoint);
+  options.worker.capacity = static_cast<std::uint32_t>(options.capacity);
+  gateway.add_worker(options.worker, runner);
+  for (const std::string& endpoint : options.endpoints) gateway.add_sidecar(endpoint);
 
   const SignalWatcher signals([&](int signal, int count) {
     if (count > 2) exit_by(signal);
     say(count == 1 ? "finishing the running jobs; a second signal stops them" : "stopping the running jobs");
-    gateway.close(count == 1 ? settings.grace : 0s);
+    gateway.close(count == 1 ? options.grace : 0s);
   });
   try {
     gateway.wait();
@@ -70,14 +70,14 @@ int work(Settings settings) {
 }  // namespace
 
 Command work_command() {
-  const auto settings = std::make_shared<Settings>();
-  Properties& properties = settings->worker.properties;
-  Flag capacity = count_flag("capacity", "The most commands at once, for all sidecars together", settings->capacity, 1,
+  const auto options = std::make_shared<WorkOptions>();
+  Properties& properties = options->worker.properties;
+  Flag capacity = count_flag("capacity", "The most commands at once, for all sidecars together", options->capacity, 1,
                              codec::max_slots);
   capacity.default_text = "one for each processor";
   std::vector<Flag> flags{
-      sidecars_flag(settings->endpoints),
-      text_flag("type", "TYPE", "The job type", settings->worker.job_type, check_label).required(),
+      sidecars_flag(options->endpoints),
+      text_flag("type", "TYPE", "The job type", options->worker.job_type, check_label).required(),
       capacity,
       duration_flag("lease", "Each job's lease, which is extended while its command runs", properties.lease, 1ms,
                     codec::max_lease),
@@ -85,14 +85,14 @@ Command work_command() {
       list_flag("tenant", "TENANT", "Serve this tenant instead of the default one", properties.tenants, check_label),
       duration_flag("reclaim", "How long running jobs wait for this gateway when its session breaks, or it is killed",
                     properties.reclaim, 0ms, codec::max_reclaim),
-      duration_flag("grace", "How long SIGTERM waits for running commands", settings->grace, 0ms, codec::max_lease),
+      duration_flag("grace", "How long SIGTERM waits for running commands", options->grace, 0ms, codec::max_lease),
       text_flag("worker-name", "TEXT", "A name to show with each activation", properties.worker_name, check_label),
       Flag{"COMMAND", "", "After --, the program and its arguments. It gets the variables as JSON on stdin", "",
-           [&command = settings->command](const auto& values) { command = values; }, Flag::Kind::trailing, true}};
-  add_member_flags(flags, settings->connection, "The gateway's name, instead of one unique to this process");
+           [&command = options->command](const auto& values) { command = values; }, Flag::Kind::trailing, true}};
+  add_member_flags(flags, options->connection, "The gateway's name, instead of one unique to this process");
   return {"work", "Run a command for each job",
           "jobstream work --connect 127.0.0.1:5570 --type checksum --capacity 4 -- sha256sum", std::move(flags),
-          [settings] { return work(*settings); }};
+          [options] { return work(*options); }};
 }
 
 }  // namespace jobstream::cli

@@ -111,6 +111,11 @@ def test_a_file_with_a_mistake_runs_no_job(lab, sidecar):
     assert sidecar.metric("commands_total") == 0
 
 
+def test_a_type_that_no_one_serves_is_named(lab, sidecar):
+    activator = activate(lab, sidecar, [{"job_type": "misspelt", "tenant": "acme"}])
+    until(lambda: 'waiting for a worker of the type "misspelt" for the tenant "acme"' in activator.stderr())
+
+
 def test_progress_shows_on_a_terminal_only(lab, sidecar):
     work(lab, sidecar, "--", "true")
     screen, terminal = pty.openpty()
@@ -118,7 +123,7 @@ def test_progress_shows_on_a_terminal_only(lab, sidecar):
     assert b"2 completed, 0 failed" in os.read(screen, 1 << 16)
     os.close(screen), os.close(terminal)
     unwatched = activate(lab, sidecar, [{}])
-    assert unwatched.wait() == 0 and unwatched.stderr() == ""
+    assert unwatched.wait() == 0 and "completed" not in unwatched.stderr()
 
 
 def test_a_revoked_jobs_command_is_ended(lab, sidecar, gate, connect):
@@ -175,7 +180,7 @@ def test_a_slow_tap_says_what_it_missed(lab, connect):
 
 
 def test_the_demo_counts_every_job(lab):
-    demo = lab.run("demo")
+    demo = lab.run("demo", "--namespace", "trial")
     assert demo.code == 0 and "240 jobs, 240 results, 240 correct" in demo.stdout()
 
 

@@ -31,7 +31,6 @@ def test_ten_thousand_namespaces_come_and_go(lab, connect):
     assert sidecar.metric("job_memory_bytes") == 0
     # The allocator keeps up to 8 MiB at the top of a heap, and the peak is over 100 MiB.
     until(lambda: sidecar.proc_status("VmRSS") < resident_at_start_kib + 12 * 1024)
-    print("RSS", resident_at_start_kib, sidecar.proc_status("VmRSS"))
 
 
 class Pipeline:

@@ -50,17 +50,24 @@ BOOST_AUTO_TEST_CASE(a_job_file_means_the_same_however_it_is_saved) {
       uR"({"job_type":"a","variables":{"n":1.0,"s":"😀 \"],"}})"
       u"\r\n"
       uR"({"job_type":"b"})";
-  for (const std::string& file :
-       {one + '\n' + two + '\n', one + '\n' + two, "\xef\xbb\xbf" + one + "\r\n" + two + "\r\n", one + '\r' + two,
-        "\n \n" + one + "\n\n\t" + two + " \n\n", '[' + one + ',' + two + ']', "[\n  " + one + ",\n  " + two + "\n]\n",
-        utf16(u"\ufeff" + wide, false), utf16(u"\ufeff" + wide, true), utf16(wide, false)}) {
+  const std::vector<std::string> files{one + '\n' + two + '\n',
+                                       one + '\n' + two,
+                                       "\xef\xbb\xbf" + one + "\r\n" + two + "\r\n",
+                                       one + '\r' + two,
+                                       "\n \n" + one + "\n\n\t" + two + " \n\n",
+                                       '[' + one + ',' + two + ']',
+                                       "[\n  " + one + ",\n  " + two + "\n]\n",
+                                       utf16(u"\ufeff" + wide, false),
+                                       utf16(u"\ufeff" + wide, true),
+                                       utf16(wide, false)};
+  for (const std::string& file : files) {
     BOOST_TEST(jobs_in(file) == R"(1 a{"n":1.0,"s":"😀 \"],"};2 b{};)");
   }
   BOOST_TEST(jobs_in("") + jobs_in("[ ]") == "");
 }
 
 BOOST_AUTO_TEST_CASE(a_mistake_in_a_job_file_is_named_with_its_line) {
-  const std::string good = "{\"job_type\":\"a\"}";
+  const std::string good = R"({"job_type":"a"})";
   const std::vector<std::pair<std::string, std::string>> cases{
       {good + "\n\n" + R"({"jobtype":"a"})", R"(line 3: unknown field "jobtype")"},
       {good + '\n' + R"({"key":1,"job_type":"a"})", "line 2: the key 1 is repeated; the job on line 1"},
@@ -80,7 +87,8 @@ BOOST_AUTO_TEST_CASE(a_config_file_may_look_like_toml_or_ini) {
   for (const char* file :
        {"job-memory = \"1GiB\"\nlisten = [\"[::1]:1\", \"h:2\"]\n",
         "\xef\xbb\xbf; settings\r\n[serve]\r\nJOB_MEMORY=1GiB # why\r\n\r\nlisten=[::1]:1\r\nlisten=h:2",
-        "job_memory: 1GiB\nlisten = [\n  '[::1]:1',  # first\n  h:2,\n]", "job-memory = 1GiB\nlisten = [::1]:1, h:2"}) {
+        "job_memory: 1GiB\nlisten = [\n  '[::1]:1',  # first\n  h:2,\n]",
+        "job-memory =\u00a01GiB\nlisten = [::1]:1, h:2"}) {
     BOOST_TEST(config_in(file) == "job-memory=1GiB;listen=[::1]:1;listen=h:2;");
   }
   BOOST_TEST(contains(error_of([] { config_in("\njob-memroy = 1"); }), R"(f line 2: unknown key "job-memroy")"));
