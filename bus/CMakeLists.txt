@@ -10,7 +10,6 @@ add_library(jobstream_client STATIC
   client/io_loop.cpp client/operator_client.cpp client/socket_wire.cpp client/tap.cpp)
 add_library(jobstream::client ALIAS jobstream_client)
 jobstream_configure(jobstream_client)
-# As one unit, the many small steps of a job inline into each other, and it compiles faster too.
-set_target_properties(jobstream_client PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+jobstream_build_as_one_unit(jobstream_client)
 target_include_directories(jobstream_client PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(jobstream_client PUBLIC jobstream_codec Threads::Threads PRIVATE jobstream_transport PkgConfig::jobstream_zmq)

@@ -174,7 +174,7 @@ struct KeyView {
   [[nodiscard]] static KeyView of(const Key& key) { return {key.number(), key.text()}; }
   [[nodiscard]] Key to_key() const { return text.empty() ? Key(number) : Key(std::string(text)); }
 
-  friend auto operator<=>(const KeyView&, const KeyView&) = default;
+  friend auto operator<=>(const KeyView&, const KeyView&) = default;  // NOLINT(modernize-use-nullptr): see Key
 };
 
 inline std::string topic_of(std::string_view space, std::string_view gateway, std::string_view epoch) {

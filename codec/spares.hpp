@@ -28,9 +28,9 @@ class Spares {
 
   /// Returns whether it was kept.
   bool give(Pointer record) {
-    if (records_.size() == max_records) return false;
-    records_.push_back(std::move(record));
-    return true;
+    const bool has_room = records_.size() < max_records;
+    if (has_room) records_.push_back(std::move(record));
+    return has_room;
   }
 
  private:

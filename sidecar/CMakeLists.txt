@@ -4,8 +4,7 @@ add_library(jobstream_core STATIC
   core/backlog.cpp core/commands.cpp core/core.cpp core/inspect.cpp core/job.cpp core/leases.cpp core/outbox.cpp
   core/profile.cpp core/recovery.cpp core/registry.cpp core/remnants.cpp core/scheduler.cpp core/warm_up.cpp)
 jobstream_configure(jobstream_core)
-# As one unit, the many small steps of a job inline into each other, and it compiles faster too.
-set_target_properties(jobstream_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+jobstream_build_as_one_unit(jobstream_core)
 target_link_libraries(jobstream_core PUBLIC jobstream_codec absl::flat_hash_map  absl::inlined_vector)
 
 find_package(CLI11 REQUIRED)

@@ -21,8 +21,7 @@ std::unique_ptr<Failure> dropped_failure() {
 }  // namespace
 
 GatewayEngine::GatewayEngine(Connection connection)
-    : loop_(std::move(connection), codec::Role::gateway),
-      pool_([this](TaskRef task) { run_handler(std::move(task)); }) {
+    : loop_(std::move(connection), codec::Role::gateway), pool_([this](const TaskRef& task) { run_handler(task); }) {
   loop_.start([this](Instant now) { return turn(now); });
 }
 
@@ -96,7 +95,7 @@ void GatewayEngine::stop() {
   for (const auto& [id, worker] : state_.workers()) handlers.push_back(std::exchange(worker->handler, nullptr));
 }
 
-void GatewayEngine::run_handler(TaskRef task) {
+void GatewayEngine::run_handler(const TaskRef& task) {
   std::unique_ptr<Failure> failure;
   handling = {task.get()};
   try {

@@ -37,7 +37,7 @@ class GatewayEngine : public std::enable_shared_from_this<GatewayEngine> {
   Instant turn(Instant now);
   void hand_out_tasks();
   void forget_finished_sessions();
-  void run_handler(TaskRef task);
+  void run_handler(const TaskRef& task);
 
   IoLoop loop_;
   GatewayState state_;

@@ -63,7 +63,8 @@ void HandlerPool::work() {
     ++taken_since_supervision_;
     if (queue_.empty()) has_queued_ = false;
     held.unlock();
-    run_(std::move(task));
+    run_(task);
+    task.reset();
     held.lock();
   }
 }

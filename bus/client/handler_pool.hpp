@@ -17,7 +17,7 @@ class HandlerPool {
   /// How often supervise() is to be called while has_queued().
   static constexpr Millis supervision_period{1};
 
-  explicit HandlerPool(std::function<void(TaskRef)> run) : run_(std::move(run)) {}
+  explicit HandlerPool(std::function<void(const TaskRef&)> run) : run_(std::move(run)) {}
   HandlerPool(const HandlerPool&) = delete;
   HandlerPool& operator=(const HandlerPool&) = delete;
   ~HandlerPool() { stop(); }
@@ -35,7 +35,7 @@ class HandlerPool {
   void work();
   void enlist_thread();
 
-  std::function<void(TaskRef)> run_;
+  std::function<void(const TaskRef&)> run_;
   std::mutex mutex_;
   std::condition_variable wanted_;
   std::deque<TaskRef> queue_;

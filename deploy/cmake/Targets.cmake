@@ -12,6 +12,10 @@ find_path(JOBSTREAM_CPPZMQ_INCLUDE_DIR zmq.hpp REQUIRED)
 
 set(JOBSTREAM_WARNING_FLAGS -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wnon-virtual-dtor
   $<$<BOOL:${JOBSTREAM_WARNINGS_AS_ERRORS}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
+  # At -O3 it sees overlapping copies inside its own std::string (GCC bug 105329).
+  list(APPEND JOBSTREAM_WARNING_FLAGS -Wno-restrict)
+endif()
 
 function(jobstream_configure target)
   target_compile_features(${target} PUBLIC cxx_std_20)
@@ -22,9 +26,16 @@ function(jobstream_configure target)
     set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
     target_compile_options(${target} PRIVATE -fno-semantic-interposition)
   endif()
-  target_include_directories(${target} PRIVATE ${jobstream_SOURCE_DIR})
+  # All alike, so that clang-tidy and clangd can borrow any file's flags for one inside a unity build.
+  target_include_directories(${target} PRIVATE
+    ${jobstream_SOURCE_DIR} ${jobstream_SOURCE_DIR}/codec/include ${jobstream_SOURCE_DIR}/bus/include)
   target_include_directories(${target} SYSTEM PRIVATE
     ${Boost_INCLUDE_DIRS} ${JOBSTREAM_MSGPACK_INCLUDE_DIR} ${JOBSTREAM_CPPZMQ_INCLUDE_DIR})
   target_compile_definitions(${target} PRIVATE MSGPACK_NO_BOOST)
   target_compile_options(${target} PRIVATE ${JOBSTREAM_WARNING_FLAGS})
+endfunction()
+
+# The many small steps of a job then inline into each other, and it compiles faster too.
+function(jobstream_build_as_one_unit target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endfunction()

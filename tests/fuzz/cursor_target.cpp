@@ -63,7 +63,7 @@ void compare_cursor_with_unpack(std::string_view input) {
   try {
     const std::size_t size = input.size();
     unpacked = msgpack::unpack(input.data(), size, unpack_end, nullptr, nullptr,
-                               msgpack::unpack_limit(size, size, size, size, size, 2 * compared_depth));
+                               msgpack::unpack_limit(size, size, size, size, size, std::size_t{2} * compared_depth));
   } catch (const msgpack::unpack_error&) {
     return expect(!cursor_end, "the cursor refuses what msgpack refuses");
   }

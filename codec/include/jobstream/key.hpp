@@ -28,6 +28,7 @@ class Key {
   [[nodiscard]] const std::string& text() const { return text_; }
   [[nodiscard]] std::string to_string() const { return is_text() ? text_ : std::to_string(number_); }
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it takes the generated comparison with 0 for one with a pointer
   friend auto operator<=>(const Key&, const Key&) = default;
 
  private:
