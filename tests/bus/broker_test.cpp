@@ -3,7 +3,8 @@
 #include "tests/bus/live_rig.hpp"
 #include "tests/check.hpp"
 
-namespace jobstream::test {
+using namespace jobstream;
+using namespace jobstream::test;
 
 BOOST_FIXTURE_TEST_SUITE(broker_library, LiveRig)
 
@@ -96,5 +97,3 @@ BOOST_AUTO_TEST_CASE(a_running_job_outlives_a_drain_that_times_out) {
 }
 
 BOOST_AUTO_TEST_SUITE_END()
-
-}  // namespace jobstream::test

@@ -3,7 +3,8 @@
 #include "tests/bus/live_rig.hpp"
 #include "tests/check.hpp"
 
-namespace jobstream::test {
+using namespace jobstream;
+using namespace jobstream::test;
 
 BOOST_FIXTURE_TEST_SUITE(gateway_library, LiveRig)
 
@@ -134,5 +135,3 @@ BOOST_AUTO_TEST_CASE(a_permanent_error_is_reported_and_not_retried) {
 }
 
 BOOST_AUTO_TEST_SUITE_END()
-
-}  // namespace jobstream::test

@@ -51,9 +51,8 @@ def assert_it_runs_jobs_without_server_dependencies(lab, build):
     lab.spawn(build / "first_worker", sidecar.endpoint)
     broker = lab.spawn(build / "first_broker", sidecar.endpoint)
     assert broker.wait() == 0
-    assert dict(re.findall(r'^(\d+) \{"square": ?(\d+)\}$', broker.stdout(), re.M)) == {
-        str(n): str(n * n) for n in range(1, 11)
-    }
+    squares = sorted((event["key"], event["variables"]["square"]) for event in broker.json_lines())
+    assert squares == [(n, n * n) for n in range(1, 11)]
 
 
 def test_find_package(lab, prefix):
