@@ -2,6 +2,7 @@
 
 #include <boost/endian/conversion.hpp>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string_view>
 
@@ -50,6 +51,14 @@ class Cursor {
     return take_long_string();
   }
 
+  /// Takes this very string, if it is next in its shortest form. It has 31 bytes at most.
+  bool take_exactly(std::string_view text) {
+    const bool is_next = static_cast<std::size_t>(end_ - at_) > text.size() && peek() == (0xa0U | text.size()) &&
+                         std::memcmp(at_ + 1, text.data(), text.size()) == 0;
+    if (is_next) at_ += 1 + text.size();
+    return is_next;
+  }
+
   /// These return the number of entries. Read them all, then call leave().
   std::optional<std::uint32_t> enter_map() { return enter(0x80, 0xde); }
   std::optional<std::uint32_t> enter_array() { return enter(0x90, 0xdc); }
@@ -58,7 +67,12 @@ class Cursor {
   /// Checks one value of any type, and returns its bytes.
   std::string_view take_value() {
     const char* start = at_;
-    if (!take_tag(0x80)) skip(1);
+    if (const auto pairs = enter_map()) {
+      if (*pairs > 0) skip(std::uint64_t{2} * *pairs);
+      leave();
+    } else {
+      skip(1);
+    }
     return since(start);
   }
 

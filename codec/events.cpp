@@ -30,33 +30,22 @@ namespace jobstream::codec {
   }
 }
 
-namespace {
-
-void read_event_detail(Cursor& cursor, std::string_view name, Event& event) {
-  if (name == "variables") event.variables = read_variables(cursor, name);
-  if (name == "reason") event.reason = read_string(cursor, name);
-  if (name == "error") event.error = read_string(cursor, name);
-  if (name == "code") event.code = read_string(cursor, name);
-  if (name == "retry_after_ms") event.retry_after_ms = read_unsigned(cursor, name);
-  if (name == "gateway") event.gateway = read_string(cursor, name);
-  if (name == "worker_id") event.worker_id = read_string(cursor, name);
-  if (name == "worker_name") event.worker_name = read_string(cursor, name);
-  if (name == "deadline") event.deadline_unix_ms = read_unsigned(cursor, name);
-  if (name == "attempt") event.attempt = static_cast<std::uint32_t>(read_unsigned(cursor, name, 0, UINT32_MAX));
-}
-
-}  // namespace
-
-void read_event(Cursor& cursor, Event& event) {
-  read_fields(cursor, "an event", [&](std::string_view name) {
-    if (name == "event") {
-      event.kind = parse_enum<EventKind>(read_string(cursor, name)).value_or(EventKind::unknown);
-    } else if (name == "key") {
-      event.key = read_key(cursor, name);
-    } else {
-      read_event_detail(cursor, name, event);
-    }
-  });
+[[gnu::flatten]] void read_event(Cursor& cursor, Event& event) {
+  const auto read_kind = [&](auto name) {
+    event.kind = parse_enum<EventKind>(read_string(cursor, name)).value_or(EventKind::unknown);
+  };
+  read_item_fields(cursor, "an event", Field{"event", read_kind},
+                   Field{"key", [&](auto name) { event.key = read_key(cursor, name); }},
+                   Field{"error", [&](auto name) { event.error = read_string(cursor, name); }},
+                   Field{"code", [&](auto name) { event.code = read_string(cursor, name); }},
+                   Field{"retry_after_ms", [&](auto name) { event.retry_after_ms = read_unsigned(cursor, name); }},
+                   Field{"variables", [&](auto name) { event.variables = read_variables(cursor, name); }},
+                   Field{"reason", [&](auto name) { event.reason = read_string(cursor, name); }},
+                   Field{"gateway", [&](auto name) { event.gateway = read_string(cursor, name); }},
+                   Field{"worker_id", [&](auto name) { event.worker_id = read_string(cursor, name); }},
+                   Field{"worker_name", [&](auto name) { event.worker_name = read_string(cursor, name); }},
+                   Field{"deadline", [&](auto name) { event.deadline_unix_ms = read_unsigned(cursor, name); }},
+                   Field{"attempt", [&](auto name) { event.attempt = read_attempt(cursor, name); }});
 }
 
 EventsWriter::EventsWriter(std::string_view epoch, std::uint64_t seq, std::size_t expected_bytes,

@@ -18,13 +18,15 @@ inline void require(bool present, std::string_view field) {
   if (!present) reject_missing(field);
 }
 
-/// Calls `read(name)` for each entry of a map, with the cursor on its value. Entries that are nil, and those that
-/// `read` leaves unread, are skipped: that is how optional and unknown fields work everywhere.
-template <class Read>
-[[gnu::flatten]] void read_fields(Cursor& cursor, std::string_view field, Read&& read) {
+inline std::uint32_t enter_fields(Cursor& cursor, std::string_view field) {
   const auto entries = cursor.enter_map();
   if (!entries) reject_field(field, "a map");
-  for (std::uint32_t left = *entries; left > 0; --left) {
+  return *entries;
+}
+
+template <class Read>
+void read_remaining_fields(Cursor& cursor, std::string_view field, std::uint32_t count, Read&& read) {
+  for (; count > 0; --count) {
     const auto name = cursor.take_string();
     if (!name) reject_field(field, "a map with string keys");
     if (cursor.take_nil()) continue;
@@ -33,6 +35,36 @@ template <class Read>
     if (cursor.position() == value) cursor.take_value();
   }
   cursor.leave();
+}
+
+/// Calls `read(name)` for each entry of a map, with the cursor on its value. Entries that are nil, and those that
+/// `read` leaves unread, are skipped: that is how optional and unknown fields work everywhere.
+template <class Read>
+void read_fields(Cursor& cursor, std::string_view field, Read&& read) {
+  read_remaining_fields(cursor, field, enter_fields(cursor, field), read);
+}
+
+template <class Read>
+struct Field {
+  std::string_view name;
+  Read read;
+};
+template <class Read>
+Field(const char*, Read) -> Field<Read>;
+
+/// The same for the items of a batch. Entries that come in the order of `fields` are found without a search,
+/// if the caller is flattened so that the names are constants.
+template <class... Read>
+void read_item_fields(Cursor& cursor, std::string_view item, Field<Read>... fields) {
+  std::uint32_t left = enter_fields(cursor, item);
+  const auto read_if_next = [&](auto& field) {
+    if (left == 0 || !cursor.take_exactly(field.name)) return;
+    --left;
+    if (!cursor.take_nil()) field.read(field.name);
+  };
+  (read_if_next(fields), ...);
+  read_remaining_fields(cursor, item, left,
+                        [&](std::string_view name) { ((name == fields.name ? fields.read(name) : void()), ...); });
 }
 
 /// Calls `read()` for each item of an array.
@@ -54,6 +86,10 @@ inline std::uint64_t read_unsigned(Cursor& cursor, std::string_view field, std::
 inline Millis read_millis(Cursor& cursor, std::string_view field, Millis min, Millis max) {
   return Millis(
       read_unsigned(cursor, field, static_cast<std::uint64_t>(min.count()), static_cast<std::uint64_t>(max.count())));
+}
+
+inline std::uint32_t read_attempt(Cursor& cursor, std::string_view field) {
+  return static_cast<std::uint32_t>(read_unsigned(cursor, field, 0, UINT32_MAX));
 }
 
 inline bool read_bool(Cursor& cursor, std::string_view field) {

@@ -8,22 +8,13 @@
 namespace jobstream::codec {
 namespace {
 
-void read_job(Cursor& cursor, PushedJob& job) {
-  read_fields(cursor, "a job", [&](std::string_view name) {
-    if (name == "lease") {
-      job.lease = read_unsigned(cursor, name);
-    } else if (name == "key") {
-      job.key = read_key(cursor, name);
-    } else if (name == "worker_id") {
-      job.worker_id = read_string(cursor, name);
-    } else if (name == "attempt") {
-      job.attempt = static_cast<std::uint32_t>(read_unsigned(cursor, name, 0, UINT32_MAX));
-    } else if (name == "headers") {
-      job.headers = cursor.take_value();
-    } else if (name == "variables") {
-      job.variables = cursor.take_value();
-    }
-  });
+[[gnu::flatten]] void read_job(Cursor& cursor, PushedJob& job) {
+  read_item_fields(cursor, "a job", Field{"lease", [&](auto name) { job.lease = read_unsigned(cursor, name); }},
+                   Field{"key", [&](auto name) { job.key = read_key(cursor, name); }},
+                   Field{"worker_id", [&](auto name) { job.worker_id = read_string(cursor, name); }},
+                   Field{"attempt", [&](auto name) { job.attempt = read_attempt(cursor, name); }},
+                   Field{"headers", [&](auto /*name*/) { job.headers = cursor.take_value(); }},
+                   Field{"variables", [&](auto /*name*/) { job.variables = cursor.take_value(); }});
 }
 
 void read_group(Cursor& cursor, Push& push) {

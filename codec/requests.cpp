@@ -34,31 +34,32 @@ Properties read_properties(Cursor& cursor) {
 }
 
 template <Op op>
-Report read_report(Cursor& cursor) {
+[[gnu::flatten]] Report read_report(Cursor& cursor) {
   Report report;
-  bool has_lease = false;
-  bool has_error = false;
+  std::optional<std::uint64_t> lease;
+  std::optional<std::string_view> error;
   const char* start = cursor.position();
-  read_fields(cursor, "the item", [&](std::string_view name) {
-    if (name == "lease") {
-      report.lease = read_unsigned(cursor, name);
-      has_lease = true;
-    } else if ((op == Op::complete || op == Op::fail) && name == "variables") {
-      report.variables = read_variables(cursor, name);
-    } else if (op == Op::fail && name == "error") {
-      report.error = read_utf8(cursor, name);
-      has_error = true;
-    } else if (op == Op::fail && name == "code") {
-      report.code = read_utf8(cursor, name);
-    } else if (op == Op::fail && name == "retry_after_ms") {
-      report.retry_after_ms = read_unsigned(cursor, name);
-    } else if (op == Op::extend && name == "lease_ms") {
-      report.extension = read_millis(cursor, name, Millis(1), max_lease);
-    }
-  });
-  require(has_lease, "lease");
-  require(op != Op::fail || has_error, "error");
+  const Field lease_field{"lease", [&](auto name) { lease = read_unsigned(cursor, name); }};
+  const Field variables_field{"variables", [&](auto name) { report.variables = read_variables(cursor, name); }};
+  if constexpr (op == Op::complete) {
+    read_item_fields(cursor, "the item", lease_field, variables_field);
+  } else if constexpr (op == Op::fail) {
+    read_item_fields(cursor, "the item", lease_field,
+                     Field{"error", [&](auto name) { error = read_utf8(cursor, name); }}, variables_field,
+                     Field{"code", [&](auto name) { report.code = read_utf8(cursor, name); }},
+                     Field{"retry_after_ms", [&](auto name) { report.retry_after_ms = read_unsigned(cursor, name); }});
+  } else if constexpr (op == Op::extend) {
+    read_item_fields(
+        cursor, "the item", lease_field,
+        Field{"lease_ms", [&](auto name) { report.extension = read_millis(cursor, name, Millis(1), max_lease); }});
+  } else {
+    read_item_fields(cursor, "the item", lease_field);
+  }
+  if (!lease) reject_missing("lease");
+  require(op != Op::fail || error.has_value(), "error");
   require(op != Op::extend || report.extension > Millis(0), "lease_ms");
+  report.lease = *lease;
+  report.error = error.value_or("");
   report.encoded_bytes = cursor.since(start).size();
   return report;
 }
@@ -77,29 +78,19 @@ Claim read_claim(Cursor& cursor) {
   return {broker, *key, lease};
 }
 
-OfferedJob read_offered_job(Cursor& cursor) {
+[[gnu::flatten]] OfferedJob read_offered_job(Cursor& cursor) {
   OfferedJob job;
-  bool has_key = false;
+  std::optional<KeyView> key;
   const char* start = cursor.position();
-  read_fields(cursor, "the item", [&](std::string_view name) {
-    if (name == "key") {
-      job.key = read_key(cursor, name);
-      has_key = true;
-    } else if (name == "job_type") {
-      job.job_type = read_label(cursor, name);
-    } else if (name == "variables") {
-      job.variables = read_variables(cursor, name);
-    } else if (name == "headers") {
-      job.headers = read_variables(cursor, name);
-    } else if (name == "tenant") {
-      job.tenant = read_label(cursor, name);
-    } else if (name == "stream") {
-      job.stream = read_unsigned(cursor, name);
-    } else if (name == "again") {
-      job.again = read_bool(cursor, name);
-    }
-  });
-  require(has_key, "key");
+  read_item_fields(cursor, "the item", Field{"key", [&](auto name) { key = read_key(cursor, name); }},
+                   Field{"job_type", [&](auto name) { job.job_type = read_label(cursor, name); }},
+                   Field{"variables", [&](auto name) { job.variables = read_variables(cursor, name); }},
+                   Field{"tenant", [&](auto name) { job.tenant = read_label(cursor, name); }},
+                   Field{"headers", [&](auto name) { job.headers = read_variables(cursor, name); }},
+                   Field{"stream", [&](auto name) { job.stream = read_unsigned(cursor, name); }},
+                   Field{"again", [&](auto name) { job.again = read_bool(cursor, name); }});
+  if (!key) reject_missing("key");
+  job.key = *key;
   require(!job.job_type.empty(), "job_type");
   job.encoded_bytes = cursor.since(start).size();
   return job;

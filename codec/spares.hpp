@@ -1,7 +1,6 @@
 #pragma once
 
-#include <deque>
-
+#include "codec/fifo.hpp"
 #include "codec/prefetch.hpp"
 
 namespace jobstream {
@@ -16,9 +15,7 @@ class Spares {
   Pointer take() {
     if (records_.empty()) return nullptr;
     prefetch_queued(records_);
-    Pointer record = std::move(records_.front());
-    records_.pop_front();
-    return record;
+    return records_.take_front();
   }
 
   /// One that will be taken soon and is in the cache by now, so that what it points to can be prefetched. May be null.
@@ -36,7 +33,7 @@ class Spares {
  private:
   static constexpr std::size_t max_records = 8192;
 
-  std::deque<Pointer> records_;
+  Fifo<Pointer> records_;
 };
 
 }  // namespace jobstream

@@ -6,7 +6,7 @@ void HandlerPool::post(std::vector<TaskRef>& tasks) {
   if (tasks.empty()) return;
   const std::lock_guard held(mutex_);
   const bool was_empty = queue_.empty();
-  std::ranges::move(tasks, std::back_inserter(queue_));
+  for (TaskRef& task : tasks) queue_.push_back(std::move(task));
   tasks.clear();
   if (!was_empty) return;
   has_queued_ = true;
@@ -58,8 +58,7 @@ void HandlerPool::work() {
       continue;
     }
     prefetch_queued(queue_);
-    TaskRef task = std::move(queue_.front());
-    queue_.pop_front();
+    TaskRef task = queue_.take_front();
     ++taken_since_supervision_;
     if (queue_.empty()) has_queued_ = false;
     held.unlock();

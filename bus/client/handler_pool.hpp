@@ -2,11 +2,11 @@
 
 #include <atomic>
 #include <condition_variable>
-#include <deque>
 #include <mutex>
 #include <thread>
 
 #include "bus/recovery/task.hpp"
+#include "codec/fifo.hpp"
 
 namespace jobstream::bus {
 
@@ -38,7 +38,7 @@ class HandlerPool {
   std::function<void(const TaskRef&)> run_;
   std::mutex mutex_;
   std::condition_variable wanted_;
-  std::deque<TaskRef> queue_;
+  Fifo<TaskRef> queue_;
   std::atomic<bool> has_queued_ = false;
   std::vector<std::thread> threads_;
   /// Those asleep and not yet told to wake, and those told to wake that have not.

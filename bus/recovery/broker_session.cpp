@@ -121,7 +121,7 @@ void BrokerSession::write_cancels() {
 }
 
 void BrokerSession::write_offers() {
-  codec::RequestDraft request(codec::Op::offer, std::min(unsent_bytes_, codec::batch_bytes));
+  codec::RequestDraft request(codec::Op::offer, std::min(unsent_bytes_, request_batch_bytes()));
   request.start_list("jobs");
   while (!ready_lanes_.empty() && write_lane(ready_lanes_.front(), request)) {
   }

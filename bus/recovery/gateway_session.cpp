@@ -62,7 +62,7 @@ void GatewaySession::on_open() {
 void GatewaySession::on_lost() {
   steps_.clear();
   extensions_.clear();
-  reports_ = {};
+  for (Fifo<TaskRef>& queue : reports_) queue.clear();
   steps_unanswered_ = reports_unanswered_ = queued_report_bytes_ = 0;
   subscribed_ = removal_sent_ = false;
   final_seq_.reset();
@@ -134,8 +134,7 @@ void GatewaySession::announce(std::shared_ptr<LocalWorker> worker) {
 
 void GatewaySession::queue_report(Task& task) {
   if (task.lease == 0) return;
-  reports_[static_cast<std::size_t>(std::ranges::find(report_ops, task.report) - report_ops.begin())].emplace_back(
-      &task);
+  reports_[static_cast<std::size_t>(std::ranges::find(report_ops, task.report) - report_ops.begin())].push_back(&task);
   queued_report_bytes_ += report_bytes(task);
 }
 
@@ -266,15 +265,14 @@ void GatewaySession::write_extensions() {
   if (request.item_count() > 0) send(std::move(request), {});
 }
 
-void GatewaySession::write_reports(Op op, std::deque<TaskRef>& queue) {
+void GatewaySession::write_reports(Op op, Fifo<TaskRef>& queue) {
   codec::RequestDraft request(op, std::min(queued_report_bytes_, codec::batch_bytes));
   request.start_list("jobs");
   std::vector<TaskRef> reported;
   reported.reserve(std::min(queue.size(), codec::batch_bytes / item_framing_bytes));
   while (!queue.empty() && has_item_room(request, report_bytes(*queue.front()))) {
     prefetch_queued(queue);
-    TaskRef task = std::move(queue.front());
-    queue.pop_front();
+    TaskRef task = queue.take_front();
     queued_report_bytes_ -= report_bytes(*task);
     codec::write_report(request.add_item(), op, report_of(*task));
     if (const std::size_t size_bytes = request.last_item_bytes(); size_bytes > max_item_bytes()) {

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <deque>
+
 #include "bus/recovery/session.hpp"
 #include "bus/recovery/task.hpp"
+#include "codec/fifo.hpp"
 
 namespace jobstream::bus {
 
@@ -53,7 +56,7 @@ class GatewaySession : public Session {
   void write_claims(Step& step);
   void on_reclaimed(const std::vector<TaskRef>& tasks, const codec::Incoming& reply);
   void write_extensions();
-  void write_reports(codec::Op op, std::deque<TaskRef>& queue);
+  void write_reports(codec::Op op, Fifo<TaskRef>& queue);
   void fail_as_too_large(Task& task, std::size_t size_bytes);
   void write_departure();
 
@@ -63,7 +66,7 @@ class GatewaySession : public Session {
   std::size_t steps_unanswered_ = 0;
   std::deque<TaskRef> extensions_;
   /// For complete, fail and release.
-  std::array<std::deque<TaskRef>, 3> reports_;
+  std::array<Fifo<TaskRef>, 3> reports_;
   std::size_t queued_report_bytes_ = 0;
   std::size_t reports_unanswered_ = 0;
   bool subscribed_ = false;

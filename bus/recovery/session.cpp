@@ -157,7 +157,7 @@ bool Session::has_request_room() const {
 }
 
 bool Session::has_item_room(const codec::RequestDraft& request, std::size_t item_bytes) const {
-  const std::size_t limit_bytes = std::min(codec::batch_bytes, welcome_.max_message_bytes);
+  const std::size_t limit_bytes = std::min(request_batch_bytes(), welcome_.max_message_bytes);
   return request.item_count() == 0 ||
          request.size_bytes() + item_bytes + codec::RequestDraft::overhead_bytes <= limit_bytes;
 }
@@ -167,7 +167,7 @@ std::size_t Session::max_item_bytes() const {
 }
 
 bool Session::should_send_batch(std::size_t ready_bytes, std::size_t batches_unanswered) const {
-  return has_request_room() && (batches_unanswered == 0 || ready_bytes >= codec::batch_bytes);
+  return has_request_room() && (batches_unanswered == 0 || ready_bytes >= request_batch_bytes());
 }
 
 void Session::subscribe() {

@@ -74,6 +74,10 @@ class Session {
   void doubt(std::string_view code, const std::string& cause);
   void notify_refusal(std::string_view what, std::string_view code, std::string_view message);
 
+  /// Each request costs four threads a wake-up. Offers are bulky, so it takes larger requests to spread that as thin.
+  [[nodiscard]] std::size_t request_batch_bytes() const {
+    return setup_.role == codec::Role::broker ? 4 * codec::batch_bytes : codec::batch_bytes;
+  }
   /// Whether an item of about this size may join the request. A first item always may.
   [[nodiscard]] bool has_item_room(const codec::RequestDraft& request, std::size_t item_bytes) const;
   [[nodiscard]] std::size_t max_item_bytes() const;
