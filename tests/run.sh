@@ -28,12 +28,12 @@ cmake --build --preset "$preset" --parallel "$(nproc)" --target "${targets[@]}"
 "$build/unit_tests" --report_level=short --color_output=no
 
 # The simulation has a core to itself while the tests of real processes run.
-"$build/simulate" 1 "$seeds" >"$build/simulation.log" 2>&1 &
+ASAN_OPTIONS=abort_on_error=1 UBSAN_OPTIONS=abort_on_error=1 "$build/simulate" 1 "$seeds" >"$build/simulation.log" 2>&1 &
 simulation=$!
 trap 'kill "$simulation" 2>/dev/null || true' EXIT
 BUILD_DIR=$build PYTHONDONTWRITEBYTECODE=1 /usr/bin/python3 -m pytest -q "${selection[@]}"
 status=0
 wait "$simulation" || status=$?
 trap - EXIT
-sed 's/.*\r\(.\)/\1/' "$build/simulation.log"
+cat "$build/simulation.log"
 exit "$status"

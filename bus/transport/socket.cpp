@@ -9,11 +9,14 @@ struct Parcel {
   codec::Buffer body;
   std::shared_ptr<Meter> meter;
   Meter* total;
+  /// Only so that ThreadSanitizer sees the hand-over, which happens inside libzmq.
+  std::atomic<bool> packed = false;
 };
 
 /// Usually runs on libzmq's I/O thread.
 void free_parcel(void* /*data*/, void* hint) {
   const std::unique_ptr<Parcel> parcel(static_cast<Parcel*>(hint));
+  parcel->packed.load(std::memory_order_acquire);
   for (Meter* meter : {parcel->meter.get(), parcel->total}) {
     if (meter == nullptr) continue;
     meter->bytes -= parcel->body.capacity();
@@ -85,7 +88,9 @@ zmq::message_t to_frame(codec::Buffer body, std::shared_ptr<Meter> meter, Meter*
     ++each->messages;
   }
   auto* parcel = new Parcel{std::move(body), std::move(meter), total};
-  return {parcel->body.data(), parcel->body.size(), free_parcel, parcel};
+  zmq::message_t frame(parcel->body.data(), parcel->body.size(), free_parcel, parcel);
+  parcel->packed.store(true, std::memory_order_release);
+  return frame;
 }
 
 void enable_tcp_keepalive(Socket& socket) {

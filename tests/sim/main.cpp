@@ -1,6 +1,9 @@
 // Runs sidecars, brokers and gateways through seeded faults, and checks the guarantees after every step.
 //   simulate FIRST [COUNT]   runs that many seeds
 //   simulate SEED --trace    replays one, and narrates it
+#include <unistd.h>
+
+#include <csignal>
 #include <iostream>
 
 #include "tests/sim/audit.hpp"
@@ -158,6 +161,14 @@ class Simulation {
   std::vector<Party*> parties_;
 };
 
+std::string last_words;
+
+/// A crash of the code under test must tell its seed too.
+void say_last_words(int signal) {
+  const ssize_t written = write(STDERR_FILENO, last_words.data(), last_words.size());
+  _exit(written < 0 ? 1 : 128 + signal);
+}
+
 int simulate(const std::vector<std::string>& arguments) {
   const bool trace = arguments.size() == 3 && arguments[2] == "--trace";
   const auto is_number = [](const std::string& text) {
@@ -170,15 +181,18 @@ int simulate(const std::vector<std::string>& arguments) {
   }
   const std::uint64_t first = std::stoull(arguments[1]);
   const std::uint64_t count = arguments.size() == 3 && !trace ? std::stoull(arguments[2]) : 1;
+  std::signal(SIGABRT, say_last_words);
+#ifndef __SANITIZE_ADDRESS__  // it has more to say of these, and then aborts
+  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) std::signal(signal, say_last_words);
+#endif
   Totals totals;
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
-    // If the code under test crashes, this is all that tells the seed.
-    std::cerr << "seed " << seed << '\r';
+    last_words = "seed " + std::to_string(seed) + " crashed\n";
     Simulation simulation(seed, trace);
     try {
       simulation.run(totals);
     } catch (const std::exception& error) {
-      std::cout << "\nseed " << seed << " fails at " << simulation.elapsed_ms() << " ms: " << error.what()
+      std::cout << "seed " << seed << " fails at " << simulation.elapsed_ms() << " ms: " << error.what()
                 << "\nreplay it: " << arguments[0] << ' ' << seed << " --trace\n";
       return 1;
     }
