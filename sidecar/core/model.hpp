@@ -33,8 +33,9 @@ struct Seat {
 struct Worker {
   std::string id;
   Gateway* gateway = nullptr;
-  /// Null once it is removed; it lingers until its leases are reported.
+  /// Both are null once it is removed; it lingers until its leases are reported.
   Stream* stream = nullptr;
+  JobType* type = nullptr;
   /// One for each tenant, in the order of the profile's.
   std::vector<Seat> seats{};
   std::uint32_t capacity = 0;
@@ -93,17 +94,20 @@ struct Queue {
     return which == Lane::held ? held : last_attempts;
   }
 
+  /// The size of the fields before `runnable`, which are all that a job needs unless it waits.
+  static constexpr std::size_t hot_bytes = 72;
+
   JobType* type = nullptr;
   std::string tenant;
+  LinkedList<Seat, &Seat::in_turn> ready{};
+  std::size_t waiting_bytes = 0;
+  std::uint32_t job_count = 0;
+  std::uint32_t seat_count = 0;
   Jobs runnable{};
   Jobs last_attempts{};
   Jobs held{};
-  LinkedList<Seat, &Seat::in_turn> ready{};
-  std::size_t waiting_bytes = 0;
   /// `waiting_bytes` when the queue was last ranked.
   std::size_t ranked_bytes = 0;
-  std::uint32_t job_count = 0;
-  std::uint32_t seat_count = 0;
   ListHook in_type{};
   ListHook in_stirred{};
   ListHook in_unranked{};
@@ -128,16 +132,19 @@ struct ByQueueId {
 };
 
 struct JobType {
+  /// The size of the fields before `waiting`, as for a Queue.
+  static constexpr std::size_t hot_bytes = 64;
+
   std::string name;
-  Namespace* space = nullptr;
-  LinkedList<Queue, &Queue::in_type> queues{};
-  LinkedList<Stream, &Stream::in_type> streams{};
-  std::size_t waiting = 0;
   std::size_t active = 0;
   std::size_t free_slots = 0;
   std::size_t revoked_slots = 0;
   /// Its own, or the namespace's for all other types.
   TypeCounters* counters = nullptr;
+  std::size_t waiting = 0;
+  Namespace* space = nullptr;
+  LinkedList<Queue, &Queue::in_type> queues{};
+  LinkedList<Stream, &Stream::in_type> streams{};
   std::unique_ptr<TypeCounters> own_counters{};
 };
 

@@ -27,7 +27,8 @@ std::uint64_t Registry::add(Gateway& gateway, std::string_view worker_id, const 
       worker->seats.push_back({worker, &queue});
     }
     worker->next_tenant = 0;
-    worker->stream = &stream_for(gateway, wanted, *worker->seats.front().queue->type);
+    worker->type = worker->seats.front().queue->type;
+    worker->stream = &stream_for(gateway, wanted, *worker->type);
     worker->stream->workers.push_back(*worker);
     ++gateway.space->worker_count;
   } else if (static_cast<const codec::Registration&>(*worker->stream->profile) != wanted) {
@@ -81,6 +82,7 @@ void Registry::remove(Worker& worker) {
   Gateway& gateway = *worker.gateway;
   Stream& stream = *std::exchange(worker.stream, nullptr);
   update_turn(worker);
+  worker.type = nullptr;
   worker.in_stream.unlink();
   --gateway.space->worker_count;
   if (stream.workers.empty()) {
@@ -134,8 +136,8 @@ void Registry::free_slot(Worker& worker) {
 
 void Registry::update_turn(Worker& worker) {
   const bool ready = worker.stream != nullptr && worker.gateway->subscribed && worker.taken < worker.capacity;
-  if (!worker.seats.empty()) {
-    JobType& type = *worker.seats.front().queue->type;
+  if (worker.type != nullptr) {
+    JobType& type = *worker.type;
     type.free_slots -= std::exchange(worker.counted_free, ready ? worker.capacity - worker.taken : 0);
     type.free_slots += worker.counted_free;
     type.revoked_slots -= std::exchange(worker.counted_revoked, worker.stream != nullptr ? worker.revoked : 0);

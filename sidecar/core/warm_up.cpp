@@ -10,6 +10,15 @@ namespace {
 template <class T>
 using Batch = absl::InlinedVector<const T*, codec::items_per_stretch>;
 
+template <class T>
+void prefetch_hot_part(const T* object) {
+  if constexpr (requires { T::hot_bytes; }) {
+    prefetch(object, T::hot_bytes);
+  } else {
+    prefetch(object);
+  }
+}
+
 /// Prefetches where `link` leads from each of `sources`, and returns those objects without nulls or runs of one.
 template <class Sources, class Link>
 auto follow(const Sources& sources, Link link) {
@@ -17,7 +26,7 @@ auto follow(const Sources& sources, Link link) {
   for (const auto& source : sources) {
     const auto* target = link(source);
     if (target == nullptr || (!targets.empty() && targets.back() == target)) continue;
-    prefetch(target);
+    prefetch_hot_part(target);
     targets.push_back(target);
   }
   return targets;
@@ -60,8 +69,6 @@ void warm_up(const Gateway& gateway, std::span<const codec::Report> reports) {
       follow(reports, [&](const codec::Report& report) { return gateway.leases.guess({report.lease}); });
   const auto jobs = follow(leases, [](const Lease* lease) { return lease->job; });
   follow(leases, [](const Lease* lease) { return lease->worker; });
-  follow(leases, [](const Lease* lease) { return lease->provenance.profile.get(); });
-
   warm_up_types(follow(jobs, [](const Job* job) { return job->queue; }));
 }
 
