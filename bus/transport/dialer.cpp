@@ -57,7 +57,8 @@ std::optional<DialFault> Dialer::finish_lookup() {
 void Dialer::connect_to_next_address() {
   address_ = untried_.front();
   untried_.erase(untried_.begin());
-  probes_left_ = 4;
+  // A busy sidecar hangs up on several probes in a row before one hears its mechanism.
+  probes_left_ = 16;
   connect(Purpose::first_try);
 }
 
