@@ -123,7 +123,7 @@ def test_progress_shows_on_a_terminal_only(lab, sidecar):
     assert b"2 completed, 0 failed" in os.read(screen, 1 << 16)
     os.close(screen), os.close(terminal)
     unwatched = activate(lab, sidecar, [{}])
-    assert unwatched.wait() == 0 and "completed" not in unwatched.stderr()
+    assert unwatched.wait() == 0 and unwatched.stderr() == ""
 
 
 def test_a_revoked_jobs_command_is_ended(lab, sidecar, gate, connect):
