@@ -26,7 +26,7 @@ function(jobstream_configure target)
     set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
     target_compile_options(${target} PRIVATE -fno-semantic-interposition)
   endif()
-  # All alike, so that clang-tidy and clangd can borrow any file's flags for one inside a unity build.
+  # All alike, so that clangd can borrow any file's flags for one inside a unity build.
   target_include_directories(${target} PRIVATE
     ${jobstream_SOURCE_DIR} ${jobstream_SOURCE_DIR}/codec/include ${jobstream_SOURCE_DIR}/bus/include)
   target_include_directories(${target} SYSTEM PRIVATE

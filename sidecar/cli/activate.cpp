@@ -89,7 +89,9 @@ void show_progress_until_stopped(const std::stop_token& stop, Activator& activat
   for (std::unique_lock held(mutex); !stop.stop_requested();
        never_notified.wait_for(held, stop, 100ms, [] { return false; })) {
     const Activator::Counts counts = activator.counts();
-    ticks_unchanged = std::exchange(last_shown, describe(counts)) == describe(counts) ? ticks_unchanged + 1 : 1;
+    const std::string progress = describe(counts);
+    ticks_unchanged = progress == last_shown ? ticks_unchanged + 1 : 1;
+    last_shown = progress;
     if (counts.open() > 0 && ticks_unchanged % ticks_of_standstill == 0) explain_standstill(activator);
     show_progress(last_shown);
   }

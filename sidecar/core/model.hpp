@@ -52,7 +52,6 @@ struct Worker {
 struct Stream {
   std::uint64_t number = 0;
   Gateway* gateway = nullptr;
-  JobType* type = nullptr;
   ProfileRef profile{};
   LinkedList<Worker, &Worker::in_stream> workers{};
   LinkedList<Worker, &Worker::in_turn> ready{};

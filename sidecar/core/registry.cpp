@@ -45,7 +45,7 @@ Stream& Registry::stream_for(Gateway& gateway, const codec::Registration& regist
   const ProfileRef profile = profiles_.intern(registration);
   auto& stream = gateway.streams[profile.get()];
   if (!stream) {
-    stream = std::make_unique<Stream>(Stream{next_stream_++, &gateway, &type, profile});
+    stream = std::make_unique<Stream>(Stream{next_stream_++, &gateway, profile});
     gateway.stream_order.push_back(*stream);
     type.streams.push_back(*stream);
     gateway.space->streams.emplace(stream->number, stream.get());
