@@ -14,23 +14,25 @@ ALLOWED = {
     "codec/include/": ["jobstream/"],
     "bus/include/": ["jobstream/"],
     "codec/": [*CODEC, "boost/", "msgpack/", "nlohmann/"],
-    "bus/transport/": [*CODEC, *SYSTEM, "zmq."],
-    "bus/recovery/": [*CODEC, *CONTAINERS, "jobstream/"],
-    "bus/client/": [*CODEC, "bus/", "jobstream/"],
+    "bus/zmq/": [*CODEC, *SYSTEM, "zmq."],
+    "bus/session/": [*CODEC, *CONTAINERS, "jobstream/"],
+    "bus/gateway/": [*CODEC, *CONTAINERS, "jobstream/", "bus/session/"],
+    "bus/broker/": [*CODEC, *CONTAINERS, "jobstream/", "bus/session/"],
+    "bus/runtime/": [*CODEC, "bus/", "jobstream/"],
     "sidecar/core/": [*CODEC, *CONTAINERS, "absl/"],
     "sidecar/server/": [
-        *(*CODEC, *SYSTEM, "bus/transport/", "sidecar/core/"),
+        *(*CODEC, *SYSTEM, "bus/zmq/", "sidecar/core/"),
         *("event2/", "fmt/", "prometheus/", "spdlog/", "status_page.inc"),
     ],
     "sidecar/activator/": [*CODEC, "jobstream/broker"],
     "sidecar/cli/": [
         *(*CODEC, *SYSTEM, "jobstream/", "sidecar/activator/", "sidecar/server/", "CLI/", "fmt/"),
-        *("bus/client/operator_client", "bus/client/tap"),
-        *("bus/transport/descriptor", "bus/transport/endpoint", "bus/transport/keys"),
+        *("bus/runtime/operator_client", "bus/runtime/tap"),
+        *("bus/zmq/descriptor", "bus/zmq/endpoint", "bus/zmq/keys"),
     ],
     "docs/examples/": [*SYSTEM, "jobstream/", "hiredis.h"],
 }
-STATE_MACHINES = ("codec/", "bus/recovery/", "sidecar/core/")
+STATE_MACHINES = ("codec/", "bus/session/", "bus/gateway/", "bus/broker/", "sidecar/core/")
 THREADS_OR_CLOCKS = re.compile(r"<(thread|mutex|future|condition_variable)>|_clock::now|Clock::now")
 
 

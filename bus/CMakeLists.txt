@@ -1,13 +1,13 @@
 add_library(jobstream_transport STATIC
-  transport/dialer.cpp transport/doorman.cpp transport/endpoint.cpp transport/keys.cpp transport/server_sockets.cpp
-  transport/socket.cpp)
+  zmq/dialer.cpp zmq/listener.cpp zmq/endpoint.cpp zmq/keys.cpp zmq/server_sockets.cpp
+  zmq/socket.cpp)
 jobstream_configure(jobstream_transport)
 target_link_libraries(jobstream_transport PUBLIC jobstream_codec PRIVATE PkgConfig::jobstream_zmq Threads::Threads)
 
 add_library(jobstream_client STATIC
-  recovery/broker_session.cpp recovery/gateway_session.cpp recovery/gateway_state.cpp recovery/session.cpp
-  client/broker.cpp client/broker_engine.cpp client/gateway.cpp client/gateway_engine.cpp client/handler_pool.cpp
-  client/io_loop.cpp client/operator_client.cpp client/socket_wire.cpp client/tap.cpp)
+  broker/broker_session.cpp gateway/gateway_session.cpp gateway/gateway_state.cpp session/session.cpp
+  runtime/broker.cpp runtime/broker_engine.cpp runtime/gateway.cpp runtime/gateway_engine.cpp runtime/handler_pool.cpp
+  runtime/io_loop.cpp runtime/operator_client.cpp runtime/socket_wire.cpp runtime/tap.cpp)
 add_library(jobstream::client ALIAS jobstream_client)
 jobstream_configure(jobstream_client)
 jobstream_build_as_one_unit(jobstream_client)

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "codec/json.hpp"
-#include "codec/protocol.hpp"
-#include "codec/text.hpp"
+#include "codec/base/text.hpp"
+#include "codec/messages/protocol.hpp"
+#include "codec/msgpack/json.hpp"
 
 namespace jobstream::activator {
 namespace {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <map>
 
-#include "codec/text_decoder.hpp"
+#include "codec/base/text_decoder.hpp"
 #include "jobstream/broker.hpp"
 
 namespace jobstream::activator {

@@ -1,9 +1,9 @@
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
-#include "bus/transport/descriptor.hpp"
-#include "codec/text.hpp"
+#include "bus/zmq/descriptor.hpp"
+#include "codec/base/text.hpp"
 #include "sidecar/activator/activator.hpp"
 #include "sidecar/activator/job_file.hpp"
 #include "sidecar/cli/command.hpp"

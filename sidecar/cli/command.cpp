@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "bus/transport/endpoint.hpp"
-#include "codec/text.hpp"
+#include "bus/zmq/endpoint.hpp"
+#include "codec/base/text.hpp"
 #include "sidecar/cli/units.hpp"
 
 namespace jobstream::cli {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "codec/protocol.hpp"
+#include "codec/messages/protocol.hpp"
 #include "jobstream/connection.hpp"
 
 namespace jobstream::cli {

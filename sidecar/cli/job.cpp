@@ -1,10 +1,10 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>
 
-#include "codec/text.hpp"
-#include "codec/writer.hpp"
+#include "codec/base/text.hpp"
+#include "codec/msgpack/writer.hpp"
 #include "sidecar/cli/sidecars.hpp"
 #include "sidecar/cli/terminal.hpp"
 #include "sidecar/cli/units.hpp"

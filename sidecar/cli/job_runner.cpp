@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <sys/wait.h>
 
-#include "codec/protocol.hpp"
-#include "codec/text.hpp"
+#include "codec/base/text.hpp"
+#include "codec/messages/protocol.hpp"
 #include "sidecar/cli/process.hpp"
 #include "sidecar/cli/terminal.hpp"
 

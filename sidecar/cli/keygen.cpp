@@ -1,6 +1,6 @@
 #include <memory>
 
-#include "bus/transport/keys.hpp"
+#include "bus/zmq/keys.hpp"
 #include "sidecar/cli/command.hpp"
 #include "sidecar/cli/terminal.hpp"
 

@@ -10,7 +10,7 @@
 #include <csignal>
 #include <sstream>
 
-#include "codec/text.hpp"
+#include "codec/base/text.hpp"
 
 namespace jobstream::cli {
 namespace {

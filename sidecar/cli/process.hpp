@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "bus/transport/descriptor.hpp"
+#include "bus/zmq/descriptor.hpp"
 
 namespace jobstream::cli {
 

@@ -1,8 +1,8 @@
 // Turns the commands' descriptions into a command line. This is the one file that includes CLI11.
 #include <CLI/CLI.hpp>
 
-#include "codec/text.hpp"
-#include "codec/text_decoder.hpp"
+#include "codec/base/text.hpp"
+#include "codec/base/text_decoder.hpp"
 #include "sidecar/cli/process.hpp"
 #include "sidecar/cli/settings.hpp"
 #include "sidecar/cli/terminal.hpp"

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "codec/text.hpp"
+#include "codec/base/text.hpp"
 #include "sidecar/cli/command.hpp"
 #include "sidecar/cli/signals.hpp"
 #include "sidecar/server/heap.hpp"

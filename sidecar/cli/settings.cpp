@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <sstream>
 
-#include "codec/text.hpp"
-#include "codec/text_decoder.hpp"
+#include "codec/base/text.hpp"
+#include "codec/base/text_decoder.hpp"
 
 namespace jobstream::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "codec/text.hpp"
+#include "codec/base/text.hpp"
 #include "sidecar/cli/terminal.hpp"
 
 namespace jobstream::cli {

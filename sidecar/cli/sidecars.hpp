@@ -1,7 +1,7 @@
 // What the operator commands share: asking several sidecars at once, and printing their answers.
 #pragma once
 
-#include "bus/client/operator_client.hpp"
+#include "bus/runtime/operator_client.hpp"
 #include "sidecar/cli/command.hpp"
 
 namespace jobstream::cli {

@@ -1,8 +1,8 @@
-#include "bus/client/tap.hpp"
+#include "bus/runtime/tap.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
-#include "codec/text.hpp"
+#include "codec/base/text.hpp"
 #include "jobstream/value.hpp"
 #include "sidecar/cli/command.hpp"
 #include "sidecar/cli/terminal.hpp"

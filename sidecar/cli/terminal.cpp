@@ -1,6 +1,6 @@
 #include "sidecar/cli/terminal.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,7 +9,7 @@
 #include <mutex>
 #include <system_error>
 
-#include "codec/text.hpp"
+#include "codec/base/text.hpp"
 
 namespace jobstream::cli {
 namespace {

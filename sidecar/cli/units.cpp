@@ -1,13 +1,13 @@
 #include "sidecar/cli/units.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <span>
 
-#include "codec/text.hpp"
+#include "codec/base/text.hpp"
 
 namespace jobstream::cli {
 namespace {

@@ -1,7 +1,7 @@
 // Quantities as people write them. The parsers throw std::invalid_argument.
 #pragma once
 
-#include "codec/protocol.hpp"
+#include "codec/messages/protocol.hpp"
 
 namespace jobstream::cli {
 

@@ -4,8 +4,8 @@
 #include <list>
 #include <tuple>
 
-#include "codec/events.hpp"
-#include "codec/push.hpp"
+#include "codec/messages/events.hpp"
+#include "codec/messages/push.hpp"
 #include "sidecar/core/profile.hpp"
 
 namespace jobstream::core {

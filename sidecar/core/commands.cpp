@@ -10,27 +10,6 @@ using codec::Op;
 using codec::Refusal;
 using codec::Role;
 
-bool may_send(Role role, Op op) {
-  switch (op) {
-    case Op::add_worker:
-    case Op::remove_worker:
-    case Op::remove_workers:
-    case Op::complete:
-    case Op::fail:
-    case Op::release:
-    case Op::extend:
-    case Op::reclaim: return role == Role::gateway;
-    case Op::offer:
-    case Op::cancel: return role == Role::broker;
-    case Op::find_workers:
-    case Op::status:
-    case Op::find_job:
-    case Op::evict: return role != Role::gateway;
-    case Op::drain: return role == Role::operator_;
-    default: return true;
-  }
-}
-
 std::string_view checked(std::string_view worker_id) {
   if (!codec::is_label(worker_id))
     codec::reject_field("worker_id, the envelope's last identity frame,", codec::label_rule);

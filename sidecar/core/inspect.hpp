@@ -1,7 +1,7 @@
 // Read-only answers about a namespace.
 #pragma once
 
-#include "codec/replies.hpp"
+#include "codec/messages/replies.hpp"
 #include "sidecar/core/clock.hpp"
 #include "sidecar/core/model.hpp"
 

@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "codec/intrusive.hpp"
-#include "codec/keyed_table.hpp"
-#include "codec/requests.hpp"
+#include "codec/base/intrusive.hpp"
+#include "codec/base/keyed_table.hpp"
+#include "codec/messages/requests.hpp"
 #include "sidecar/core/recycler.hpp"
 
 namespace jobstream::core {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codec/protocol.hpp"
+#include "codec/messages/protocol.hpp"
 
 namespace jobstream::core {
 

@@ -1,6 +1,6 @@
 #include "sidecar/core/outbox.hpp"
 
-#include "codec/replies.hpp"
+#include "codec/messages/replies.hpp"
 
 namespace jobstream::core {
 namespace {

@@ -5,7 +5,7 @@
 #include <boost/smart_ptr/intrusive_ptr.hpp>
 #include <boost/smart_ptr/intrusive_ref_counter.hpp>
 
-#include "codec/requests.hpp"
+#include "codec/messages/requests.hpp"
 
 namespace jobstream::core {
 

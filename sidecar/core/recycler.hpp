@@ -3,8 +3,8 @@
 #include <array>
 #include <memory>
 
-#include "codec/protocol.hpp"
-#include "codec/spares.hpp"
+#include "codec/base/spares.hpp"
+#include "codec/messages/protocol.hpp"
 
 namespace jobstream::core {
 

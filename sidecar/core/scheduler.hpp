@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "codec/replies.hpp"
+#include "codec/messages/replies.hpp"
 #include "sidecar/core/leases.hpp"
 #include "sidecar/core/remnants.hpp"
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "codec/protocol.hpp"
+#include "codec/messages/protocol.hpp"
 
 namespace jobstream::core {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "codec/buffer.hpp"
-#include "codec/protocol.hpp"
+#include "codec/messages/protocol.hpp"
+#include "codec/msgpack/buffer.hpp"
 
 namespace jobstream::core {
 

@@ -2,7 +2,7 @@
 
 #include <absl/container/inlined_vector.h>
 
-#include "codec/prefetch.hpp"
+#include "codec/base/prefetch.hpp"
 
 namespace jobstream::core {
 namespace {

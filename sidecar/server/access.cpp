@@ -1,14 +1,14 @@
 #include "sidecar/server/access.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <sstream>
 
-#include "bus/transport/keys.hpp"
-#include "codec/text.hpp"
-#include "codec/text_decoder.hpp"
+#include "bus/zmq/keys.hpp"
+#include "codec/base/text.hpp"
+#include "codec/base/text_decoder.hpp"
 
 namespace jobstream::server {
 namespace {

@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-#include "codec/protocol.hpp"
+#include "codec/messages/protocol.hpp"
 
 namespace jobstream::server {
 

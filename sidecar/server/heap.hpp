@@ -1,7 +1,7 @@
 // glibc's allocator, set up for batches that come and go.
 #pragma once
 
-#include "codec/protocol.hpp"
+#include "codec/messages/protocol.hpp"
 
 namespace jobstream::server {
 

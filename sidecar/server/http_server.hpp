@@ -4,8 +4,8 @@
 #include <memory>
 #include <thread>
 
-#include "bus/transport/descriptor.hpp"
-#include "bus/transport/endpoint.hpp"
+#include "bus/zmq/descriptor.hpp"
+#include "bus/zmq/endpoint.hpp"
 
 struct event;
 struct event_base;

@@ -3,7 +3,7 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
-#include "codec/text.hpp"
+#include "codec/base/text.hpp"
 
 namespace jobstream::log {
 namespace {

@@ -1,7 +1,7 @@
 // The process's log, on stderr. Every message is escaped, so users' text cannot forge a line or steer a terminal.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdint>
 #include <string_view>

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "bus/transport/descriptor.hpp"
+#include "bus/zmq/descriptor.hpp"
 
 namespace jobstream::server {
 

@@ -1,6 +1,6 @@
 #include "sidecar/server/routes.hpp"
 
-#include "codec/json.hpp"
+#include "codec/msgpack/json.hpp"
 #include "sidecar/core/inspect.hpp"
 
 namespace jobstream::server {

@@ -1,6 +1,6 @@
 #include "sidecar/server/server.hpp"
 
-#include "bus/transport/server_sockets.hpp"
+#include "bus/zmq/server_sockets.hpp"
 #include "sidecar/server/heap.hpp"
 #include "sidecar/server/log.hpp"
 #include "sidecar/server/routes.hpp"
@@ -51,7 +51,7 @@ class Server::Loop : core::Transport {
                   .max_message_bytes = options.limits.max_message_bytes,
                   .push_memory_bytes = options.limits.job_memory_bytes,
                   .subscriber_patience = std::max<Millis>(options.limits.heartbeat_timeout, 1s),
-                  .access = doorman_options(options)}),
+                  .access = listener_options(options)}),
         core_({options.limits, options.namespaces,
                options.advertised_push.value_or(sockets_.push_endpoint()).to_string()},
               bus::secure_random, Clock::now(), unix_now_ms()),
@@ -96,7 +96,7 @@ class Server::Loop : core::Transport {
     return watcher;
   }
 
-  bus::Doorman::Options doorman_options(const Options& options) {
+  bus::Listener::Options listener_options(const Options& options) {
     if (options.secret_key_file.empty()) return {};
     return {bus::read_secret_certificate(options.secret_key_file),
             [this](std::string_view key) { return access_.knows(key); },
@@ -136,7 +136,7 @@ class Server::Loop : core::Transport {
           return !access_.allows(session.principal, session.role, session.space->name);
         },
         codec::Ending::key_removed);
-    sockets_.doorman().disconnect_removed_subscribers();
+    sockets_.listener().disconnect_removed_subscribers();
   }
 
   void note_rejection(std::string_view reason, const std::string& detail) {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "bus/transport/endpoint.hpp"
+#include "bus/zmq/endpoint.hpp"
 #include "sidecar/core/limits.hpp"
 
 namespace jobstream::server {

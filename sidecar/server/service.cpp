@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "bus/transport/keys.hpp"
+#include "bus/zmq/keys.hpp"
 #include "sidecar/server/log.hpp"
 
 namespace jobstream::server {

@@ -1,5 +1,5 @@
 // The libzmq behaviour that the transport is shaped by.
-#include "bus/transport/server_sockets.hpp"
+#include "bus/zmq/server_sockets.hpp"
 #include "tests/check.hpp"
 
 namespace jobstream::test {

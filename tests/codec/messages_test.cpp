@@ -1,7 +1,7 @@
-#include "codec/json.hpp"
-#include "codec/push.hpp"
-#include "codec/replies.hpp"
-#include "codec/request_writer.hpp"
+#include "codec/messages/push.hpp"
+#include "codec/messages/replies.hpp"
+#include "codec/messages/request_writer.hpp"
+#include "codec/msgpack/json.hpp"
 #include "tests/check.hpp"
 
 namespace jobstream::test {

@@ -2,8 +2,8 @@
 #include <fstream>
 #include <random>
 
-#include "codec/cursor.hpp"
-#include "codec/writer.hpp"
+#include "codec/msgpack/cursor.hpp"
+#include "codec/msgpack/writer.hpp"
 #include "tests/check.hpp"
 #include "tests/fuzz/targets.hpp"
 

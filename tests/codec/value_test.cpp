@@ -1,6 +1,6 @@
 #include "jobstream/value.hpp"
 
-#include "codec/text.hpp"
+#include "codec/base/text.hpp"
 #include "jobstream/key.hpp"
 #include "tests/check.hpp"
 

@@ -2,8 +2,8 @@
 #include <msgpack/object.hpp>
 #include <msgpack/unpack.hpp>
 
-#include "codec/cursor.hpp"
-#include "codec/protocol.hpp"
+#include "codec/messages/protocol.hpp"
+#include "codec/msgpack/cursor.hpp"
 #include "tests/fuzz/targets.hpp"
 
 namespace jobstream::fuzz {

@@ -1,9 +1,9 @@
 #include "tests/fuzz/targets.hpp"
 
-#include "bus/transport/endpoint.hpp"
-#include "bus/transport/keys.hpp"
-#include "codec/json.hpp"
-#include "codec/push.hpp"
+#include "bus/zmq/endpoint.hpp"
+#include "bus/zmq/keys.hpp"
+#include "codec/messages/push.hpp"
+#include "codec/msgpack/json.hpp"
 #include "sidecar/activator/job_file.hpp"
 #include "sidecar/cli/settings.hpp"
 #include "sidecar/cli/units.hpp"

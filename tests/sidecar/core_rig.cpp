@@ -1,11 +1,11 @@
 #include "tests/sidecar/core_rig.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <random>
 
-#include "codec/json.hpp"
+#include "codec/msgpack/json.hpp"
 #include "tests/sim/audit.hpp"
 
 namespace jobstream::test {

@@ -1,5 +1,5 @@
 // The files and values that people write.
-#include "bus/transport/keys.hpp"
+#include "bus/zmq/keys.hpp"
 #include "sidecar/activator/job_file.hpp"
 #include "sidecar/cli/settings.hpp"
 #include "sidecar/cli/units.hpp"

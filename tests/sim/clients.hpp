@@ -1,8 +1,8 @@
 // The clients' real recovery logic, under applications that behave as well or as badly as the scenario says.
 #pragma once
 
-#include "bus/recovery/broker_session.hpp"
-#include "bus/recovery/gateway_state.hpp"
+#include "bus/broker/broker_session.hpp"
+#include "bus/gateway/gateway_state.hpp"
 #include "tests/sim/sidecar.hpp"
 
 namespace jobstream::sim {

@@ -4,7 +4,7 @@
 #include <list>
 #include <memory>
 
-#include "bus/recovery/session.hpp"
+#include "bus/session/session.hpp"
 #include "tests/sim/world.hpp"
 
 namespace jobstream::sim {

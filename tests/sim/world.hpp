@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "codec/protocol.hpp"
+#include "codec/messages/protocol.hpp"
 
 namespace jobstream::sim {
 

@@ -1,0 +1,67 @@
+#include "jobstream/broker.hpp"
+
+#include "bus/runtime/broker_engine.hpp"
+
+namespace jobstream {
+
+std::string Outcome::to_json() const {
+  constexpr std::array names{"completed", "failed", "returned", "abandoned"};
+  Variables event;
+  event.set("event", names[static_cast<std::size_t>(kind)]);
+  key.is_text() ? event.set("key", key.text()) : event.set("key", key.number());
+  if (kind == Kind::failed) event.set("error", error);
+  if (!code.empty()) event.set("code", code);
+  if (retry_after) event.set("retry_after_ms", retry_after->count());
+  if (!reason.empty()) event.set("reason", reason);
+  std::string json = event.to_json();
+  // Spliced in as text, since the deepest variables allowed would be one level too deep inside another map.
+  if (!variables.empty()) json.insert(json.size() - 1, R"(,"variables":)" + variables.to_json());
+  return json;
+}
+
+GatewayStream::GatewayStream(std::shared_ptr<bus::BrokerEngine> engine, Value stream)
+    : engine_(std::move(engine)),
+      number_(stream["stream"].as<std::uint64_t>()),
+      gateway_(stream["gateway"].as<std::string>()),
+      properties_(codec::read_properties(stream["properties"])) {
+  for (const Value worker : stream["workers"].items()) {
+    workers_.push_back({worker["worker_id"].as<std::string>(), worker["capacity"].as<std::uint32_t>(),
+                        worker["active"].as<std::uint32_t>(), worker["revoked"].as<std::uint32_t>()});
+  }
+}
+
+Admission GatewayStream::push(const Offer& offer) const { return engine_->offer(offer, number_, true); }
+
+GatewayStreamer::GatewayStreamer(Options options) : engine_(std::make_shared<bus::BrokerEngine>(std::move(options))) {}
+
+GatewayStreamer::~GatewayStreamer() { engine_->stop(); }
+
+Admission GatewayStreamer::offer(const Offer& offer) { return engine_->offer(offer, std::nullopt, true); }
+
+Admission GatewayStreamer::try_offer(const Offer& offer) { return engine_->offer(offer, std::nullopt, false); }
+
+void GatewayStreamer::cancel(const Key& key) { engine_->cancel(key); }
+
+std::vector<GatewayStream> GatewayStreamer::streams(std::string_view job_type, std::optional<std::string_view> tenant,
+                                                    std::chrono::milliseconds timeout) {
+  codec::require_label("job_type", job_type);
+  if (tenant) codec::require_label("tenant", *tenant);
+  const auto draft = [&] {
+    codec::RequestDraft request(codec::Op::find_workers);
+    request.field("job_type", job_type);
+    if (tenant) request.field("tenant", *tenant);
+    return request;
+  };
+  const std::string reply = engine_->call(draft, std::min(timeout, codec::max_lease));
+  std::vector<GatewayStream> found;
+  for (const Value stream : Value(reply)["streams"].items()) found.push_back(GatewayStream(engine_, stream));
+  return found;
+}
+
+bool GatewayStreamer::wait_until_idle(std::chrono::milliseconds timeout) { return engine_->wait_until_idle(timeout); }
+
+void GatewayStreamer::close() { engine_->close(); }
+
+void GatewayStreamer::wait() { engine_->wait_until_closed(); }
+
+}  // namespace jobstream

@@ -1,0 +1,140 @@
+#include "bus/runtime/io_loop.hpp"
+
+#include <cstdio>
+
+namespace jobstream::bus {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+std::string unique_name(codec::Role role) {
+  std::array<char, 64> host{};
+  gethostname(host.data(), host.size() - 1);
+  const std::string name = std::string(host.data()) + '-' + std::to_string(getpid()) + '-' + random_id().substr(0, 6);
+  return codec::is_name(name) && host[0] != '\0' ? name : std::string(codec::name_of(role)) + '-' + random_id();
+}
+
+/// glibc hands the top of a heap back to the kernel whenever 128 KiB of it are free, which is two batches, and faults
+/// it in again for the next. Freeing one large block is its cue to keep more, unless the application has chosen for
+/// itself.
+void let_the_heap_keep_batches() {
+  void* volatile block = ::operator new(2 * mebibyte);
+  ::operator delete(block);
+}
+
+void write_trouble_to_stderr(const Notice& notice) {
+  if (notice.kind == Notice::Kind::connected || notice.kind == Notice::Kind::closed) return;
+  std::fprintf(stderr, "jobstream: %s\n", notice.message.c_str());
+}
+
+}  // namespace
+
+IoLoop::IoLoop(Connection connection, codec::Role role)
+    : connection_(std::move(connection)),
+      role_(role),
+      keys_(ClientKeys::load(connection_.secret_key_file, connection_.server_key_file)) {
+  let_the_heap_keep_batches();
+  if (connection_.name.empty()) connection_.name = unique_name(role);
+  codec::require_name("the name", connection_.name);
+  codec::require_name("the namespace", connection_.namespace_name);
+  // A sidecar takes up to a dozen sockets while a session is being replaced.
+  context_.set(zmq::ctxopt::max_sockets, 16'384);
+  const auto callback = std::make_shared<std::function<void(const Notice&)>>(
+      connection_.on_notice ? connection_.on_notice : write_trouble_to_stderr);
+  connection_.on_notice = [this, callback](const Notice& notice) {
+    defer([callback, notice] { (*callback)(notice); });
+  };
+}
+
+void IoLoop::start(Turn turn) {
+  thread_ = std::thread([this, each_turn = std::move(turn)] { run(each_turn); });
+}
+
+void IoLoop::stop() {
+  if (!thread_.joinable()) return;
+  {
+    const Lock held(mutex_);
+    stopping_ = true;
+  }
+  wake();
+  thread_.join();
+}
+
+void IoLoop::run(const Turn& turn) {
+  std::vector<pollfd> entries;
+  for (bool last_turn = false; !last_turn;) {
+    Lock held(mutex_);
+    for (const pollfd& entry : entries) {
+      if (entry.revents == 0) continue;
+      if (entry.fd == wakeup_->fd()) wakeup_->clear();
+      for (SocketWire& wire : wires_) wire.note(entry);
+    }
+    const Instant now = Clock::now();
+    wake_at_ = now;
+    for (SocketWire& wire : wires_) wire.pump(now);
+    const Instant next_due = std::min(turn(now), now + std::chrono::hours(1));
+    const Instant wake_at = wake_at_ = has_input() ? now : next_due;
+
+    entries.assign(1, readable(wakeup_->fd()));
+    for (const SocketWire& wire : wires_) wire.add_poll_entries(entries);
+    const auto deferred = std::exchange(deferred_, {});
+    last_turn = stopping_;
+    held.unlock();
+
+    for (const auto& work : deferred) work();
+    changed_.notify_all();
+    if (!last_turn) poll_for(entries, wake_at - Clock::now());
+  }
+}
+
+bool IoLoop::has_input() {
+  return std::ranges::any_of(wires_, [](SocketWire& wire) { return wire.has_input(); });
+}
+
+void IoLoop::forget(const Session& session) {
+  std::erase_if(wires_, [&](const SocketWire& wire) { return wire.session() == &session; });
+}
+
+void IoLoop::defer(std::function<void()> work) {
+  deferred_.push_back(std::move(work));
+  if (deferred_.size() == 1) wake();
+}
+
+void IoLoop::wake_if_needed(Instant next_due) {
+  if (next_due >= wake_at_ && !has_input()) return;
+  wake_at_ = {};
+  wake();
+}
+
+std::string IoLoop::call(Lock& lock, Session& session, const std::function<codec::RequestDraft()>& draft,
+                         Millis timeout) {
+  const Instant deadline = Clock::now() + timeout;
+  const auto answer = std::make_shared<std::string>();
+  for (std::uint64_t asked_in = 0; answer->empty();) {
+    if (session.is_over()) throw error_of(session);
+    if (session.has_request_room() && asked_in != session.sessions_opened()) {
+      asked_in = session.sessions_opened();
+      session.send(draft(), [answer](const codec::Incoming& reply) { *answer = reply.body.msgpack(); });
+      wake_if_needed(session.next_due());
+    }
+    if (changed_.wait_until(lock, deadline) == std::cv_status::timeout && answer->empty()) {
+      const Notice& notice = session.last_notice();
+      if (notice.kind == Notice::Kind::disconnected) throw Error(notice.code, notice.message);
+      throw Error("unreachable", "cannot reach " + session.endpoint() + ": it does not answer");
+    }
+  }
+  codec::Incoming reply;
+  codec::read_incoming(*answer, reply);
+  if (reply.kind == codec::Incoming::Kind::error) {
+    throw Error(std::string(reply.code), session.endpoint() + " refused: " + codec::printable(reply.message));
+  }
+  return std::move(*answer);
+}
+
+Error error_of(const Session& session) {
+  const Notice& notice = session.last_notice();
+  return notice.kind == Notice::Kind::failed ? Error(notice.code, notice.message)
+                                             : Error("closed", "the client has been closed");
+}
+
+}  // namespace jobstream::bus

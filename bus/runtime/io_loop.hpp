@@ -1,0 +1,78 @@
+#pragma once
+
+#include <condition_variable>
+#include <list>
+#include <mutex>
+#include <thread>
+
+#include "bus/runtime/socket_wire.hpp"
+
+namespace jobstream::bus {
+
+/// A client's I/O thread, and the one lock over its sockets and state. Application threads take the lock and send
+/// for themselves, which saves a lone job the wait for another thread to wake.
+class IoLoop {
+ public:
+  using Lock = std::unique_lock<std::mutex>;
+  /// Runs under the lock after each round of input, and returns when it must run next.
+  using Turn = std::function<Instant(Instant now)>;
+
+  /// Throws std::invalid_argument for a bad name or key file.
+  IoLoop(Connection connection, codec::Role role);
+  IoLoop(const IoLoop&) = delete;
+  IoLoop& operator=(const IoLoop&) = delete;
+  ~IoLoop() { stop(); }
+
+  void start(Turn turn);
+  /// Runs what is deferred, and ends the thread.
+  void stop();
+
+  [[nodiscard]] Lock lock() { return Lock(mutex_); }
+  [[nodiscard]] bool on_own_thread() const { return std::this_thread::get_id() == thread_.get_id(); }
+  /// Notified after each turn.
+  [[nodiscard]] std::condition_variable& changed() { return changed_; }
+
+  // These need the lock.
+
+  /// Makes a wire, and the session that `make` builds on it.
+  template <class Make>
+  auto& connect(const Endpoint& endpoint, Make&& make) {
+    SocketWire& wire = wires_.emplace_back(context_, endpoint, keys_, wakeup_);
+    auto& session = make(Session::Setup{wire, endpoint.to_string(), connection_, role_, false, secure_random()});
+    wire.attach(session);
+    wake();
+    return session;
+  }
+  void forget(const Session& session);
+  /// Runs `work` soon on the I/O thread, without the lock.
+  void defer(std::function<void()> work);
+  /// After a send or a change of timers on another thread: wakes the loop if it would otherwise sleep through
+  /// something.
+  void wake_if_needed(Instant next_due);
+  void wake() { wakeup_->signal(); }
+
+  /// Sends one request once there is a session, again if that is lost, and returns the bytes of an `ok`. Throws Error.
+  std::string call(Lock& lock, Session& session, const std::function<codec::RequestDraft()>& draft, Millis timeout);
+
+ private:
+  void run(const Turn& turn);
+  bool has_input();
+
+  Connection connection_;
+  codec::Role role_;
+  std::optional<ClientKeys> keys_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  zmq::context_t context_;
+  std::shared_ptr<Wakeup> wakeup_ = std::make_shared<Wakeup>();
+  std::list<SocketWire> wires_;
+  std::vector<std::function<void()>> deferred_;
+  Instant wake_at_;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+/// Why a session that is over cannot be used.
+Error error_of(const Session& session);
+
+}  // namespace jobstream::bus

@@ -1,0 +1,74 @@
+#include "bus/runtime/socket_wire.hpp"
+
+namespace jobstream::bus {
+
+SocketWire::SocketWire(zmq::context_t& context, Endpoint endpoint, const std::optional<ClientKeys>& keys,
+                       const std::shared_ptr<Wakeup>& wakeup)
+    : endpoint_(std::move(endpoint)),
+      commands_(context, zmq::socket_type::dealer, keys, wakeup),
+      pushes_(context, zmq::socket_type::sub, keys, wakeup) {}
+
+void SocketWire::dial(codec::Buffer hello) {
+  commands_.dial(endpoint_, [body = std::string(hello.view())](Socket& socket) { socket.send(body, false); });
+}
+
+void SocketWire::send(std::string_view worker_id, codec::Buffer body) {
+  Socket& socket = *commands_.socket();
+  // If this fails the connection is gone, which the monitor is about to say.
+  if (!worker_id.empty() && socket.send(worker_id, true) != 0) return;
+  zmq::message_t frame = to_frame(std::move(body));
+  socket.send(frame, false);
+}
+
+void SocketWire::subscribe(const std::string& push_endpoint, const std::string& topic) {
+  try {
+    Endpoint push = Endpoint::parse_remote(push_endpoint);
+    if (push.is_wildcard())
+      push.host = endpoint_.is_ipc() ? (push.is_ipv6() ? "::1" : "127.0.0.1") : commands_.address().host;
+    push_endpoint_ = push.to_string();
+    pushes_.dial(push, [topic](Socket& socket) { socket.raw().set(zmq::sockopt::subscribe, topic); });
+  } catch (const std::invalid_argument& error) {
+    bad_push_endpoint_ = error.what();
+  }
+}
+
+void SocketWire::abandon(bool keep_open) {
+  std::array lines{commands_.release(), pushes_.release()};
+  if (keep_open) abandoned_ = std::move(lines);
+  bad_push_endpoint_.reset();
+}
+
+void SocketWire::pump(Instant now) {
+  pump(pushes_, &Session::on_push_message, now);
+  pump(commands_, &Session::on_command_message, now);
+  if (const auto problem = std::exchange(bad_push_endpoint_, std::nullopt))
+    session_->on_connection_fault(*problem, now);
+}
+
+void SocketWire::pump(Dialer& dialer, void (Session::*on_message)(std::string_view, Instant), Instant now) {
+  constexpr int messages_per_turn = 16;
+  zmq::message_t frame;
+  // The session may abandon the socket on any message.
+  for (int left = messages_per_turn; dialer.socket() != nullptr && dialer.socket()->receive(frame);) {
+    if (frame.more()) continue;
+    (session_->*on_message)(frame.to_string_view(), now);
+    if (--left == 0) return;
+  }
+  const auto fault = dialer.advance();
+  if (!fault) return;
+  const std::string cause = (&dialer == &pushes_ ? "on its push socket " + push_endpoint_ + ", " : "") + fault->cause;
+  if (fault->authentication_failed) return session_->on_authentication_failure(cause);
+  session_->on_connection_fault(cause, now);
+}
+
+void SocketWire::add_poll_entries(std::vector<pollfd>& entries) const {
+  commands_.add_poll_entries(entries);
+  pushes_.add_poll_entries(entries);
+}
+
+void SocketWire::note(const pollfd& polled) {
+  commands_.note(polled);
+  pushes_.note(polled);
+}
+
+}  // namespace jobstream::bus

@@ -1,0 +1,104 @@
+#include "bus/runtime/tap.hpp"
+
+#include <map>
+#include <thread>
+
+#include "bus/zmq/dialer.hpp"
+
+namespace jobstream::bus {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+TopicParts split_topic(std::string_view topic) {
+  const auto take = [&topic] {
+    const auto part = topic.substr(0, topic.find('/'));
+    topic.remove_prefix(std::min(part.size() + 1, topic.size()));
+    return part;
+  };
+  take();
+  return {take(), take(), take()};
+}
+
+class Tap {
+ public:
+  explicit Tap(const TapOptions& options)
+      : options_(options),
+        endpoint_(Endpoint::parse_remote(options.push_endpoint)),
+        dialer_(context_, zmq::socket_type::sub,
+                ClientKeys::load(options.connection.secret_key_file, options.connection.server_key_file), wakeup_) {}
+
+  void run() {
+    // Never a whole topic: a second subscriber to that would hide the gateway's death from the sidecar.
+    std::string prefix = "jobs/";
+    if (!options_.space.empty())
+      prefix += options_.space + '/' + (options_.gateway.empty() ? "" : options_.gateway + '/');
+    while (true) {
+      dialer_.dial(endpoint_, [&](Socket& socket) { socket.raw().set(zmq::sockopt::subscribe, prefix); });
+      const auto fault = listen();
+      if (!fault) return;
+      if (fault->authentication_failed) {
+        throw Error("authentication_failed", "authentication failed at " + endpoint_.to_string() + ": " + fault->cause);
+      }
+      notify(Notice::Kind::disconnected, "cannot reach " + endpoint_.to_string() + ": " + fault->cause);
+      std::this_thread::sleep_for(250ms);
+    }
+  }
+
+ private:
+  /// Returns what ended the connection, or nothing if the caller has had enough.
+  std::optional<DialFault> listen() {
+    const Instant deadline = Clock::now() + (last_notice_.empty() ? 1500ms : 5s);
+    while (true) {
+      zmq::message_t topic;
+      for (zmq::message_t body; dialer_.socket() != nullptr && dialer_.socket()->receive(topic);) {
+        if (topic.more() && dialer_.socket()->receive(body) && !on_message(topic.to_string(), body.to_string_view()))
+          return std::nullopt;
+      }
+      if (auto fault = dialer_.advance()) return fault;
+      if (dialer_.connected()) notify(Notice::Kind::connected, "listening to " + endpoint_.to_string());
+      if (!dialer_.connected() && Clock::now() >= deadline) return DialFault{"it does not answer"};
+
+      std::vector<pollfd> entries{readable(wakeup_->fd())};
+      dialer_.add_poll_entries(entries);
+      poll_for(entries, dialer_.has_input() ? 0s : (dialer_.connected() ? 1h : deadline - Clock::now()));
+      wakeup_->clear();
+      for (const pollfd& entry : entries) dialer_.note(entry);
+    }
+  }
+
+  bool on_message(const std::string& topic, std::string_view body) {
+    const TopicParts parts = split_topic(topic);
+    if (!options_.gateway.empty() && parts.gateway != options_.gateway) return true;
+    codec::read_push(body, push_);
+    // An `ended` that was missed would leave its topic here for good.
+    constexpr std::size_t max_topics = 100'000;
+    if (last_seqs_.size() >= max_topics) last_seqs_.clear();
+    const auto entry = last_seqs_.try_emplace(topic, push_.seq - 1).first;
+    const std::uint64_t missed = push_.seq - std::min(std::exchange(entry->second, push_.seq) + 1, push_.seq);
+    if (!push_.ended.empty()) last_seqs_.erase(entry);
+    return options_.on_push(parts, push_, missed);
+  }
+
+  void notify(Notice::Kind kind, const std::string& message) {
+    if (std::exchange(last_notice_, message) == message || !options_.connection.on_notice) return;
+    options_.connection.on_notice(
+        {kind, endpoint_.to_string(), kind == Notice::Kind::connected ? "" : "unreachable", message});
+  }
+
+  const TapOptions& options_;
+  Endpoint endpoint_;
+  zmq::context_t context_;
+  std::shared_ptr<Wakeup> wakeup_ = std::make_shared<Wakeup>();
+  Dialer dialer_;
+  std::map<std::string, std::uint64_t> last_seqs_;
+  std::string last_notice_;
+  codec::Push push_;
+};
+
+}  // namespace
+
+void tap(const TapOptions& options) { Tap(options).run(); }
+
+}  // namespace jobstream::bus

@@ -1,0 +1,248 @@
+#include "bus/session/session.hpp"
+
+namespace jobstream::bus {
+namespace {
+
+using namespace std::chrono_literals;
+using Kind = codec::Incoming::Kind;
+
+/// The first attempt is short, so that a silent sidecar is reported within two seconds.
+constexpr Millis first_greeting_timeout = 1500ms;
+constexpr Millis later_greeting_timeout = 3s;
+constexpr Millis bye_timeout = 1s;
+constexpr std::size_t max_unanswered_bytes = 4 * mebibyte;
+
+}  // namespace
+
+Session::Session(Setup setup) : setup_(std::move(setup)), random_(static_cast<std::uint32_t>(setup_.seed)) {}
+
+void Session::advance(Instant now) {
+  now_ = now;
+  if (phase_ == Phase::open) {
+    const Millis timeout = welcome_.session_timeout;
+    const bool unanswered = !unanswered_.empty() && now - awaiting_reply_since_ >= timeout;
+    if (unanswered || (last_numbered_at_ != never && now - last_numbered_at_ >= timeout)) {
+      doubt("doubt", std::string(unanswered ? "no reply" : "no message") + " came for " +
+                         std::to_string(timeout.count()) + " ms");
+    }
+  }
+  if (phase_ == Phase::greeting && now >= phase_deadline_) retry_dial("unreachable", "it does not answer");
+  if (phase_ == Phase::leaving && now >= phase_deadline_) finish(Notice::Kind::closed, "bye", "left " + endpoint());
+  if (!is_over()) on_timer();
+  if (phase_ == Phase::waiting_to_dial && now >= phase_deadline_) dial();
+  flush(now);
+}
+
+void Session::flush(Instant now) {
+  now_ = now;
+  if (!is_open()) return;
+  write_requests();
+  if (is_open() && now - last_request_at_ >= welcome_.heartbeat) {
+    last_request_at_ = now;
+    if (unanswered_.size() < codec::max_unanswered_requests) send(codec::RequestDraft(codec::Op::heartbeat), {});
+  }
+}
+
+Instant Session::next_due() const {
+  if (is_over()) return never;
+  if (!is_open()) return phase_deadline_;
+  const Instant quiet_since = std::min(last_numbered_at_, unanswered_.empty() ? never : awaiting_reply_since_);
+  return std::min(last_request_at_ + welcome_.heartbeat,
+                  quiet_since == never ? never : quiet_since + welcome_.session_timeout);
+}
+
+void Session::dial() {
+  const Connection& connection = setup_.connection;
+  phase_ = Phase::greeting;
+  phase_deadline_ = now_ + (failed_dials_ == 0 ? first_greeting_timeout : later_greeting_timeout);
+  const codec::Hello hello{setup_.role, connection.name, connection.namespace_name, connection.session_timeout,
+                           setup_.create_namespace};
+  setup_.wire.dial(codec::draft_hello(hello).finish(next_id_++, {}));
+}
+
+void Session::on_command_message(std::string_view body, Instant now) {
+  now_ = now;
+  try {
+    codec::read_incoming(body, incoming_);
+    if (incoming_.kind == Kind::unknown) return;
+    if (incoming_.kind != Kind::events) return phase_ == Phase::greeting ? on_greeting(incoming_) : on_reply(incoming_);
+    if (phase_ == Phase::greeting || incoming_.epoch != welcome_.epoch || !follow(incoming_.seq)) return;
+    on_events(incoming_.events);
+    note_ending(incoming_.ended);
+  } catch (const codec::Refusal& error) {
+    on_unreadable(error);
+  } catch (const ValueError& error) {
+    on_unreadable(error);
+  }
+}
+
+void Session::on_unreadable(const std::exception& error) {
+  on_connection_fault(std::string("it sent what this client cannot read: ") + error.what(), now_);
+}
+
+void Session::on_push_message(std::string_view body, Instant now) {
+  now_ = now;
+  try {
+    codec::read_push(body, push_);
+  } catch (const codec::Refusal& error) {
+    return on_unreadable(error);
+  }
+  if (!is_open() || !follow(push_.seq)) return;
+  on_push(push_);
+  note_ending(push_.ended);
+}
+
+bool Session::follow(std::uint64_t seq) {
+  if (seq != last_seq_ + 1) {
+    doubt("doubt", "message " + std::to_string(last_seq_ + 1) + " was lost");
+    return false;
+  }
+  last_seq_ = seq;
+  last_numbered_at_ = now_;
+  return true;
+}
+
+void Session::note_ending(std::string_view reason) {
+  if (reason.empty()) return;
+  const std::string hint =
+      reason == "replaced" ? "; is another process using the name " + setup_.connection.name + '?' : "";
+  doubt(reason, "the sidecar ended it (" + codec::printable(reason) + ')' + hint);
+}
+
+void Session::on_greeting(const codec::Incoming& reply) {
+  if (reply.kind == Kind::error) {
+    const std::string cause = codec::printable(reply.message) + " (" + codec::printable(reply.code) + ')';
+    // A namespace may yet be created for a gateway, or again for whoever has been in it before.
+    const bool may_appear = setup_.role == codec::Role::gateway || sessions_opened_ > 0;
+    if (reply.code == "draining" || reply.code == "limit_exceeded" ||
+        (reply.code == "unknown_namespace" && may_appear)) {
+      return retry_dial(reply.code, cause);
+    }
+    return finish(Notice::Kind::failed, reply.code, endpoint() + " refused the session: " + cause);
+  }
+  welcome_ = codec::read_welcome(reply.body);
+  setup_.wire.close_abandoned();
+  phase_ = Phase::open;
+  opened_at_ = last_request_at_ = now_;
+  last_numbered_at_ = setup_.role == codec::Role::broker ? now_ : never;
+  last_seq_ = failed_dials_ = 0;
+  ++sessions_opened_;
+  notify(Notice::Kind::connected, "", "connected to " + endpoint() + " as " + setup_.connection.name);
+  on_open();
+}
+
+void Session::on_reply(const codec::Incoming& reply) {
+  if (unanswered_.empty() || reply.id != unanswered_.front().id) return doubt("doubt", "a reply was lost");
+  if (reply.code == "unknown_session") return doubt(reply.code, "the sidecar no longer knows it");
+  const Unanswered request = std::move(unanswered_.front());
+  unanswered_.pop_front();
+  unanswered_bytes_ -= request.size_bytes;
+  awaiting_reply_since_ = now_;
+  if (request.on_reply) request.on_reply(reply);
+}
+
+void Session::send(codec::RequestDraft request, OnReply on_reply, std::string_view worker_id) {
+  codec::Buffer body = request.finish(next_id_, welcome_.session);
+  if (unanswered_.empty()) awaiting_reply_since_ = now_;
+  unanswered_.push_back({next_id_++, body.size(), std::move(on_reply)});
+  unanswered_bytes_ += body.size();
+  last_request_at_ = now_;
+  setup_.wire.send(worker_id, std::move(body));
+}
+
+bool Session::has_request_room() const {
+  // Two places are kept for a heartbeat and `bye`.
+  return is_open() && unanswered_.size() + 2 < codec::max_unanswered_requests &&
+         unanswered_bytes_ < max_unanswered_bytes;
+}
+
+bool Session::has_item_room(const codec::RequestDraft& request, std::size_t item_bytes) const {
+  const std::size_t limit_bytes = std::min(request_batch_bytes(), welcome_.max_message_bytes);
+  return request.item_count() == 0 ||
+         request.size_bytes() + item_bytes + codec::RequestDraft::overhead_bytes <= limit_bytes;
+}
+
+std::size_t Session::max_item_bytes() const {
+  return std::min(welcome_.max_job_bytes, welcome_.max_message_bytes - codec::RequestDraft::overhead_bytes);
+}
+
+bool Session::should_send_batch(std::size_t ready_bytes, std::size_t batches_unanswered) const {
+  return has_request_room() && (batches_unanswered == 0 || ready_bytes >= request_batch_bytes());
+}
+
+void Session::subscribe() {
+  last_numbered_at_ = now_;
+  setup_.wire.subscribe(welcome_.push, welcome_.topic);
+}
+
+void Session::leave(Instant now) {
+  now_ = now;
+  if (phase_ == Phase::leaving || is_over()) return;
+  const auto left = [this] { finish(Notice::Kind::closed, "bye", "left " + endpoint()); };
+  if (!is_open()) return left();
+  send(codec::RequestDraft(codec::Op::bye), [left](const codec::Incoming& /*reply*/) { left(); });
+  phase_ = Phase::leaving;
+  phase_deadline_ = now + bye_timeout;
+}
+
+void Session::on_connection_fault(const std::string& cause, Instant now) {
+  now_ = now;
+  if (phase_ == Phase::greeting) return retry_dial("unreachable", cause);
+  doubt("unreachable", cause);
+}
+
+void Session::on_authentication_failure(const std::string& cause) {
+  finish(Notice::Kind::failed, "authentication_failed", "authentication failed at " + endpoint() + ": " + cause);
+}
+
+void Session::doubt(std::string_view code, const std::string& cause) {
+  if (phase_ == Phase::leaving) return finish(Notice::Kind::closed, "bye", "left " + endpoint());
+  if (!is_open()) return;
+  // Two live processes with one name replace each other, and must do so ever more slowly.
+  if (now_ - opened_at_ > welcome_.session_timeout) young_sessions_ = 0;
+  phase_ = Phase::waiting_to_dial;
+  phase_deadline_ = now_ + backoff(young_sessions_++, 10ms, welcome_.session_timeout);
+  notify(Notice::Kind::disconnected, code, "lost the session with " + endpoint() + ": " + cause);
+  setup_.wire.abandon(true);
+  unanswered_.clear();
+  unanswered_bytes_ = 0;
+  on_lost();
+}
+
+void Session::retry_dial(std::string_view code, const std::string& cause) {
+  phase_ = Phase::waiting_to_dial;
+  phase_deadline_ = now_ + backoff(failed_dials_++, 20ms, 1s);
+  notify(Notice::Kind::disconnected, code,
+         (code == "unreachable" ? "cannot reach " : "waiting for ") + endpoint() + ": " + cause);
+  setup_.wire.abandon(false);
+}
+
+Millis Session::backoff(std::uint32_t failures, Millis first, Millis longest) {
+  if (failures == 0) return 0ms;
+  const Millis ceiling = std::min<Millis>(first * (1U << std::min(failures - 1, 20U)), longest);
+  return ceiling - Millis(random_() % static_cast<std::uint64_t>(ceiling.count() / 2 + 1));
+}
+
+void Session::finish(Notice::Kind kind, std::string_view code, const std::string& message) {
+  if (is_over()) return;
+  phase_ = Phase::over;
+  notify(kind, code, message);
+  setup_.wire.abandon(false);
+  setup_.wire.close_abandoned();
+  unanswered_.clear();
+  on_over();
+}
+
+void Session::notify_refusal(std::string_view what, std::string_view code, std::string_view message) {
+  notify(Notice::Kind::refused, code,
+         endpoint() + " refused " + std::string(what) + ": " + codec::printable(message) + " (" +
+             codec::printable(code) + ')');
+}
+
+void Session::notify(Notice::Kind kind, std::string_view code, const std::string& message) {
+  if (message == last_notice_.message) return;
+  last_notice_ = {kind, endpoint(), std::string(code), message};
+  if (setup_.connection.on_notice) setup_.connection.on_notice(last_notice_);
+}
+
+}  // namespace jobstream::bus

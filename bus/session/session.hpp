@@ -1,0 +1,135 @@
+#pragma once
+
+#include <deque>
+#include <random>
+
+#include "bus/session/wire.hpp"
+#include "codec/messages/push.hpp"
+#include "codec/messages/replies.hpp"
+#include "codec/messages/request_writer.hpp"
+#include "jobstream/connection.hpp"
+
+namespace jobstream::bus {
+
+/// Keeps a session open with one sidecar, by the protocol's one rule: when in doubt, open a new one on new sockets.
+/// It has no socket, thread or clock. As it is, it serves an operator; brokers and gateways add their part.
+class Session {
+ public:
+  struct Setup {
+    Wire& wire;
+    /// For messages.
+    std::string endpoint;
+    /// Its on_notice is called from inside this class's methods.
+    Connection connection;
+    codec::Role role = codec::Role::operator_;
+    bool create_namespace = false;
+    std::uint64_t seed = 0;
+  };
+  using OnReply = std::function<void(const codec::Incoming&)>;
+
+  explicit Session(Setup setup);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  virtual ~Session() = default;
+
+  void on_command_message(std::string_view body, Instant now);
+  void on_push_message(std::string_view body, Instant now);
+  void on_connection_fault(const std::string& cause, Instant now);
+  void on_authentication_failure(const std::string& cause);
+
+  /// Acts on timers, and flushes.
+  void advance(Instant now);
+  /// Sends the requests that are ready. It never dials or hangs up.
+  void flush(Instant now);
+  [[nodiscard]] virtual Instant next_due() const;
+
+  /// Only while has_request_room(). `on_reply` is dropped uncalled if the session is lost first.
+  void send(codec::RequestDraft request, OnReply on_reply, std::string_view worker_id = {});
+  [[nodiscard]] bool has_request_room() const;
+  /// Says `bye` if there is a session, and closes.
+  void leave(Instant now);
+
+  [[nodiscard]] bool is_open() const { return phase_ == Phase::open; }
+  /// It has closed, or failed for good.
+  [[nodiscard]] bool is_over() const { return phase_ == Phase::over; }
+  [[nodiscard]] std::uint64_t sessions_opened() const { return sessions_opened_; }
+  /// Since the last session.
+  [[nodiscard]] std::uint32_t failed_dials() const { return failed_dials_; }
+  [[nodiscard]] const codec::Welcome& welcome() const { return welcome_; }
+  [[nodiscard]] const Notice& last_notice() const { return last_notice_; }
+  [[nodiscard]] const std::string& endpoint() const { return setup_.endpoint; }
+
+ protected:
+  virtual void on_open() {}
+  /// The session is gone, and its unanswered requests with it.
+  virtual void on_lost() {}
+  virtual void on_over() {}
+  virtual void on_events(const std::vector<codec::Event>& /*events*/) {}
+  virtual void on_push(const codec::Push& /*push*/) {}
+  virtual void on_timer() {}
+  virtual void write_requests() {}
+
+  void subscribe();
+  /// Gives up the session and opens another.
+  void doubt(std::string_view code, const std::string& cause);
+  void notify_refusal(std::string_view what, std::string_view code, std::string_view message);
+
+  /// Each request costs four threads a wake-up. Offers are bulky, so it takes larger requests to spread that as thin.
+  [[nodiscard]] std::size_t request_batch_bytes() const {
+    return setup_.role == codec::Role::broker ? 4 * codec::batch_bytes : codec::batch_bytes;
+  }
+  /// Whether an item of about this size may join the request. A first item always may.
+  [[nodiscard]] bool has_item_room(const codec::RequestDraft& request, std::size_t item_bytes) const;
+  [[nodiscard]] std::size_t max_item_bytes() const;
+  /// Batching without a timer: a batch that is not full waits only for the reply to those before it.
+  [[nodiscard]] bool should_send_batch(std::size_t ready_bytes, std::size_t batches_unanswered) const;
+
+  [[nodiscard]] Instant now() const { return now_; }
+  [[nodiscard]] std::uint64_t last_seq() const { return last_seq_; }
+
+ private:
+  enum class Phase : std::uint8_t { waiting_to_dial, greeting, open, leaving, over };
+
+  struct Unanswered {
+    std::uint64_t id = 0;
+    std::size_t size_bytes = 0;
+    OnReply on_reply;
+  };
+
+  void dial();
+  void on_greeting(const codec::Incoming& reply);
+  void on_reply(const codec::Incoming& reply);
+  void on_unreadable(const std::exception& error);
+  /// Whether the message is the next one.
+  bool follow(std::uint64_t seq);
+  void note_ending(std::string_view reason);
+  void retry_dial(std::string_view code, const std::string& cause);
+  void finish(Notice::Kind kind, std::string_view code, const std::string& message);
+  void notify(Notice::Kind kind, std::string_view code, const std::string& message);
+  Millis backoff(std::uint32_t failures, Millis first, Millis longest);
+
+  Setup setup_;
+  std::minstd_rand random_;
+  Phase phase_ = Phase::waiting_to_dial;
+  Instant now_;
+  /// When to dial, or to stop waiting for the reply to `hello` or `bye`.
+  Instant phase_deadline_;
+  Instant opened_at_;
+  Instant last_request_at_;
+  Instant awaiting_reply_since_;
+  /// `never` unless numbered messages are expected.
+  Instant last_numbered_at_ = never;
+  std::uint64_t last_seq_ = 0;
+  std::uint64_t next_id_ = 1;
+  std::uint64_t sessions_opened_ = 0;
+  std::uint32_t failed_dials_ = 0;
+  std::uint32_t young_sessions_ = 0;
+  std::deque<Unanswered> unanswered_;
+  std::size_t unanswered_bytes_ = 0;
+  codec::Welcome welcome_;
+  Notice last_notice_;
+  codec::Incoming incoming_;
+  codec::Push push_;
+};
+
+}  // namespace jobstream::bus

@@ -1,0 +1,146 @@
+#include "bus/zmq/dialer.hpp"
+
+#include <thread>
+
+namespace jobstream::bus {
+
+std::optional<ClientKeys> ClientKeys::load(const std::string& secret_key_file, const std::string& server_key_file) {
+  if (secret_key_file.empty() && server_key_file.empty()) return std::nullopt;
+  if (secret_key_file.empty() || server_key_file.empty()) {
+    throw std::invalid_argument("keys take both this client's secret key file and the sidecar's public key file");
+  }
+  return ClientKeys{read_secret_certificate(secret_key_file), read_certificate(server_key_file).public_key};
+}
+
+void Dialer::dial(const Endpoint& endpoint, Prepare prepare) {
+  release();
+  prepare_ = std::move(prepare);
+  stage_ = Stage::looking_up;
+  // A lookup that outlasted the last attempt is still good for this one.
+  if (lookup_.valid() && looked_up_ == endpoint.to_string()) return;
+
+  looked_up_ = endpoint.to_string();
+  std::packaged_task<std::vector<Endpoint>()> task([endpoint] { return endpoint.look_up(); });
+  lookup_ = task.get_future();
+  if (!endpoint.needs_lookup()) return task();
+  // A lookup cannot be cancelled, so its thread owns all that it touches and is never waited for.
+  std::thread([slow_task = std::move(task), wakeup = wakeup_]() mutable {
+    slow_task();
+    wakeup->signal();
+  }).detach();
+}
+
+std::optional<DialFault> Dialer::advance() {
+  try {
+    if (stage_ == Stage::looking_up) return finish_lookup();
+    while (line_) {
+      const auto event = line_->monitor.receive();
+      if (!event) break;
+      if (auto fault = on_event(*event)) return fault;
+    }
+  } catch (const std::exception& error) {  // a failed lookup, or no descriptors left
+    return DialFault{error.what()};
+  }
+  return std::nullopt;
+}
+
+std::optional<DialFault> Dialer::finish_lookup() {
+  if (lookup_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return std::nullopt;
+  stage_ = Stage::idle;
+  untried_ = lookup_.get();
+  std::rotate(untried_.begin(), untried_.begin() + static_cast<std::ptrdiff_t>(rotation_ % untried_.size()),
+              untried_.end());
+  connect_to_next_address();
+  return std::nullopt;
+}
+
+void Dialer::connect_to_next_address() {
+  address_ = untried_.front();
+  untried_.erase(untried_.begin());
+  // A busy sidecar hangs up on several probes in a row before one hears its mechanism.
+  probes_left_ = 16;
+  connect(Purpose::first_try);
+}
+
+void Dialer::connect(Purpose purpose) {
+  purpose_ = purpose;
+  line_ = std::make_unique<Line>(context_, type_,
+                                 ZMQ_EVENT_CONNECTED | ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_DISCONNECTED |
+                                     ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
+                                     ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL);
+  zmq::socket_t& socket = line_->socket.raw();
+  // Turning reconnection off altogether would discard the messages that came just before the connection closed.
+  constexpr int an_hour_ms = 3'600'000;
+  socket.set(zmq::sockopt::reconnect_ivl, an_hour_ms);
+  socket.set(zmq::sockopt::ipv6, address_.is_ipv6());
+  if (type_ == zmq::socket_type::dealer) socket.set(zmq::sockopt::routing_id, "c-" + random_id());
+  enable_tcp_keepalive(line_->socket);
+  if (uses_keys() && purpose != Purpose::probe) {
+    socket.set(zmq::sockopt::curve_serverkey, keys_->server_key);
+    socket.set(zmq::sockopt::curve_publickey, keys_->own.public_key);
+    socket.set(zmq::sockopt::curve_secretkey, keys_->own.secret_key);
+  }
+  socket.connect(address_.to_string());
+  if (!uses_keys() || purpose != Purpose::probe) prepare_(line_->socket);
+  stage_ = Stage::dialling;
+}
+
+std::optional<DialFault> Dialer::on_event(Monitor::Event event) {
+  const bool keyless_probe = uses_keys() && purpose_ == Purpose::probe;
+  const DialFault needless_keys{"this client has keys, and the sidecar has none", true};
+  switch (event.kind) {
+    case ZMQ_EVENT_CONNECTED: stage_ = Stage::handshaking; break;
+    case ZMQ_EVENT_HANDSHAKE_SUCCEEDED:
+      if (keyless_probe) return needless_keys;
+      stage_ = Stage::connected;
+      break;
+    case ZMQ_EVENT_CONNECT_RETRIED:
+      if (untried_.empty()) return DialFault{"no connection was accepted"};
+      connect_to_next_address();
+      break;
+    case ZMQ_EVENT_HANDSHAKE_FAILED_AUTH:
+      return DialFault{"the sidecar's authorized keys do not include " + (keys_ ? keys_->own.public_key : "us"), true};
+    case ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL:
+      if (event.value != ZMQ_PROTOCOL_ERROR_ZMTP_MECHANISM_MISMATCH) break;
+      if (!uses_keys()) return DialFault{"the sidecar requires keys, and this client has none", true};
+      if (!keyless_probe) return needless_keys;
+      connect(Purpose::confirmation);
+      break;
+    default: return on_hang_up();
+  }
+  return std::nullopt;
+}
+
+// A sidecar that cannot decrypt our greeting hangs up without a word, and one that wants keys sometimes does. So does a
+// dying sidecar, or a proxy with nothing behind it, which are worth waiting for. A probe without keys tells them apart:
+// only a live sidecar answers it with its mechanism.
+std::optional<DialFault> Dialer::on_hang_up() {
+  if (connected()) return DialFault{"the connection closed"};
+  if (purpose_ == Purpose::confirmation) return DialFault{"the server key is not this sidecar's", true};
+  if (probes_left_-- == 0) return DialFault{"it hung up during the handshake"};
+  connect(Purpose::probe);
+  return std::nullopt;
+}
+
+std::unique_ptr<Dialer::Line> Dialer::release() {
+  if (stage_ == Stage::dialling || stage_ == Stage::handshaking) ++rotation_;
+  stage_ = Stage::idle;
+  return std::move(line_);
+}
+
+void Dialer::add_poll_entries(std::vector<pollfd>& entries) const {
+  if (line_) entries.insert(entries.end(), {line_->socket.poll_entry(), line_->monitor.socket().poll_entry()});
+}
+
+void Dialer::note(const pollfd& polled) {
+  if (!line_) return;
+  line_->socket.note(polled);
+  line_->monitor.socket().note(polled);
+}
+
+bool Dialer::has_input() {
+  if (stage_ == Stage::looking_up) return lookup_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  return line_ && (line_->socket.has_input() || line_->monitor.socket().has_input());
+}
+
+}  // namespace jobstream::bus

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <functional>
+#include <future>
+
+#include "bus/zmq/endpoint.hpp"
+#include "bus/zmq/keys.hpp"
+#include "bus/zmq/socket.hpp"
+
+namespace jobstream::bus {
+
+struct ClientKeys {
+  /// Both paths empty means no keys. Throws std::invalid_argument.
+  static std::optional<ClientKeys> load(const std::string& secret_key_file, const std::string& server_key_file);
+
+  KeyPair own;
+  std::string server_key;
+};
+
+struct DialFault {
+  std::string cause;
+  /// Trying again will not help.
+  bool authentication_failed = false;
+};
+
+/// Makes one connection at a time, each on a new socket, and says when it fails. libzmq would instead reconnect
+/// silently, try only a name's first address, and look the name up on the thread that serves every other socket.
+class Dialer {
+ public:
+  /// Runs on each new socket, to subscribe or to queue a first message.
+  using Prepare = std::function<void(Socket&)>;
+
+  struct Line {
+    Line(zmq::context_t& context, zmq::socket_type type, int events)
+        : socket(context, type), monitor(context, socket, events) {}
+
+    Socket socket;
+    Monitor monitor;
+  };
+
+  /// `wakeup` is signalled when a lookup ends.
+  Dialer(zmq::context_t& context, zmq::socket_type type, std::optional<ClientKeys> keys, std::shared_ptr<Wakeup> wakeup)
+      : context_(context), type_(type), keys_(std::move(keys)), wakeup_(std::move(wakeup)) {}
+
+  void dial(const Endpoint& endpoint, Prepare prepare);
+  /// Moves the attempt on. Read socket() dry first, since a fault is the end of it.
+  std::optional<DialFault> advance();
+  /// Ends the attempt, and hands over its connection, which stays open as long as the caller keeps it.
+  std::unique_ptr<Line> release();
+
+  /// Null until there is an address to connect to.
+  [[nodiscard]] Socket* socket() const { return line_ ? &line_->socket : nullptr; }
+  [[nodiscard]] bool connected() const { return stage_ == Stage::connected; }
+  [[nodiscard]] const Endpoint& address() const { return address_; }
+
+  void add_poll_entries(std::vector<pollfd>& entries) const;
+  void note(const pollfd& polled);
+  bool has_input();
+
+ private:
+  enum class Stage : std::uint8_t { idle, looking_up, dialling, handshaking, connected };
+
+  enum class Purpose : std::uint8_t { first_try, probe, confirmation };
+
+  [[nodiscard]] bool uses_keys() const { return keys_ && !address_.is_ipc(); }
+  void connect_to_next_address();
+  void connect(Purpose purpose);
+  std::optional<DialFault> on_hang_up();
+  std::optional<DialFault> finish_lookup();
+  std::optional<DialFault> on_event(Monitor::Event event);
+
+  zmq::context_t& context_;
+  zmq::socket_type type_;
+  std::optional<ClientKeys> keys_;
+  std::shared_ptr<Wakeup> wakeup_;
+  Prepare prepare_;
+  Stage stage_ = Stage::idle;
+  Purpose purpose_ = Purpose::first_try;
+  int probes_left_ = 0;
+  std::string looked_up_;
+  std::future<std::vector<Endpoint>> lookup_;
+  std::vector<Endpoint> untried_;
+  Endpoint address_;
+  /// Grows with each attempt that hangs, so that the next starts at another of the name's addresses.
+  std::size_t rotation_ = 0;
+  std::unique_ptr<Line> line_;
+};
+
+}  // namespace jobstream::bus

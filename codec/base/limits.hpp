@@ -1,0 +1,30 @@
+// The protocol's fixed limits.
+#pragma once
+
+#include <cstdint>
+
+#include "codec/base/units.hpp"
+
+namespace jobstream::codec {
+
+inline constexpr std::size_t max_envelope_frames = 8;
+inline constexpr std::size_t max_envelope_bytes = 8 * kibibyte;
+inline constexpr std::size_t max_name_bytes = 128;
+inline constexpr std::size_t max_label_bytes = 255;
+inline constexpr std::size_t max_worker_name_bytes = 1024;
+inline constexpr std::size_t max_tenants = 256;
+inline constexpr std::size_t max_fetched_variables = 1024;
+inline constexpr std::size_t max_unanswered_requests = 64;
+inline constexpr std::size_t batch_bytes = 64 * kibibyte;
+inline constexpr std::uint32_t default_capacity = 32;
+inline constexpr std::uint32_t max_slots = 65'536;
+inline constexpr int max_request_depth = 128;
+/// Variables sit inside a request's map, its list and an item.
+inline constexpr int max_variables_depth = max_request_depth - 3;
+/// A push wraps them in two more levels than the offer did.
+inline constexpr int max_push_depth = max_request_depth + 2;
+inline constexpr Millis max_lease = std::chrono::days(365);
+inline constexpr Millis max_reclaim = std::chrono::hours(1);
+inline constexpr Millis max_session_timeout = std::chrono::minutes(10);
+
+}  // namespace jobstream::codec

@@ -1,0 +1,47 @@
+// What a sidecar tells a broker about its jobs.
+#pragma once
+
+#include "codec/messages/protocol.hpp"
+#include "codec/msgpack/buffer.hpp"
+#include "codec/msgpack/cursor.hpp"
+
+namespace jobstream::codec {
+
+/// Which fields are set depends on the kind.
+struct Event {
+  EventKind kind = EventKind::unknown;
+  KeyView key{};
+  std::string_view reason{};
+  std::string_view variables{};  // empty if absent
+  std::string_view error{};
+  std::optional<std::string_view> code{};
+  std::optional<std::uint64_t> retry_after_ms{};
+  std::string_view gateway{};
+  std::string_view worker_id{};
+  std::string_view worker_name{};
+  std::uint64_t deadline_unix_ms = 0;
+  std::uint32_t attempt = 0;
+};
+
+void write_event(Buffer& out, const Event& event);
+void read_event(Cursor& cursor, Event& event);
+
+/// Builds one `events` message. It is whole after each step, since it may have to wait and grow.
+class EventsWriter {
+ public:
+  EventsWriter(std::string_view epoch, std::uint64_t seq, std::size_t expected_bytes,
+               std::optional<Ending> ended = std::nullopt);
+
+  void add(const Event& event);
+  [[nodiscard]] Buffer& message() { return buffer_; }
+  [[nodiscard]] const Buffer& message() const { return buffer_; }
+
+ private:
+  Buffer buffer_;
+  std::size_t map_at_ = 0;
+  std::size_t events_at_ = 0;
+  std::uint32_t fields_ = 0;
+  std::uint32_t events_ = 0;
+};
+
+}  // namespace jobstream::codec

@@ -1,0 +1,73 @@
+// Messages on the push socket.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "codec/messages/protocol.hpp"
+#include "codec/msgpack/buffer.hpp"
+#include "codec/msgpack/cursor.hpp"
+
+namespace jobstream::codec {
+
+/// What the jobs of a group share.
+struct PushGroup {
+  std::string_view job_type;
+  std::string_view tenant;
+  std::string_view broker;
+  std::string_view worker_name;
+  Millis lease{};
+  std::uint64_t deadline_unix_ms = 0;
+};
+
+struct PushedJob {
+  std::uint64_t lease = 0;
+  KeyView key{};
+  std::string_view worker_id{};
+  std::uint32_t attempt = 0;
+  std::string_view headers = empty_map;
+  std::string_view variables = empty_map;
+  RunId run = unknown_run;
+  std::uint32_t group_index = 0;  // set by read_push
+};
+
+struct Push {
+  std::uint64_t seq = 0;
+  std::vector<PushGroup> groups;
+  std::vector<PushedJob> jobs;
+  std::vector<std::uint64_t> revoked;
+  std::string_view ended;
+};
+
+/// Refills `push`, to reuse its vectors. Throws a Refusal.
+void read_push(std::string_view body, Push& push);
+
+/// Builds one message as jobs and revocations come.
+class PushWriter {
+ public:
+  PushWriter(std::uint64_t seq, std::size_t expected_bytes);
+
+  void start_group(const PushGroup& group);
+  /// Adds to the last group, with the variables named in the sorted `fetch`, or all if that is empty.
+  void add_job(const PushedJob& job, std::span<const std::string> fetch);
+  void add_revoked(std::uint64_t lease) { revoked_.push_back(lease); }
+
+  [[nodiscard]] bool has_group() const { return groups_ > 0; }
+  [[nodiscard]] std::size_t size_bytes() const {
+    return buffer_.size() + revoked_.size() * (1 + sizeof(std::uint64_t));
+  }
+  Buffer finish(std::optional<Ending> ended = std::nullopt);
+
+ private:
+  void add_fetched(std::string_view variables, std::span<const std::string> fetch);
+
+  Buffer buffer_;
+  std::vector<std::uint64_t> revoked_;
+  std::size_t map_at_ = 0;
+  std::size_t groups_at_ = 0;
+  std::size_t jobs_at_ = 0;
+  std::uint32_t groups_ = 0;
+  std::uint32_t jobs_in_group_ = 0;
+};
+
+}  // namespace jobstream::codec
