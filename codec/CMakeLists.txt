@@ -1,6 +1,14 @@
-add_library(jobstream_codec STATIC
-  msgpack/cursor.cpp messages/events.cpp msgpack/fields.cpp msgpack/json_reader.cpp msgpack/json_writer.cpp base/key.cpp messages/push.cpp messages/reply_reader.cpp messages/reply_writer.cpp
-  messages/request_writer.cpp messages/requests.cpp base/text.cpp base/text_decoder.cpp msgpack/value.cpp)
+set(messages events evict find_job find_workers hello offer properties push reclaim replies reports request_body requests
+  status workers)
+list(TRANSFORM messages REPLACE ".+" "messages/\\0.cpp")
+
+add_library(jobstream_codec STATIC ${messages}
+  base/key.cpp base/text.cpp base/text_decoder.cpp
+  msgpack/cursor.cpp msgpack/fields.cpp msgpack/json_reader.cpp msgpack/json_writer.cpp msgpack/value.cpp)
+# The messages share their headers, so they compile faster as one unit. The other files stay out of it, or the
+# flattened item readers would inline the cursor's slow paths too.
+set_source_files_properties(${messages} PROPERTIES UNITY_GROUP messages)
+set_target_properties(jobstream_codec PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 jobstream_configure(jobstream_codec)
 target_include_directories(jobstream_codec PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -26,7 +26,7 @@ struct Event {
 void write_event(Buffer& out, const Event& event);
 void read_event(Cursor& cursor, Event& event);
 
-/// Builds one `events` message. It is whole after each step, since it may have to wait and grow.
+/// Builds one `events` message. The message is valid after each add(), so it can be sent at any time or grow further.
 class EventsWriter {
  public:
   EventsWriter(std::string_view epoch, std::uint64_t seq, std::size_t expected_bytes,

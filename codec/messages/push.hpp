@@ -10,7 +10,7 @@
 
 namespace jobstream::codec {
 
-/// What the jobs of a group share.
+/// The fields that all jobs of a group share.
 struct PushGroup {
   std::string_view job_type;
   std::string_view tenant;
@@ -42,7 +42,7 @@ struct Push {
 /// Refills `push`, to reuse its vectors. Throws a Refusal.
 void read_push(std::string_view body, Push& push);
 
-/// Builds one message as jobs and revocations come.
+/// Builds one message from jobs and revocations as they arrive.
 class PushWriter {
  public:
   PushWriter(std::uint64_t seq, std::size_t expected_bytes);

@@ -1,0 +1,28 @@
+// `reclaim` asks for new leases on jobs that a gateway started in an earlier session.
+#pragma once
+
+#include <vector>
+
+#include "codec/messages/reply_body.hpp"
+#include "codec/messages/request_body.hpp"
+
+namespace jobstream::codec {
+
+struct Claim {
+  std::string_view broker;
+  KeyView key;
+  std::optional<Millis> lease;
+  RunId run = unknown_run;
+};
+
+void write_claim(Buffer& out, const Claim& claim);
+List<Claim> read_claims(RequestReader& request);
+
+/// One entry for each claim, in order. A refused claim has no lease.
+struct Reclaimed {
+  std::vector<std::optional<std::uint64_t>> leases;
+};
+
+void write_result(ReplyWriter& reply, const Reclaimed& reclaimed);
+
+}  // namespace jobstream::codec
