@@ -6,18 +6,35 @@ add_subdirectory(fuzz)
 add_subdirectory(bench)
 add_subdirectory(${PROJECT_SOURCE_DIR}/docs/examples ${PROJECT_BINARY_DIR}/examples)
 
-add_executable(unit_tests
-  main.cpp
-  codec/messages_test.cpp codec/property_test.cpp codec/value_test.cpp
-  bus/broker_test.cpp bus/gateway_test.cpp bus/sockets_test.cpp
-  sidecar/core_rig.cpp sidecar/dispatch_test.cpp sidecar/input_test.cpp sidecar/limits_test.cpp
-  sidecar/restarts_test.cpp)
-jobstream_configure(unit_tests)
-set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-# Optimising Boost.Test's macros takes far longer than running the tests.
-target_compile_options(unit_tests PRIVATE -O0)
-target_compile_definitions(unit_tests PRIVATE FUZZ_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds")
-target_link_libraries(unit_tests PRIVATE jobstream_fuzz_targets Boost::unit_test_framework)
+# The simulation checks the assertions in its own code, and in the headers that it compiles, in every build type.
+target_compile_options(simulate PRIVATE -UNDEBUG -D_GLIBCXX_ASSERTIONS)
+jobstream_build_as_one_unit(simulate)
+
+# Compiles the Boost.Test suites in a folder. Their time goes into the headers, so they are one unit.
+function(jobstream_add_suites folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_library(${folder}_suites OBJECT ${sources})
+  jobstream_configure(${folder}_suites)
+  jobstream_build_as_one_unit(${folder}_suites)
+  # Optimising Boost.Test's macros takes far longer than running the tests.
+  target_compile_options(${folder}_suites PRIVATE -O0)
+  target_link_libraries(${folder}_suites PUBLIC Boost::unit_test_framework ${ARGN})
+endfunction()
+
+jobstream_add_suites(codec jobstream_fuzz_targets)
+jobstream_add_suites(bus jobstream_client jobstream_server)
+jobstream_add_suites(sidecar jobstream_fuzz_targets)
+target_compile_definitions(codec_suites PRIVATE FUZZ_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds")
+
+add_executable(unit_tests main.cpp)
+target_link_libraries(unit_tests PRIVATE codec_suites bus_suites sidecar_suites)
+# The suites with threads, for a ThreadSanitizer build that leaves out the commands and the simulation.
+add_executable(client_tests EXCLUDE_FROM_ALL main.cpp)
+target_link_libraries(client_tests PRIVATE bus_suites)
+foreach(program IN ITEMS unit_tests client_tests)
+  jobstream_configure(${program})
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endforeach()
 
 add_test(NAME unit_tests COMMAND unit_tests)
 add_test(NAME simulation COMMAND simulate 1 20)

@@ -10,6 +10,8 @@ import yaml
 from deploy.manifests import KUBERNETES, only, pod_of, port_number, render, tool
 from support.lab import Lab, free_port, until
 
+pytestmark = pytest.mark.xdist_group("manifests")
+
 # Their definitions come with operators, so a bare API server does not know them.
 CUSTOM_KINDS = {"PodMonitor", "ScaledObject"}
 

@@ -16,6 +16,8 @@ import zmq
 from deploy.manifests import KUBERNETES
 from support.lab import ROOT, Lab, free_port, until
 
+pytestmark = pytest.mark.xdist_group("monitoring")
+
 ALERTS_PATH = ROOT / "deploy/monitoring/alerts.yaml"
 ALERTS = yaml.safe_load(ALERTS_PATH.read_text())["groups"][0]["rules"]
 CASES_PATH = Path(__file__).with_name("alert_cases.yaml")

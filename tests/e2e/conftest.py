@@ -1,6 +1,5 @@
 import pytest
 import zmq
-from support.gate import Gate
 from support.wire import Peer
 
 
@@ -17,8 +16,3 @@ def connect():
 
     yield make
     context.destroy(linger=0)
-
-
-@pytest.fixture
-def gate(tmp_path):
-    return Gate(tmp_path)

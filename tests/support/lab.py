@@ -1,9 +1,9 @@
 """Real processes for a test, on free loopback ports, all gone when it ends."""
 
 import contextlib
-import itertools
 import json
 import os
+import random
 import re
 import signal
 import socket
@@ -19,14 +19,34 @@ JOBSTREAM = BUILD / "jobstream"
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|runtime error: ")
 
 # Below the kernel's range for outgoing connections, so that a port stays free while its server restarts.
-_ports = itertools.count(os.getpid() * 97)
+PORTS = range(10_000, 30_000)
+PORTS_PER_BLOCK = 100
+
+
+def _reserved_ports():
+    """Yields ports that no other test process uses, even while nothing listens on them.
+
+    A process reserves a block by binding an abstract socket, which the kernel releases when the process ends.
+    """
+    firsts = PORTS[::PORTS_PER_BLOCK]
+    with contextlib.ExitStack() as reservations:
+        for first in random.SystemRandom().sample(firsts, len(firsts)):
+            reservation = reservations.enter_context(socket.socket(socket.AF_UNIX))
+            try:
+                reservation.bind(f"\0jobstream-test-ports-{first}")
+            except OSError:
+                continue
+            yield from range(first, first + PORTS_PER_BLOCK)
+
+
+_ports = _reserved_ports()
 
 
 def free_port():
-    while True:
-        port = 10_000 + next(_ports) % 20_000
+    for port in _ports:
         with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
+    raise RuntimeError(f"every port in {PORTS} has been used")
 
 
 def until(condition, seconds=30, pause=time.sleep):
@@ -87,12 +107,18 @@ class Process:
 
 
 class Sidecar(Process):
-    def __init__(self, flags, log_prefix, listen=None, push=None, prefix=(), **options):
+    def __init__(self, flags, log_prefix, listen=None, push=None, prefix=(), program=JOBSTREAM, **options):
         self.endpoint = listen or f"tcp://127.0.0.1:{free_port()}"
         self.push = push or f"tcp://127.0.0.1:{free_port()}"
         self.http = f"127.0.0.1:{free_port()}"
+        self._program_at = len(prefix)
         addresses = ["--listen", self.endpoint, "--push", self.push, "--http", self.http]
-        super().__init__([*prefix, JOBSTREAM, "serve", *addresses, *flags], log_prefix, **options)
+        super().__init__([*prefix, program, "serve", *addresses, *flags], log_prefix, **options)
+
+    def replace_with(self, program):
+        """Kills it, and starts another binary with the same flags and ports."""
+        self.arguments[self._program_at] = str(program)
+        self.restart()
 
     def start(self):
         super().start()
@@ -144,8 +170,8 @@ class Lab(contextlib.ExitStack):
     def spawn(self, *arguments, **options):
         return self._keep(Process(arguments, self._log_prefix(), **options))
 
-    def jobstream(self, *arguments, **options):
-        return self.spawn(JOBSTREAM, *arguments, **options)
+    def jobstream(self, *arguments, program=JOBSTREAM, **options):
+        return self.spawn(program, *arguments, **options)
 
     def sidecar(self, *flags, **options):
         return self._keep(Sidecar(flags, self._log_prefix(), **options))
