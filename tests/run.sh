@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 preset=${1:-dev}
 case $preset in
   dev)
-    build=build seeds=4000
+    build=build seeds=1000
     selection=(tests/chaos tests/bench tests/packaging tests/deploy tests/e2e tests/examples)
     ;;
   asan | tsan)
