@@ -2,6 +2,7 @@
 #include <fstream>
 #include <random>
 
+#include "codec/base/refusal.hpp"
 #include "codec/msgpack/cursor.hpp"
 #include "codec/msgpack/writer.hpp"
 #include "tests/check.hpp"
