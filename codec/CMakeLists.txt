@@ -4,7 +4,7 @@ list(TRANSFORM messages REPLACE ".+" "messages/\\0.cpp")
 
 add_library(jobstream_codec STATIC ${messages}
   base/key.cpp base/text.cpp base/text_decoder.cpp
-  msgpack/cursor.cpp msgpack/fields.cpp msgpack/json_reader.cpp msgpack/json_writer.cpp msgpack/value.cpp)
+  msgpack/cursor.cpp msgpack/fields.cpp msgpack/json_reader.cpp msgpack/json_writer.cpp msgpack/value.cpp msgpack/variables.cpp)
 # The messages share their headers, so they compile faster as one unit. The other files stay out of it, or the
 # flattened item readers would inline the cursor's slow paths too.
 set_source_files_properties(${messages} PROPERTIES UNITY_GROUP messages)

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -79,15 +80,26 @@ class Value {
 };
 
 /// An owned map with string keys: a job's variables, its headers or its result.
+/// As with a standard container, several threads may use one at once as long as none changes it.
 class Variables {
  public:
   Variables() = default;
+  Variables(const Variables& other) : msgpack_(other.bytes()) {}
+  Variables(Variables&&) noexcept = default;
+  Variables& operator=(const Variables& other) {
+    msgpack_ = other.bytes();
+    large_.reset();
+    return *this;
+  }
+  Variables& operator=(Variables&&) noexcept = default;
+  ~Variables() = default;
+
   /// Copies a map.
   explicit Variables(Value map);
   /// Reads a JSON object. Integers stay integers and 1.0 stays real; a repeated name is an error.
   static Variables from_json(std::string_view json);
 
-  /// Adds or replaces an entry.
+  /// Adds or replaces an entry, which becomes the last. Views taken before are no longer valid.
   Variables& set(std::string_view name, Value value);
   Variables& set(std::string_view name, const Variables& map) { return set(name, map.view()); }
   Variables& set(std::string_view name, std::string_view utf8);
@@ -104,19 +116,29 @@ class Variables {
   Variables& set(std::string_view name, double number);
   Variables& set_binary(std::string_view name, std::string_view bytes);
 
-  [[nodiscard]] bool empty() const { return msgpack_.size() <= 1; }
+  [[nodiscard]] bool empty() const { return !large_ && msgpack_.size() <= 1; }
   [[nodiscard]] Value view() const {
-    return Value(msgpack_.empty() ? "\x80" : std::string_view(msgpack_), "variables");
+    const std::string& msgpack = bytes();
+    return Value(msgpack.empty() ? "\x80" : std::string_view(msgpack), "variables");
   }
   [[nodiscard]] Value operator[](std::string_view name) const { return view()[name]; }
   [[nodiscard]] std::string to_json() const { return view().to_json(); }
 
  private:
+  class LargeMap;
+  struct DeleteLargeMap {
+    void operator()(LargeMap* map) const;
+  };
+
+  [[nodiscard]] const std::string& bytes() const { return large_ ? large_map_bytes() : msgpack_; }
+  [[nodiscard]] const std::string& large_map_bytes() const;
   Variables& set_bool(std::string_view name, bool flag);
   Variables& set_signed(std::string_view name, std::int64_t number);
   Variables& set_unsigned(std::string_view name, std::uint64_t number);
 
   std::string msgpack_;
+  /// Takes the place of `msgpack_` once set() is called on a map with many entries.
+  std::unique_ptr<LargeMap, DeleteLargeMap> large_;
 };
 
 }  // namespace jobstream
