@@ -6,14 +6,18 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 CODEC = ["codec/", "jobstream/key", "jobstream/properties", "jobstream/value"]
+# Headers alone, so that the installed client library links none of them.
+CODEC_LIBRARIES = ["boost/", "msgpack/", "rapidjson/", "utf8.h"]
 CONTAINERS = ["boost/core/", "boost/intrusive/", "boost/smart_ptr/"]
 SYSTEM = ["sys/", "netinet/", *(f"{name}.h" for name in ("fcntl", "malloc", "netdb", "poll", "pthread", "unistd"))]
 
-# What each folder may include beside its own headers and the standard library's.
+# What each folder may include beside its own headers and the standard library's. The first rule that matches counts.
 ALLOWED = {
     "codec/include/": ["jobstream/"],
     "bus/include/": ["jobstream/"],
-    "codec/": [*CODEC, "boost/", "msgpack/", "nlohmann/"],
+    "codec/base/": [*CODEC_LIBRARIES, "jobstream/key"],
+    "codec/msgpack/": [*CODEC_LIBRARIES, "codec/base/", "jobstream/key", "jobstream/value"],
+    "codec/messages/": [*CODEC, "boost/"],
     "bus/zmq/": [*CODEC, *SYSTEM, "zmq."],
     "bus/session/": [*CODEC, *CONTAINERS, "jobstream/"],
     "bus/gateway/": [*CODEC, *CONTAINERS, "jobstream/", "bus/session/"],
@@ -22,13 +26,19 @@ ALLOWED = {
     "sidecar/core/": [*CODEC, *CONTAINERS, "absl/"],
     "sidecar/server/": [
         *(*CODEC, *SYSTEM, "bus/zmq/", "sidecar/core/"),
-        *("event2/", "fmt/", "prometheus/", "spdlog/", "status_page.inc"),
+        *("absl/", "event2/", "fmt/", "prometheus/", "spdlog/", "status_page.inc"),
     ],
     "sidecar/activator/": [*CODEC, "jobstream/broker"],
+    "sidecar/runner/": [*CODEC, *SYSTEM, "absl/", "bus/zmq/descriptor", "jobstream/gateway"],
+    "sidecar/cli/main.cpp": ["sidecar/cli/", "CLI/"],
+    "sidecar/cli/commands/": [
+        *(*CODEC, *SYSTEM, "jobstream/", "absl/", "CLI/", "fmt/"),
+        *("sidecar/activator/", "sidecar/cli/", "sidecar/runner/", "sidecar/server/"),
+        *("bus/runtime/operator_client", "bus/runtime/tap", "bus/zmq/descriptor", "bus/zmq/endpoint", "bus/zmq/keys"),
+    ],
     "sidecar/cli/": [
-        *(*CODEC, *SYSTEM, "jobstream/", "sidecar/activator/", "sidecar/server/", "CLI/", "fmt/"),
-        *("bus/runtime/operator_client", "bus/runtime/tap"),
-        *("bus/zmq/descriptor", "bus/zmq/endpoint", "bus/zmq/keys"),
+        *(*CODEC, *SYSTEM, "jobstream/", "absl/", "CLI/", "fmt/", "utf8.h"),
+        *("bus/runtime/operator_client", "bus/zmq/endpoint"),
     ],
     "docs/examples/": [*SYSTEM, "jobstream/", "hiredis.h"],
 }
@@ -36,14 +46,20 @@ STATE_MACHINES = ("codec/", "bus/session/", "bus/gateway/", "bus/broker/", "side
 THREADS_OR_CLOCKS = re.compile(r"<(thread|mutex|future|condition_variable)>|_clock::now|Clock::now")
 
 
+def folder_of(path: str) -> str | None:
+    return next((folder for folder in ALLOWED if path.startswith(folder)), None)
+
+
 def problems_in(path: str) -> list[str]:
-    folder = next((folder for folder in ALLOWED if path.startswith(folder)), None)
+    folder = folder_of(path)
     if folder is None:
         return [f"{path}: its folder has no rule"]
     text = (ROOT / path).read_text()
     headers = re.findall(r'^#include [<"](.*[./].*)[>"]', text, re.M)
     problems = [
-        f"{path}: may not include {each}" for each in headers if not each.startswith((folder, *ALLOWED[folder]))
+        f"{path}: may not include {each}"
+        for each in headers
+        if folder_of(each) != folder and not each.startswith(tuple(ALLOWED[folder]))
     ]
     if path.startswith(STATE_MACHINES) and (found := THREADS_OR_CLOCKS.search(text)):
         problems.append(f"{path}: may not use {found[0]}")

@@ -3,7 +3,7 @@ set(messages events evict find_job find_workers hello offer properties push recl
 list(TRANSFORM messages REPLACE ".+" "messages/\\0.cpp")
 
 add_library(jobstream_codec STATIC ${messages}
-  base/key.cpp base/text.cpp base/text_decoder.cpp
+  base/key.cpp base/text.cpp base/text_file.cpp base/text_reader.cpp
   msgpack/cursor.cpp msgpack/fields.cpp msgpack/json_reader.cpp msgpack/json_writer.cpp msgpack/value.cpp msgpack/variables.cpp)
 # The messages share their headers, so they compile faster as one unit. The other files stay out of it, or the
 # flattened item readers would inline the cursor's slow paths too.
@@ -12,4 +12,6 @@ set_target_properties(jobstream_codec PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE
 jobstream_configure(jobstream_codec)
 target_include_directories(jobstream_codec PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(jobstream_codec PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+# RapidJSON 1.1 adds to a null pointer when it first grows a buffer, at which clang's sanitizer would stop the process.
+set_source_files_properties(msgpack/json_reader.cpp msgpack/json_writer.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=pointer-overflow>)

@@ -24,22 +24,31 @@ target_include_directories(jobstream_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/
 target_compile_definitions(jobstream_server PUBLIC JOBSTREAM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(jobstream_server
   PUBLIC jobstream_core jobstream_transport fmt::fmt
-  PRIVATE spdlog::spdlog PkgConfig::libevent PkgConfig::prometheus)
+  PRIVATE absl::strings absl::time spdlog::spdlog PkgConfig::libevent PkgConfig::prometheus)
 
 add_library(jobstream_activator STATIC activator/activator.cpp activator/job_file.cpp)
 jobstream_configure(jobstream_activator)
 target_link_libraries(jobstream_activator PUBLIC jobstream_client)
 
-add_library(jobstream_cli STATIC
-  cli/activate.cpp cli/demo.cpp cli/drain.cpp cli/evict.cpp cli/job.cpp cli/keygen.cpp cli/serve.cpp cli/status.cpp
-  cli/tap.cpp cli/work.cpp
-  cli/command.cpp cli/job_runner.cpp cli/process.cpp cli/run.cpp cli/settings.cpp cli/sidecars.cpp cli/signals.cpp
-  cli/terminal.cpp cli/units.cpp)
-jobstream_configure(jobstream_cli)
-target_link_libraries(jobstream_cli PUBLIC jobstream_activator jobstream_server PRIVATE CLI11::CLI11)
+add_library(jobstream_runner STATIC runner/job_runner.cpp runner/process.cpp)
+jobstream_configure(jobstream_runner)
+target_link_libraries(jobstream_runner PUBLIC jobstream_client PRIVATE absl::strings)
 
-add_executable(jobstream cli/main.cpp)
+add_library(jobstream_cli STATIC
+  cli/settings.cpp cli/signals.cpp cli/status_tables.cpp cli/table.cpp cli/terminal.cpp cli/units.cpp)
+jobstream_configure(jobstream_cli)
+jobstream_build_as_one_unit(jobstream_cli)
+target_link_libraries(jobstream_cli PUBLIC jobstream_codec PRIVATE absl::strings absl::time fmt::fmt Threads::Threads)
+
+# Every file that includes CLI11 is in this one unit, because CLI11 takes long to compile, and longer to optimise.
+add_executable(jobstream
+  cli/main.cpp cli/options.cpp cli/sidecars.cpp
+  cli/commands/activate.cpp cli/commands/demo.cpp cli/commands/drain.cpp cli/commands/evict.cpp cli/commands/job.cpp
+  cli/commands/keygen.cpp cli/commands/serve.cpp cli/commands/status.cpp cli/commands/tap.cpp cli/commands/work.cpp)
 jobstream_configure(jobstream)
+jobstream_build_as_one_unit(jobstream)
+target_compile_options(jobstream PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 set_target_properties(jobstream PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(jobstream PRIVATE jobstream_cli)
+target_link_libraries(jobstream PRIVATE
+  jobstream_activator jobstream_cli jobstream_runner jobstream_server absl::strings CLI11::CLI11)
 target_link_options(jobstream PRIVATE LINKER:--as-needed)

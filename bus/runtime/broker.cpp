@@ -1,22 +1,20 @@
 #include "jobstream/broker.hpp"
 
 #include "bus/runtime/broker_engine.hpp"
+#include "codec/msgpack/map_builder.hpp"
 
 namespace jobstream {
 
 std::string Outcome::to_json() const {
   constexpr std::array names{"completed", "failed", "returned", "abandoned"};
-  Variables event;
-  event.set("event", names[static_cast<std::size_t>(kind)]);
-  key.is_text() ? event.set("key", key.text()) : event.set("key", key.number());
-  if (kind == Kind::failed) event.set("error", error);
-  if (!code.empty()) event.set("code", code);
-  if (retry_after) event.set("retry_after_ms", retry_after->count());
-  if (!reason.empty()) event.set("reason", reason);
-  std::string json = event.to_json();
-  // Spliced in as text, since the deepest variables allowed would be one level too deep inside another map.
-  if (!variables.empty()) json.insert(json.size() - 1, R"(,"variables":)" + variables.to_json());
-  return json;
+  codec::MapBuilder event;
+  event.add("event", names[static_cast<std::size_t>(kind)]).add("key", codec::KeyView::of(key));
+  if (kind == Kind::failed) event.add("error", error);
+  if (!code.empty()) event.add("code", code);
+  if (retry_after) event.add("retry_after_ms", *retry_after);
+  if (!reason.empty()) event.add("reason", reason);
+  if (!variables.empty()) event.add("variables", codec::Packed{variables.view().msgpack()});
+  return event.to_json();
 }
 
 GatewayStream::GatewayStream(std::shared_ptr<bus::BrokerEngine> engine, Value stream)

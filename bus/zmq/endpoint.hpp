@@ -24,7 +24,7 @@ struct Endpoint {
   [[nodiscard]] std::vector<Endpoint> look_up() const;
 
   [[nodiscard]] std::string host_and_port() const;
-  /// As ZeroMQ takes it.
+  /// In the form that ZeroMQ takes.
   [[nodiscard]] std::string to_string() const { return is_ipc() ? "ipc://" + path : "tcp://" + host_and_port(); }
 
   std::string host{};

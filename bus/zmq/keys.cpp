@@ -10,7 +10,7 @@
 
 #include "bus/zmq/descriptor.hpp"
 #include "codec/base/text.hpp"
-#include "codec/base/text_decoder.hpp"
+#include "codec/base/text_file.hpp"
 
 namespace jobstream::bus {
 namespace {

@@ -30,8 +30,9 @@ KeyPair read_secret_certificate(const std::string& path);
 /// Writes `prefix.key` and, with mode 0600, `prefix.key_secret`. It overwrites neither.
 void write_certificates(const std::string& prefix, const KeyPair& keys);
 
-/// From the operating system, so it cannot be guessed.
+/// Random bits from the operating system, so they cannot be guessed.
 std::uint64_t secure_random();
+/// Twelve random letters and digits.
 std::string random_id();
 
 }  // namespace jobstream::bus

@@ -1,4 +1,4 @@
-// The rules for users' text, and how to show it without letting it act.
+// The rules for users' text, and how to print it so that it cannot control a terminal or forge a log line.
 #pragma once
 
 #include <string>
@@ -19,7 +19,6 @@ bool is_label(std::string_view text);
 void require_name(std::string_view what, std::string_view text);
 void require_label(std::string_view what, std::string_view text);
 
-void append_utf8(std::string& out, char32_t code_point);
 /// Replaces each byte that is not UTF-8 with U+FFFD.
 std::string repair_utf8(std::string_view text);
 /// Escapes whatever could move a cursor, break a line or reorder text in a terminal or a log.

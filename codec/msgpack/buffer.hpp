@@ -9,7 +9,8 @@
 
 namespace jobstream::codec {
 
-/// Growing bytes whose appends inline, which std::string's do not. It is a stream for msgpack::packer.
+/// A growing array of bytes, and an output stream for msgpack::packer. The compiler can inline its appends, unlike
+/// std::string's.
 class Buffer {
  public:
   Buffer() = default;
@@ -38,7 +39,7 @@ class Buffer {
     if (count > capacity_ - size_) [[unlikely]]
       grow(count);
   }
-  /// Up to the room that has been made.
+  /// `size` must be within the capacity; see make_room().
   void resize(std::size_t size) { size_ = size; }
 
   [[nodiscard]] char* data() { return bytes_.get(); }
@@ -64,7 +65,7 @@ class Buffer {
   std::size_t capacity_ = 0;
 };
 
-/// Appends to a buffer after one check for room instead of one for each write, for the items of a batch.
+/// Writes one item of a batch. It reserves room for the whole item first, so that each write needs no check.
 class Burst {
  public:
   /// Enough for the field names, tags and numbers of any item.

@@ -9,7 +9,7 @@ namespace jobstream::codec {
 
 namespace {
 
-/// A whole value's size by its first byte, or 0 where that does not tell.
+/// A whole value's size by its first byte, or 0 if later bytes give the size.
 constexpr auto fixed_sizes = [] {
   std::array<std::uint8_t, 256> sizes{};
   const auto set = [&sizes](unsigned tag, unsigned data_bytes) {
@@ -80,12 +80,12 @@ std::optional<std::string_view> Cursor::take_sized(unsigned one_byte_size_tag) {
   return std::nullopt;
 }
 
-// Payloads are skipped value by value, so these loops keep their position in a register.
+// Skipping payloads is a hot loop. The position is passed by value, not kept in `at_`, so that it stays in a register.
 inline const char* Cursor::after_value(const char* at) {
   const auto left_bytes = static_cast<std::size_t>(end_ - at);
   if (left_bytes >= 3) [[likely]] {
     const auto* bytes = reinterpret_cast<const unsigned char*>(at);
-    // Each size depends on the one before, so the usual short string does not wait for the table too.
+    // A short string is the usual value. Computing its size saves a table lookup that the next value would wait for.
     std::size_t size_bytes = 1U + (bytes[0] & 0x1fU);
     if ((bytes[0] & 0xe0U) == 0xa0 && size_bytes <= left_bytes) return at + size_bytes;
     size_bytes = fixed_sizes[bytes[0]];

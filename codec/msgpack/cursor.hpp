@@ -53,7 +53,7 @@ class Cursor {
     return take_long_string();
   }
 
-  /// Takes this very string, if it is next in its shortest form. It has 31 bytes at most.
+  /// Takes the next value if it is the string `text` in its shortest encoding. `text` has 31 bytes at most.
   bool take_exactly(std::string_view text) {
     const bool is_next = static_cast<std::size_t>(end_ - at_) > text.size() && peek() == (0xa0U | text.size()) &&
                          std::memcmp(at_ + 1, text.data(), text.size()) == 0;
@@ -118,7 +118,7 @@ class Cursor {
     } else {
       return std::nullopt;
     }
-    // An entry takes a byte at least, so callers may reserve by the count.
+    // Each entry takes at least one byte. Checking that here makes it safe for callers to reserve `count` entries.
     if (count > static_cast<std::size_t>(end_ - at_)) reject_truncated();
     if (--depth_left_ < 0) reject("maps and arrays nest too deep");
     return count;

@@ -54,8 +54,8 @@ struct Field {
 template <class Read>
 Field(const char*, Read) -> Field<Read>;
 
-/// The same for the items of a batch. Entries that come in the order of `fields` are found without a search,
-/// if the caller is flattened so that the names are constants.
+/// Like read_fields(), but faster for the items of a batch: entries that come in the order of `fields` are found
+/// without a search. Mark the caller [[gnu::flatten]], so that the names are compared as constants.
 template <class... Read>
 void read_item_fields(Cursor& cursor, std::string_view item, Field<Read>... fields) {
   std::uint32_t left = enter_fields(cursor, item);
@@ -110,7 +110,7 @@ inline std::string_view read_string(Cursor& cursor, std::string_view field) {
   return *text;
 }
 
-/// For strings that other peers will decode: one that is not UTF-8 would cost most of them the whole message.
+/// For strings that other peers will decode: most decoders refuse a whole message if one string is not UTF-8.
 inline std::string_view read_utf8(Cursor& cursor, std::string_view field) {
   const auto text = read_string(cursor, field);
   if (!is_utf8(text)) reject_field(field, "valid UTF-8");

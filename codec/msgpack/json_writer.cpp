@@ -1,8 +1,12 @@
+#include <rapidjson/stringbuffer.h>
+#include <rapidjson/writer.h>
+
 #include <array>
 #include <boost/archive/iterators/base64_from_binary.hpp>
 #include <boost/archive/iterators/transform_width.hpp>
 #include <charconv>
 #include <cmath>
+#include <deque>
 #include <msgpack/null_visitor.hpp>
 #include <msgpack/unpack.hpp>
 
@@ -12,71 +16,81 @@
 namespace jobstream::codec {
 namespace {
 
-std::string quoted_base64(std::string_view bytes) {
+std::string to_base64(std::string_view bytes) {
   namespace iterators = boost::archive::iterators;
   using Base64 = iterators::base64_from_binary<iterators::transform_width<const char*, 6, 8>>;
   const std::string digits(Base64(bytes.data()), Base64(bytes.data() + bytes.size()));
-  return '"' + digits + std::string((3 - bytes.size() % 3) % 3, '=') + '"';
+  return digits + std::string((3 - bytes.size() % 3) % 3, '=');
 }
 
-template <class Real>
-std::string real_to_json(Real number) {
-  if (!std::isfinite(number)) return "null";
-  std::array<char, 32> digits{};
-  std::string text(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);
-  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
-}
-
+/// Passes MessagePack's events to RapidJSON's writer.
 class JsonVisitor : public msgpack::null_visitor {
  public:
-  std::string take() { return std::move(out_); }
+  JsonVisitor() { writers_.emplace_back(out_); }
 
-  bool visit_nil() { return add("null"); }
-  bool visit_boolean(bool flag) { return add(flag ? "true" : "false"); }
-  bool visit_positive_integer(std::uint64_t number) { return add(std::to_string(number)); }
-  bool visit_negative_integer(std::int64_t number) { return add(std::to_string(number)); }
-  bool visit_float32(float number) { return add(real_to_json(number)); }
-  bool visit_float64(double number) { return add(real_to_json(number)); }
-  bool visit_str(const char* text, std::uint32_t size) { return add(quote({text, size})); }
-  bool visit_bin(const char* bytes, std::uint32_t size) { return add(quoted_base64({bytes, size})); }
+  [[nodiscard]] std::string_view json() const { return {out_.GetString(), out_.GetSize()}; }
+
+  bool visit_nil() { return writer().Null(); }
+  bool visit_boolean(bool flag) { return writer().Bool(flag); }
+  bool visit_positive_integer(std::uint64_t number) { return writer().Uint64(number); }
+  bool visit_negative_integer(std::int64_t number) { return writer().Int64(number); }
+  bool visit_float32(float number) { return add_real(number); }
+  bool visit_float64(double number) { return add_real(number); }
+  bool visit_str(const char* text, std::uint32_t size) { return add_string({text, size}); }
+  bool visit_bin(const char* bytes, std::uint32_t size) { return add_string(to_base64({bytes, size})); }
   bool visit_ext(const char* bytes, std::uint32_t size) {
-    return add(R"({"ext":)" + std::to_string(static_cast<std::int8_t>(*bytes)) + R"(,"base64":)" +
-               quoted_base64({bytes + 1, size - 1}) + '}');
+    return writer().StartObject() && writer().Key("ext") && writer().Int(static_cast<std::int8_t>(*bytes)) &&
+           writer().Key("base64") && visit_bin(bytes + 1, size - 1) && writer().EndObject();
   }
 
-  bool start_array(std::uint32_t /*size*/) { return add("["); }
-  bool end_array_item() { return add(","); }
-  bool end_array() { return close(']'); }
-  bool start_map(std::uint32_t /*size*/) { return add("{"); }
-  bool end_map_value() { return add(","); }
-  bool end_map() { return close('}'); }
+  bool start_array(std::uint32_t /*size*/) { return writer().StartArray(); }
+  bool end_array() { return writer().EndArray(); }
+  bool start_map(std::uint32_t /*size*/) { return writer().StartObject(); }
+  bool end_map() { return writer().EndObject(); }
 
+  /// A MessagePack key may be any value, which RapidJSON would refuse as a name. So the map's writer gets an empty
+  /// placeholder, and the key gets a writer of its own on the same output.
   bool start_map_key() {
-    if (open_keys_++ == 0) key_start_ = out_.size();
+    add_raw("", rapidjson::kStringType);
+    if (writers_.size() == 1) key_start_ = out_.GetSize();
+    writers_.emplace_back(out_);
     return true;
   }
-  /// JSON's names are strings, so any other key is quoted. Only the outermost is: each round doubles the escapes.
+  /// A key that is not a string is quoted. Keys inside that key are not, since each level would double the escapes.
   bool end_map_key() {
-    if (--open_keys_ == 0 && out_[key_start_] != '"') {
-      out_.replace(key_start_, std::string::npos, quote(std::string_view(out_).substr(key_start_)));
-    }
-    return add(":");
+    writers_.pop_back();
+    const std::string_view key = json().substr(key_start_);
+    if (writers_.size() > 1 || key.starts_with('"')) return true;
+    const std::string name = quote(key);
+    out_.Pop(key.size());
+    name.copy(out_.Push(name.size()), name.size());
+    return true;
   }
 
  private:
-  bool add(std::string_view text) {
-    out_ += text;
-    return true;
+  using JsonWriter = rapidjson::Writer<rapidjson::StringBuffer>;
+
+  JsonWriter& writer() { return writers_.back(); }
+  bool add_raw(std::string_view json, rapidjson::Type type) {
+    return writer().RawValue(json.data(), json.size(), type);
   }
 
-  bool close(char bracket) {
-    if (out_.back() == ',') out_.pop_back();
-    out_ += bracket;
-    return true;
+  /// RapidJSON's own escapes would leave in characters that can control a terminal.
+  bool add_string(std::string_view text) { return add_raw(quote(text), rapidjson::kStringType); }
+
+  /// std::to_chars gives the shortest text that reads back exactly, for a float too. RapidJSON does not.
+  template <class Real>
+  bool add_real(Real number) {
+    if (!std::isfinite(number)) return writer().Null();
+    std::array<char, 32> digits{};
+    std::string text(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);
+    if (text.find_first_of(".e") == std::string::npos) text += ".0";
+    return add_raw(text, rapidjson::kNumberType);
   }
 
-  std::string out_;
-  std::size_t open_keys_ = 0;
+  rapidjson::StringBuffer out_;
+  /// One for the value, and one for each key that is being written.
+  std::deque<JsonWriter> writers_;
   std::size_t key_start_ = 0;
 };
 
@@ -85,7 +99,7 @@ class JsonVisitor : public msgpack::null_visitor {
 std::string msgpack_to_json(std::string_view msgpack) {
   JsonVisitor visitor;
   msgpack::parse(msgpack.data(), msgpack.size(), visitor);
-  return visitor.take();
+  return std::string(visitor.json());
 }
 
 }  // namespace jobstream::codec

@@ -2,13 +2,15 @@
 
 find_package(Threads REQUIRED)
 find_package(Boost 1.74 REQUIRED)
-find_package(nlohmann_json 3.11 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(jobstream_zmq REQUIRED IMPORTED_TARGET GLOBAL libzmq>=4.3)
-# Both are headers alone. msgpack's CMake package changes its name between releases, and cppzmq's defines a global
+# These are headers alone, so the installed library does not depend on them. Their CMake packages are not used:
+# msgpack's, RapidJSON's and utfcpp's change their names or targets between releases, and cppzmq's defines a global
 # `libzmq` target that could clash with an embedding project's.
 find_path(JOBSTREAM_MSGPACK_INCLUDE_DIR msgpack.hpp REQUIRED)
 find_path(JOBSTREAM_CPPZMQ_INCLUDE_DIR zmq.hpp REQUIRED)
+find_path(JOBSTREAM_RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
+find_path(JOBSTREAM_UTFCPP_INCLUDE_DIR utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
 
 set(JOBSTREAM_WARNING_FLAGS -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wnon-virtual-dtor
   $<$<BOOL:${JOBSTREAM_WARNINGS_AS_ERRORS}>:-Werror>)
@@ -30,7 +32,8 @@ function(jobstream_configure target)
   target_include_directories(${target} PRIVATE
     ${jobstream_SOURCE_DIR} ${jobstream_SOURCE_DIR}/codec/include ${jobstream_SOURCE_DIR}/bus/include)
   target_include_directories(${target} SYSTEM PRIVATE
-    ${Boost_INCLUDE_DIRS} ${JOBSTREAM_MSGPACK_INCLUDE_DIR} ${JOBSTREAM_CPPZMQ_INCLUDE_DIR})
+    ${Boost_INCLUDE_DIRS} ${JOBSTREAM_MSGPACK_INCLUDE_DIR} ${JOBSTREAM_CPPZMQ_INCLUDE_DIR}
+    ${JOBSTREAM_RAPIDJSON_INCLUDE_DIR} ${JOBSTREAM_UTFCPP_INCLUDE_DIR})
   target_compile_definitions(${target} PRIVATE MSGPACK_NO_BOOST)
   target_compile_options(${target} PRIVATE ${JOBSTREAM_WARNING_FLAGS})
 endfunction()

@@ -10,7 +10,7 @@
 namespace jobstream::activator {
 
 /// The stand-in broker. It is not durable: its jobs live in its memory, and are gone when it is.
-/// To the client library's recovery it adds retries of failed jobs, and the counting.
+/// The client library recovers from lost connections; this class retries failed jobs and counts outcomes.
 class Activator {
  public:
   struct Counts {
@@ -23,7 +23,7 @@ class Activator {
     std::size_t retried = 0;
   };
 
-  /// The options' on_outcome sees each job's last outcome alone.
+  /// `options.on_outcome` is called once for each job, and not for a failure that is retried.
   Activator(GatewayStreamer::Options options, std::size_t retries);
   Activator(const Activator&) = delete;
   Activator& operator=(const Activator&) = delete;
@@ -38,7 +38,7 @@ class Activator {
   [[nodiscard]] Counts counts() const;
 
   using TypeAndTenant = std::pair<std::string, std::string>;
-  /// Of the first few kinds of job submitted, those that no worker serves. Each is returned once.
+  /// Of the first few pairs of job type and tenant submitted, those that no worker serves. Each is returned once.
   std::vector<TypeAndTenant> newly_unserved();
 
  private:
@@ -51,7 +51,7 @@ class Activator {
   };
 
   void on_outcome(const Outcome& outcome);
-  void conclude(const Outcome& outcome);
+  void report_final_outcome(const Outcome& outcome);
   void retry_when_due();
 
   std::function<void(const Outcome&)> report_;
@@ -61,9 +61,9 @@ class Activator {
   std::condition_variable all_done_;
   std::condition_variable retry_added_;
   std::map<Key, OpenJob> open_jobs_;
-  /// With the failure that stands if the retry never happens.
+  /// By the time each is due. The failure is kept, to be reported if the retry cannot be offered.
   std::multimap<Clock::time_point, Outcome> due_retries_;
-  std::map<TypeAndTenant, bool> found_unserved_;
+  std::map<TypeAndTenant, bool> reported_unserved_;
   Counts counts_;
   bool stopping_ = false;
   GatewayStreamer streamer_;

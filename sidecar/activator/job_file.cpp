@@ -1,20 +1,21 @@
 #include "sidecar/activator/job_file.hpp"
 
-#include <algorithm>
+#include <map>
 #include <utility>
 
 #include "codec/base/text.hpp"
-#include "codec/messages/protocol.hpp"
+#include "codec/base/units.hpp"
 #include "codec/msgpack/json.hpp"
 
 namespace jobstream::activator {
 namespace {
 
+using codec::LineError;
 using Kind = Value::Kind;
 
-constexpr std::size_t max_item_bytes = 256 * mebibyte;
-
-bool is_blank(char c) { return c == ' ' || c == '\t' || c == '\n'; }
+constexpr std::size_t max_job_text_bytes = 256 * mebibyte;
+constexpr const char* job_too_long = "the job is over 256 MiB";
+constexpr const char* array_not_closed = "the input ends inside its JSON array";
 
 Key key_of(Value value) {
   if (value.kind() == Kind::string) return value.as<std::string>();
@@ -34,88 +35,9 @@ Variables map_of(std::string_view name, Value value) {
   return Variables(value);
 }
 
-}  // namespace
-
-void JobFileReader::feed(std::string_view bytes) {
-  std::string text;
-  try {
-    bytes.empty() ? decoder_.finish(text) : decoder_.feed(bytes, text);
-  } catch (const std::invalid_argument& error) {
-    throw BadInput(line_, error.what());
-  }
-  scan(text);
-}
-
-void JobFileReader::finish() {
-  feed({});
-  if (layout_ == Layout::array)
-    throw BadInput(item_.empty() ? line_ : item_line_, "the input ends inside its JSON array");
-  if (!item_.empty()) take_item();
-}
-
-void JobFileReader::scan(std::string_view text) {
-  for (const char next : text) {
-    if (layout_ == Layout::array) {
-      scan_array(next);
-    } else if (layout_ == Layout::lines && next == '\n') {
-      if (!item_.empty()) take_item();
-    } else if (layout_ == Layout::after_array && !is_blank(next)) {
-      throw BadInput(line_, "text follows the JSON array");
-    } else if (layout_ == Layout::undecided && next == '[') {
-      layout_ = Layout::array;
-    } else {
-      if (layout_ == Layout::undecided && !is_blank(next)) layout_ = Layout::lines;
-      append(next);
-    }
-    if (next == '\n') ++line_;
-  }
-}
-
-/// Finds only where each item ends. Whether it is JSON is for the real parser to say.
-void JobFileReader::scan_array(char next) {
-  if (in_string_) {
-    in_string_ = std::exchange(escaped_, !escaped_ && next == '\\') || next != '"';
-  } else if (depth_ == 0 && (next == ',' || next == ']')) {
-    if (item_.empty() && (next == ',' || !line_by_key_.empty()))
-      throw BadInput(line_, "not valid JSON: a comma too many");
-    if (!item_.empty()) take_item();
-    if (next == ']') layout_ = Layout::after_array;
-    return;
-  } else {
-    in_string_ = next == '"';
-    if (next == '{' || next == '[') ++depth_;
-    if ((next == '}' || next == ']') && depth_ > 0) --depth_;
-  }
-  append(next);
-}
-
-void JobFileReader::append(char next) {
-  if (item_.empty() && is_blank(next)) return;
-  if (item_.empty()) item_line_ = line_;
-  if (item_.size() == max_item_bytes) throw BadInput(item_line_, "the job is over 256 MiB");
-  item_ += next;
-}
-
-void JobFileReader::take_item() {
-  Offer offer;
-  try {
-    offer = to_offer(Value(codec::json_to_msgpack(item_).view()));
-  } catch (const codec::JsonError& error) {
-    const auto lines_before = std::ranges::count(std::string_view(item_).substr(0, error.offset()), '\n');
-    const bool cut_short = layout_ == Layout::lines && error.offset() >= item_.size();
-    throw BadInput(
-        item_line_ + static_cast<std::size_t>(lines_before),
-        error.what() + std::string(cut_short ? " (a job must be on one line, unless the file is one JSON array)" : ""));
-  } catch (const std::exception& error) {
-    throw BadInput(item_line_, error.what());
-  }
-  item_.clear();
-  on_job_(std::move(offer));
-}
-
-Offer JobFileReader::to_offer(Value item) {
+Offer to_offer(Value item, std::size_t default_key) {
   if (item.kind() != Kind::map) throw std::invalid_argument("a job must be a JSON object");
-  Offer offer{.key = line_by_key_.size() + 1, .job_type = ""};
+  Offer offer{.key = default_key, .job_type = ""};
   for (const auto& [name, value] : item.entries()) {
     if (name != "key" && name != "job_type" && name != "tenant" && name != "headers" && name != "variables") {
       throw std::invalid_argument("unknown field " + codec::excerpt(name) +
@@ -129,12 +51,101 @@ Offer JobFileReader::to_offer(Value item) {
     if (name == "variables") offer.variables = map_of(name, value);
   }
   if (offer.job_type.empty()) throw std::invalid_argument("job_type is missing");
-  if (const auto [earlier, is_new] = line_by_key_.try_emplace(offer.key, item_line_); !is_new) {
-    throw std::invalid_argument("the key " +
-                                (offer.key.is_text() ? codec::quote(offer.key.text()) : offer.key.to_string()) +
-                                " is repeated; the job on line " + std::to_string(earlier->second) + " has it too");
-  }
   return offer;
+}
+
+class JobFileReader {
+ public:
+  JobFileReader(codec::TextReader& text, const std::function<void(Offer)>& on_job) : text_(text), on_job_(on_job) {}
+
+  void read() {
+    skip_blanks();
+    if (text_.peek() == '[') return read_array();
+    for (; !text_.at_end(); skip_blanks()) read_line();
+  }
+
+ private:
+  void read_line() {
+    const std::size_t line = text_.line();
+    std::string json;
+    while (!text_.at_end() && text_.peek() != '\n') {
+      if (json.size() == max_job_text_bytes) throw LineError(line, job_too_long);
+      json += text_.take();
+    }
+    codec::Buffer item;
+    try {
+      item = codec::json_to_msgpack(json);
+    } catch (const codec::JsonError& error) {
+      const std::string hint = " (a job must be on one line, unless the file is one JSON array)";
+      throw LineError(line, error.what() + (error.is_truncated() ? hint : ""));
+    }
+    add_job(item, line);
+  }
+
+  /// Parses one item at a time, so that the array need not fit in memory.
+  void read_array() {
+    text_.take();
+    skip_blanks();
+    if (text_.peek() == ']') {
+      text_.take();
+    } else {
+      do {
+        read_array_item();
+      } while (text_.take() == ',');
+    }
+    skip_blanks();
+    if (!text_.at_end()) throw LineError(text_.line(), "text follows the JSON array");
+  }
+
+  /// Stops at the comma or the bracket after the item.
+  void read_array_item() {
+    skip_blanks();
+    const std::size_t line = text_.line();
+    if (at_item_end()) throw LineError(line, "not valid JSON: a comma too many");
+    codec::Buffer item;
+    try {
+      item = codec::take_json(text_, max_job_text_bytes);
+    } catch (const codec::JsonError& error) {
+      throw error.is_truncated() ? LineError(line, array_not_closed) : LineError(text_.line(), error.what());
+    } catch (const std::length_error&) {
+      throw LineError(line, job_too_long);
+    }
+    skip_blanks();
+    if (text_.at_end()) throw LineError(line, array_not_closed);
+    if (!at_item_end()) throw LineError(text_.line(), "not valid JSON: a comma or ] must follow a job");
+    add_job(item, line);
+  }
+
+  bool at_item_end() { return text_.peek() == ',' || text_.peek() == ']'; }
+
+  void skip_blanks() {
+    while (text_.peek() == ' ' || text_.peek() == '\t' || text_.peek() == '\n') text_.take();
+  }
+
+  void add_job(const codec::Buffer& item, std::size_t line) {
+    Offer offer;
+    try {
+      offer = to_offer(Value(item.view()), line_by_key_.size() + 1);
+    } catch (const std::invalid_argument& error) {
+      throw LineError(line, error.what());
+    }
+    if (const auto [earlier, is_new] = line_by_key_.try_emplace(offer.key, line); !is_new) {
+      const std::string key = offer.key.is_text() ? codec::quote(offer.key.text()) : offer.key.to_string();
+      throw LineError(
+          line, "the key " + key + " is repeated; the job on line " + std::to_string(earlier->second) + " has it too");
+    }
+    on_job_(std::move(offer));
+  }
+
+  codec::TextReader& text_;
+  const std::function<void(Offer)>& on_job_;
+  std::map<Key, std::size_t> line_by_key_;
+};
+
+}  // namespace
+
+void read_job_file(codec::TextReader& text, const std::function<void(Offer)>& on_job) {
+  JobFileReader(text, on_job).read();
 }
 
 }  // namespace jobstream::activator

@@ -1,18 +1,23 @@
 #include "sidecar/cli/settings.hpp"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+
 #include <algorithm>
-#include <sstream>
 
 #include "codec/base/text.hpp"
-#include "codec/base/text_decoder.hpp"
+#include "codec/base/text_file.hpp"
+#include "codec/base/text_reader.hpp"
 
 namespace jobstream::cli {
 namespace {
 
 /// `max_workers` and `MAX_WORKERS` are both `max-workers`.
-const Flag* find_flag(const std::vector<Flag>& flags, std::string name) {
-  for (char& c : name) c = c == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  const auto found = std::ranges::find(flags, name, &Flag::name);
+const SettingName* find_flag(const std::vector<SettingName>& flags, const std::string& spelling) {
+  const std::string name = absl::StrReplaceAll(absl::AsciiStrToLower(spelling), {{"_", "-"}});
+  const auto found = std::ranges::find(flags, name, &SettingName::name);
   return found == flags.end() ? nullptr : &*found;
 }
 
@@ -25,7 +30,7 @@ class ConfigReader {
     rest_ = text_;
   }
 
-  Settings read(const std::vector<Flag>& flags) {
+  Settings read(const std::vector<SettingName>& flags) {
     Settings settings;
     while (skip_blanks(true), !rest_.empty()) {
       const std::string origin = here();
@@ -37,17 +42,17 @@ class ConfigReader {
   }
 
  private:
-  void read_setting(const std::vector<Flag>& flags, Settings& settings, const std::string& origin) {
+  void read_setting(const std::vector<SettingName>& flags, Settings& settings, const std::string& origin) {
     take("--");
     const std::string name = read_word("=: \t\n");
-    const Flag* flag = find_flag(flags, name);
+    const SettingName* flag = find_flag(flags, name);
     if (flag == nullptr || flag->name == "config")
       reject("unknown key " + codec::excerpt(name) + "; the keys are the flags in `jobstream serve --help`");
     skip_blanks(false);
     if (!take("=") && !take(":")) reject("expected " + flag->name + " = VALUE");
 
     const auto [entry, is_new] = settings.try_emplace(flag->name, Setting{{}, origin + ", " + flag->name});
-    const bool repeats = flag->kind == Flag::Kind::repeated;
+    const bool repeats = flag->may_repeat;
     if (!is_new && !repeats) reject(flag->name + " is set twice; see also " + entry->second.origin);
     skip_blanks(false);
     // An IPv6 address opens with a bracket too.
@@ -94,8 +99,8 @@ class ConfigReader {
       return word;
     }
     const std::string_view line = rest_.substr(0, rest_.find_first_of(ends));
-    std::string word = take_up_to(std::min({line.size(), line.find(" #"), line.find("\t#"), line.find(" ;")}));
-    return word.erase(word.find_last_not_of(" \t") + 1);
+    const std::string word = take_up_to(std::min({line.size(), line.find(" #"), line.find("\t#"), line.find(" ;")}));
+    return std::string(absl::StripTrailingAsciiWhitespace(word));
   }
 
   void skip_blanks(bool line_ends_too) {
@@ -125,33 +130,37 @@ class ConfigReader {
 
 /// For each Service whose name starts with "jobstream", Kubernetes sets NAME_PORT…, NAME_SERVICE_HOST and so on.
 bool is_service_link(const std::string& name) {
-  return name.ends_with("_PORT") || name.find("_PORT_") != std::string::npos || name.ends_with("_SERVICE_HOST");
+  return name.ends_with("_PORT") || absl::StrContains(name, "_PORT_") || name.ends_with("_SERVICE_HOST");
 }
 
 }  // namespace
 
-Settings parse_config(std::string_view bytes, const std::string& path, const std::vector<Flag>& flags) {
-  return ConfigReader(bytes, path).read(flags);
+Settings parse_config(std::string_view bytes, const std::string& path, const std::vector<SettingName>& flags) {
+  try {
+    return ConfigReader(bytes, path).read(flags);
+  } catch (const codec::LineError& error) {
+    throw std::invalid_argument(codec::printable(path) + ' ' + error.what());
+  }
 }
 
-Settings parse_environment(const std::vector<std::string>& entries, const std::vector<Flag>& flags,
+Settings parse_environment(const std::vector<std::string>& entries, const std::vector<SettingName>& flags,
                            std::vector<std::string>& unknown) {
   constexpr std::string_view prefix = "JOBSTREAM_";
   Settings settings;
   for (const std::string& entry : entries) {
-    const std::string name = entry.substr(0, entry.find('='));
-    if (!name.starts_with(prefix) || name.size() + 1 >= entry.size()) continue;
-    const Flag* flag = find_flag(flags, name.substr(prefix.size()));
+    const std::pair<std::string, std::string> parts = absl::StrSplit(entry, absl::MaxSplits('=', 1));
+    const auto& [name, value] = parts;
+    if (!name.starts_with(prefix) || value.empty()) continue;
+    const SettingName* flag = find_flag(flags, name.substr(prefix.size()));
     if (flag == nullptr) {
       if (!is_service_link(name)) unknown.push_back(name);
       continue;
     }
-    Setting setting{{}, name};
-    std::istringstream list(entry.substr(name.size() + 1));
-    for (std::string value; std::getline(list >> std::ws, value, flag->kind == Flag::Kind::repeated ? ',' : '\0');) {
-      setting.values.push_back(value.erase(value.find_last_not_of(" \t\r\n") + 1));
-    }
-    if (!setting.values.empty()) settings[flag->name] = std::move(setting);
+    std::vector<std::string> values{value};
+    if (flag->may_repeat) values = absl::StrSplit(value, ',');
+    for (std::string& each : values) absl::StripAsciiWhitespace(&each);
+    if (values.back().empty()) values.pop_back();
+    if (!values.empty()) settings[flag->name] = {std::move(values), name};
   }
   return settings;
 }

@@ -2,27 +2,34 @@
 
 #include <future>
 
-#include "codec/base/text.hpp"
+#include "codec/msgpack/map_builder.hpp"
+#include "sidecar/cli/exit_status.hpp"
 #include "sidecar/cli/terminal.hpp"
 
 namespace jobstream::cli {
 namespace {
 
-std::string to_json(const Sidecars::Answer& answer) {
-  std::string json = R"({"endpoint":)" + codec::quote(answer.endpoint);
-  if (!answer.error.empty()) json += R"(,"error":)" + codec::quote(answer.error);
-  for (const auto& [name, value] : answer.reply.view().entries()) {
-    if (name != "op" && name != "id") json += ',' + codec::quote(name) + ':' + value.to_json();
+std::string answers_to_json(const std::vector<Sidecars::Answer>& answers) {
+  codec::Buffer list;
+  codec::Writer(list).array(answers.size());
+  for (const Sidecars::Answer& answer : answers) {
+    codec::MapBuilder entry;
+    entry.add("endpoint", answer.endpoint);
+    if (!answer.error.empty()) entry.add("error", answer.error);
+    for (const auto& [name, value] : answer.reply.view().entries()) {
+      if (name != "op" && name != "id") entry.add(name, codec::Packed{value.msgpack()});
+    }
+    list.append(entry.msgpack());
   }
-  return json + '}';
+  return codec::MapBuilder().add("sidecars", codec::Packed{list.view()}).to_json();
 }
 
 }  // namespace
 
-void Sidecars::add_flags(std::vector<Flag>& flags) {
-  flags.push_back(sidecars_flag(endpoints_));
-  flags.push_back(toggle_flag("json", "Print JSON", json_));
-  add_connection_flags(flags, connection_);
+void Sidecars::add_options(CLI::App& command) {
+  add_connect_option(command, endpoints_);
+  command.add_flag("--json", json_, "Print JSON");
+  add_connection_options(command, connection_);
 }
 
 std::vector<Sidecars::Answer> Sidecars::ask(const Question& question) {
@@ -45,21 +52,17 @@ std::vector<Sidecars::Answer> Sidecars::ask(const Question& question) {
 }
 
 int Sidecars::report(const std::vector<Answer>& answers, const Describe& describe) const {
-  int exit_code = 0;
-  std::string listed;
+  int exit_status = 0;
   for (const Answer& answer : answers) {
     if (!answer.error.empty()) {
-      say(answer.error);
-      exit_code = exit_failure;
-    }
-    if (json_) {
-      listed += (listed.empty() ? "" : ",") + to_json(answer);
-    } else if (answer.error.empty()) {
+      print_remark(answer.error);
+      exit_status = exit_failure;
+    } else if (!json_) {
       print(describe(answer));
     }
   }
-  if (json_) print(R"({"sidecars":[)" + listed + "]}");
-  return exit_code;
+  if (json_) print(answers_to_json(answers));
+  return exit_status;
 }
 
 }  // namespace jobstream::cli

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bus/runtime/operator_client.hpp"
-#include "sidecar/cli/command.hpp"
+#include "sidecar/cli/options.hpp"
 
 namespace jobstream::cli {
 
@@ -18,11 +18,11 @@ class Sidecars {
   using Describe = std::function<std::string(const Answer&)>;
 
   /// --connect, --json, --namespace and the keys.
-  void add_flags(std::vector<Flag>& flags);
+  void add_options(CLI::App& command);
 
-  /// Asks all at once, so one that is away delays no other.
+  /// Asks all sidecars at once, so that one which does not answer delays no other.
   std::vector<Answer> ask(const Question& question);
-  /// Prints one line of JSON, or each answer as `describe` puts it. Errors go to stderr. Returns the exit code.
+  /// Prints one line of JSON, or each answer as `describe` puts it. Errors go to stderr. Returns the exit status.
   int report(const std::vector<Answer>& answers, const Describe& describe) const;  // NOLINT(modernize-use-nodiscard)
 
   [[nodiscard]] bool wants_json() const { return json_; }
@@ -34,8 +34,5 @@ class Sidecars {
   bool json_ = false;
   std::vector<std::unique_ptr<bus::OperatorClient>> clients_;
 };
-
-/// The tables of `jobstream status`.
-std::string describe_status(Value status);
 
 }  // namespace jobstream::cli

@@ -7,8 +7,8 @@
 
 namespace jobstream::cli {
 
-/// Keeps SIGTERM and SIGINT for a SignalWatcher, and ignores SIGPIPE. Call it before any thread starts, since threads
-/// inherit that.
+/// Blocks SIGTERM and SIGINT, so that only a SignalWatcher gets them, and ignores SIGPIPE. Call it before any thread
+/// starts, since a thread inherits the blocked signals from the one that starts it.
 void reserve_signals();
 
 /// Calls back on a thread of its own, which works even when the rest of the process is stuck.

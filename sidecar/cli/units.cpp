@@ -1,10 +1,15 @@
 #include "sidecar/cli/units.hpp"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/time/time.h>
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
+#include <optional>
 #include <span>
 
 #include "codec/base/text.hpp"
@@ -13,7 +18,7 @@ namespace jobstream::cli {
 namespace {
 
 struct Unit {
-  std::string_view name;
+  const char* name;
   std::uint64_t factor;
 };
 
@@ -34,28 +39,19 @@ constexpr auto size_units = std::to_array<Unit>({{"GiB", 1U << 30U},
                                                  {"K", 1'000}});
 constexpr auto duration_units = std::to_array<Unit>(
     {{"d", 86'400'000}, {"h", 3'600'000}, {"m", 60'000}, {"s", 1'000}, {"ms", 1}, {"min", 60'000}, {"sec", 1'000}});
+/// A double holds every whole number up to this one.
 constexpr double largest_exact = 9e15;
 
-std::string_view take_while(std::string_view& text, int (*belongs)(int)) {
-  const auto* end = std::ranges::find_if_not(text, [&](char c) { return belongs(static_cast<unsigned char>(c)) != 0; });
-  const std::string_view taken(text.begin(), end);
-  text.remove_prefix(taken.size());
-  return taken;
-}
-
 /// Takes a number and its unit off the front. The amount must come out whole.
-std::optional<std::uint64_t> take_amount(std::string_view& text, std::span<const Unit> units) {
+std::optional<std::uint64_t> take_amount(absl::string_view& text, std::span<const Unit> units) {
   double number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
   if (error != std::errc()) return std::nullopt;
-  text = {end, text.end()};
-  take_while(text, std::isblank);
-  const std::string_view name = take_while(text, std::isalpha);
-  take_while(text, std::isblank);
-  const auto unit = std::ranges::find_if(units, [&](const Unit& each) {
-    return std::ranges::equal(each.name, name,
-                              [](char left, char right) { return std::tolower(left) == std::tolower(right); });
-  });
+  text = absl::StripLeadingAsciiWhitespace(text.substr(static_cast<std::size_t>(end - text.begin())));
+  const std::string name(text.begin(), std::ranges::find_if_not(text, absl::ascii_isalpha));
+  text = absl::StripLeadingAsciiWhitespace(text.substr(name.size()));
+  const auto unit =
+      std::ranges::find_if(units, [&](const Unit& each) { return absl::EqualsIgnoreCase(each.name, name); });
   if (unit == units.end()) return std::nullopt;
   const double amount = number * static_cast<double>(unit->factor);
   if (!(amount >= 0 && amount < largest_exact) || std::abs(amount - std::round(amount)) > 1e-6) return std::nullopt;
@@ -82,7 +78,7 @@ std::size_t parse_count(std::string_view text) {
 }
 
 std::size_t parse_size(std::string_view text) {
-  std::string_view rest = text;
+  absl::string_view rest(text.data(), text.size());
   const auto bytes = take_amount(rest, size_units);
   if (!bytes || !rest.empty())
     throw std::invalid_argument(codec::excerpt(text) + " is not a size such as 512KiB or 256MiB");
@@ -92,7 +88,7 @@ std::size_t parse_size(std::string_view text) {
 Millis parse_duration(std::string_view text) {
   if (text == "0") return {};
   std::uint64_t total_ms = 0;
-  std::string_view rest = text;
+  absl::string_view rest(text.data(), text.size());
   do {
     const auto part_ms = take_amount(rest, duration_units);
     total_ms += part_ms.value_or(0);
@@ -114,6 +110,16 @@ std::string format_age(Millis age) {
   if (seconds < 1) return fmt::format("{}ms", age.count());
   if (seconds < 120) return fmt::format("{:.1f}s", seconds);
   return seconds < 7200 ? fmt::format("{:.0f}m", seconds / 60) : fmt::format("{:.1f}h", seconds / 3600);
+}
+
+std::string format_unix_ms(std::uint64_t unix_ms) {
+  const absl::Time time = absl::UnixEpoch() + absl::Milliseconds(unix_ms);
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", time, absl::UTCTimeZone());
+}
+
+std::uint64_t unix_now_ms() {
+  const auto since_epoch = std::chrono::system_clock::now().time_since_epoch();
+  return static_cast<std::uint64_t>(std::chrono::duration_cast<Millis>(since_epoch).count());
 }
 
 }  // namespace jobstream::cli

@@ -1,7 +1,11 @@
 // Quantities as people write them. The parsers throw std::invalid_argument.
 #pragma once
 
-#include "codec/messages/protocol.hpp"
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "codec/base/units.hpp"
 
 namespace jobstream::cli {
 
@@ -17,5 +21,9 @@ std::string format_size(std::size_t bytes);
 std::string format_duration(Millis duration);
 /// Rounded, for reading at a glance.
 std::string format_age(Millis age);
+
+/// ISO 8601, in UTC, to the millisecond.
+std::string format_unix_ms(std::uint64_t unix_ms);
+std::uint64_t unix_now_ms();
 
 }  // namespace jobstream::cli

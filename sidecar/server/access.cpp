@@ -1,14 +1,15 @@
 #include "sidecar/server/access.hpp"
 
+#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <sstream>
 
 #include "bus/zmq/keys.hpp"
 #include "codec/base/text.hpp"
-#include "codec/base/text_decoder.hpp"
+#include "codec/base/text_file.hpp"
+#include "codec/base/text_reader.hpp"
 
 namespace jobstream::server {
 namespace {
@@ -18,8 +19,8 @@ using codec::Role;
 /// Splits at blanks, except those beside a comma in the first two columns. A key may hold nearly any character.
 std::vector<std::string> columns_of(const std::string& line) {
   std::vector<std::string> columns;
-  std::istringstream words(line);
-  for (std::string word; words >> word;) {
+  const std::vector<std::string> words = absl::StrSplit(line, absl::ByAnyChar(" \t\v\f"), absl::SkipEmpty());
+  for (const std::string& word : words) {
     const bool continues =
         !columns.empty() && columns.size() <= 2 && (columns.back().ends_with(',') || word.starts_with(','));
     (continues ? columns.back() : columns.emplace_back()) += word;
@@ -29,17 +30,15 @@ std::vector<std::string> columns_of(const std::string& line) {
 
 Grant parse_grant(const std::string& roles, const std::string& namespaces) {
   Grant grant;
-  std::istringstream role_list(roles);
-  for (std::string name; std::getline(role_list, name, ',');) {
-    const auto role = codec::parse_enum<Role>(name);
+  for (const auto name : absl::StrSplit(roles, ',')) {
+    const auto role = codec::parse_enum<Role>(std::string(name));
     if (!role)
       throw std::invalid_argument("a role must be gateway, broker or operator, and roles come first on the line");
     grant.roles.insert(*role);
   }
-  std::istringstream namespace_list(namespaces);
-  for (std::string name; std::getline(namespace_list, name, ',');) {
+  grant.namespaces = absl::StrSplit(namespaces, ',');
+  for (const std::string& name : grant.namespaces) {
     if (name != "*") codec::require_name("a namespace", name.ends_with('*') ? name.substr(0, name.size() - 1) : name);
-    grant.namespaces.push_back(name);
   }
   return grant;
 }
@@ -66,19 +65,20 @@ AuthorizedKeys parse_authorized_keys(std::string_view bytes) {
     try {
       if (!line.empty() && !line.starts_with('#')) add_line(keys, line);
     } catch (const std::invalid_argument& error) {
-      throw std::invalid_argument(fmt::format("line {}: {}", line_number, error.what()));
+      throw codec::LineError(line_number, error.what());
     }
   }
   return keys;
 }
 
-bool Access::allows(std::string_view principal, Role role, std::string_view space) const {
+bool Access::allows(std::string_view principal, Role role, std::string_view namespace_name) const {
   if (principal == bus::local_principal) return true;
   if (principal == bus::remote_principal) return role == Role::gateway;
   const auto found = keys_.find(principal);
   return found != keys_.end() && found->second.roles.contains(role) &&
-         std::ranges::any_of(found->second.namespaces, [space](std::string_view granted) {
-           return granted.ends_with('*') ? space.starts_with(granted.substr(0, granted.size() - 1)) : space == granted;
+         std::ranges::any_of(found->second.namespaces, [namespace_name](std::string_view granted) {
+           return granted.ends_with('*') ? namespace_name.starts_with(granted.substr(0, granted.size() - 1))
+                                         : namespace_name == granted;
          });
 }
 

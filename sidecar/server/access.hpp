@@ -20,14 +20,14 @@ using AuthorizedKeys = std::map<std::string, Grant, std::less<>>;
 /// Each line is `ROLES NAMESPACES PUBLIC-KEY`. Throws std::invalid_argument that names the line.
 AuthorizedKeys parse_authorized_keys(std::string_view bytes);
 
-/// Decides what a principal may do: a local peer anything, a remote one without a key be a gateway, and a key what the
-/// file says.
+/// Decides what a peer may do. A local peer may do anything, a remote one without a key may only be a gateway, and one
+/// with a key may do what the authorized-keys file grants it.
 class Access {
  public:
   void set_keys(AuthorizedKeys keys) { keys_ = std::move(keys); }
 
   [[nodiscard]] bool knows(std::string_view key) const { return keys_.contains(key); }
-  [[nodiscard]] bool allows(std::string_view principal, codec::Role role, std::string_view space) const;
+  [[nodiscard]] bool allows(std::string_view principal, codec::Role role, std::string_view namespace_name) const;
   /// A drain ends every namespace's sessions, so it takes a right to all of them.
   [[nodiscard]] bool allows_drain(std::string_view principal) const {
     return allows(principal, codec::Role::operator_, "");
@@ -48,7 +48,7 @@ class KeyFileWatcher {
 
   /// These throw std::invalid_argument if the file cannot be read or is broken.
   AuthorizedKeys load();
-  /// A change counts once it has stood still for a period, so that a file caught half-written ends no session.
+  /// Loads a changed file only once two calls in a row find it the same, so that a half-written one ends no session.
   std::optional<AuthorizedKeys> load_if_changed();
 
  private:

@@ -1,6 +1,6 @@
 #include "sidecar/server/routes.hpp"
 
-#include "codec/msgpack/json.hpp"
+#include "codec/msgpack/map_builder.hpp"
 #include "sidecar/core/inspect.hpp"
 
 namespace jobstream::server {
@@ -15,7 +15,7 @@ constexpr std::string_view status_page =
 
 Response stuck() { return {503, "the event loop does not answer\n"}; }
 
-/// A turn is overdue after a stall of the whole process too, so the loop gets a chance to answer.
+/// The last turn is also old when the whole process has just been paused, so ask the loop before calling it stuck.
 bool loop_is_alive(const Routes& routes) {
   return std::chrono::steady_clock::now() - routes.last_turn_at.load() < 1s ||
          routes.loop.ask([] { return true; }, 500ms);
@@ -36,7 +36,8 @@ Response status(const Routes& routes) {
   };
   const auto names = routes.loop.ask(list_names, 2s);
   if (!names) return stuck();
-  std::string json = R"({"namespaces":[)";
+  codec::Buffer statuses;
+  codec::Writer(statuses).array(names->size());
   for (const std::string& name : *names) {
     // Shared, because the loop may get to a step after we have stopped waiting.
     const auto walk = std::make_shared<core::StatusWalk>(name, codec::StatusWriter::for_namespace(name));
@@ -46,9 +47,9 @@ Response status(const Routes& routes) {
       if (!step) return stuck();
       encoded = std::move(*step);
     }
-    json.append(json.ends_with('[') ? "" : ",").append(codec::msgpack_to_json(encoded->view()));
+    statuses.append(encoded->view());
   }
-  json += "]}\n";
+  std::string json = codec::MapBuilder().add("namespaces", codec::Packed{statuses.view()}).to_json() + '\n';
   return {200, std::move(json), "application/json"};
 }
 

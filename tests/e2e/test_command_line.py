@@ -6,7 +6,9 @@ import re
 import signal
 import socket
 
+import msgpack
 import pytest
+import zmq
 from support.lab import BUILD, ROOT, free_port, until
 
 COMMANDS = ["serve", "activate", "work", "tap", "status", "job", "evict", "drain", "keygen", "demo"]
@@ -35,6 +37,9 @@ def test_help_has_an_example_and_the_reference_has_every_flag(lab):
         (["serve", "--config", "absent.conf"], '"absent.conf": No such file'),
         (["serve", "--secret-key", "k"], "--authorized-keys"),
         (["work", "--", "cat"], "--type is required"),
+        (["work", "--tpye", "t", "--", "cat"], "--tpye"),
+        (["work", "--type", "t", "--fetch", "a,,b", "--", "cat"], "--fetch: it must be"),
+        (["evict"], "GATEWAY is required; for example: jobstream evict"),
         (["work", "--type", "t"], "COMMAND is required"),
         (["work", "--type", "t", "--", "no such program"], "sh -c"),
         (["activate", "absent.jsonl"], "cannot read absent.jsonl"),
@@ -75,6 +80,54 @@ def test_flags_outrank_the_environment_which_outranks_the_file(lab, connect):
     welcome = connect(sidecar.endpoint).hello("broker", "b").welcome
     assert [welcome[name] for name in ("max_job_bytes", "max_message_bytes", "heartbeat_ms")] == [1024, 5120, 700]
     assert "warning" not in sidecar.stderr()
+
+
+def test_help_is_shown_even_beside_a_bad_value(lab):
+    command = lab.run("work", "--capacity", "0", "--help")
+    assert command.code == 0 and "(default: one for each processor)" in command.stdout()
+
+
+def test_a_bad_setting_is_named_where_it_was_written(lab):
+    config = lab.folder / "jobstream.conf"
+    config.write_text("namespace = a, b\nmax-workers = few\n")
+    assert 'line 2, max-workers: "few" is not a whole number' in lab.run("serve", "--config", config).stderr()
+    command = lab.run("serve", "--config", config, env={**os.environ, "JOBSTREAM_MAX_WORKERS": "many"})
+    assert command.code == 2 and 'JOBSTREAM_MAX_WORKERS: "many" is not a whole number' in command.stderr()
+
+
+def test_a_value_that_is_outranked_is_not_checked(lab):
+    environment = {**os.environ, "JOBSTREAM_MAX_WORKERS": "many", "JOBSTREAM_NAMESPACE": "default, other,"}
+    sidecar = lab.sidecar("--max-workers", "few", "--max-workers", 5, env=environment)
+    assert lab.run("status", "--connect", sidecar.endpoint, "--namespace", "other").code == 0
+
+
+@pytest.mark.parametrize(
+    ("why", "explanation"),
+    [
+        ("last_attempt", "because it is on its last attempt"),
+        ("pushes_backed_up", "take up --job-memory"),
+        ("eclipse\x1b", 'does not know: "eclipse\\u001b".'),
+    ],
+)
+def test_job_explains_why_a_job_waits(lab, why, explanation):
+    """The sidecar is a mock, since no real one gives a reason that is unknown."""
+    context = lab.enter_context(zmq.Context())
+    sidecar = lab.enter_context(context.socket(zmq.ROUTER))
+    sidecar.linger = 0
+    port = sidecar.bind_to_random_port("tcp://127.0.0.1")
+    command = lab.jobstream("job", "k", "--connect", f"127.0.0.1:{port}")
+    job = {"key": "k", "job_type": "t", "broker": "b", "state": "waiting", "waiting_ms": 5, "why": why}
+    welcome = {"session": "s", "epoch": "e", "heartbeat_ms": 1000, "session_timeout_ms": 60_000}
+    reply = {"op": "ok", **welcome, "max_job_bytes": 4096, "max_message_bytes": 4096, "jobs": [job]}
+
+    def answer_until_it_exits():
+        while sidecar.poll(10):
+            *envelope, body = sidecar.recv_multipart()
+            sidecar.send_multipart([*envelope, msgpack.packb({**reply, "id": msgpack.unpackb(body).get("id")})])
+        return not command.running()
+
+    until(answer_until_it_exits)
+    assert command.wait() == 0 and explanation in command.stdout()
 
 
 def has_ipv6():

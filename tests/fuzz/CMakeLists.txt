@@ -1,6 +1,6 @@
 add_library(jobstream_fuzz_targets STATIC cursor_target.cpp targets.cpp)
 jobstream_configure(jobstream_fuzz_targets)
-target_link_libraries(jobstream_fuzz_targets PUBLIC jobstream_audit jobstream_cli)
+target_link_libraries(jobstream_fuzz_targets PUBLIC jobstream_activator jobstream_audit jobstream_cli jobstream_server)
 
 if(NOT JOBSTREAM_BUILD_FUZZERS)
   # Compiled all the same, so that it is checked with the rest.

@@ -8,6 +8,7 @@
 #include "sidecar/cli/settings.hpp"
 #include "sidecar/cli/units.hpp"
 #include "sidecar/server/service.hpp"
+#include "tests/sidecar/setting_names.hpp"
 #include "tests/sim/audit.hpp"
 
 namespace jobstream::fuzz {
@@ -98,11 +99,16 @@ void json(std::string_view input) {
 void job_file(std::string_view input) {
   const auto read_in_pieces = [input](std::size_t piece_bytes) {
     std::string seen;
-    activator::JobFileReader reader(
-        [&seen](const Offer& offer) { seen += offer.key.to_string() + offer.variables.to_json(); });
-    const bool whole = accepts<activator::BadInput>([&] {
-      for (std::size_t at = 0; at < input.size(); at += piece_bytes) reader.feed(input.substr(at, piece_bytes));
-      reader.finish();
+    std::string_view rest = input;
+    const auto read_bytes = [&] {
+      const std::string_view piece = rest.substr(0, piece_bytes);
+      rest.remove_prefix(piece.size());
+      return piece;
+    };
+    const bool whole = accepts<codec::LineError>([&] {
+      codec::TextReader text(read_bytes);
+      activator::read_job_file(
+          text, [&seen](const Offer& offer) { seen += offer.key.to_string() + offer.variables.to_json(); });
     });
     return std::pair(whole, seen);
   };
@@ -110,11 +116,10 @@ void job_file(std::string_view input) {
 }
 
 void config(std::string_view input) {
-  static const std::vector<cli::Flag> flags = cli::serve_command().flags;
   cli::Settings settings;
-  accepts([&] { settings = cli::parse_config(input, "file", flags); });
+  accepts([&] { settings = cli::parse_config(input, "file", test::setting_names); });
   std::vector<std::string> unknown;
-  settings.merge(cli::parse_environment({std::string(input)}, flags, unknown));
+  settings.merge(cli::parse_environment({std::string(input)}, test::setting_names, unknown));
   for (const auto& [name, setting] : settings) expect(!setting.values.empty(), "a setting has a value");
 }
 

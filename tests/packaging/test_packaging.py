@@ -59,7 +59,7 @@ def test_find_package(lab, prefix):
     build = build_consumer(lab.folder, f"-DCMAKE_PREFIX_PATH={prefix}")
     cache = cache_of(build)
     assert Path(cache["jobstream_DIR"]).is_relative_to(prefix)
-    assert [name for name in cache if re.search("boost|nlohmann|msgpack|cppzmq", name, re.I)] == []
+    assert [name for name in cache if re.search("boost|rapidjson|utfcpp|msgpack|cppzmq", name, re.I)] == []
     assert str(ROOT) + "/" not in "".join(path.read_text() for path in prefix.rglob("*.cmake"))
     assert_it_runs_jobs_without_server_dependencies(lab, build)
 

@@ -5,6 +5,7 @@
 #include "sidecar/cli/units.hpp"
 #include "sidecar/server/access.hpp"
 #include "tests/check.hpp"
+#include "tests/sidecar/setting_names.hpp"
 
 namespace jobstream::test {
 namespace {
@@ -13,10 +14,10 @@ using namespace std::chrono_literals;
 
 std::string jobs_in(std::string_view bytes) {
   std::string jobs;
-  activator::JobFileReader reader(
-      [&](const Offer& job) { jobs += job.key.to_string() + ' ' + job.job_type + job.variables.to_json() + ';'; });
-  reader.feed(bytes);
-  reader.finish();
+  codec::TextReader text(bytes);
+  activator::read_job_file(text, [&](const Offer& job) {
+    jobs += job.key.to_string() + ' ' + job.job_type + job.variables.to_json() + ';';
+  });
   return jobs;
 }
 
@@ -24,6 +25,13 @@ std::string utf16(std::u16string_view text, bool big_endian) {
   std::string bytes;
   for (const char16_t unit : text)
     bytes += {static_cast<char>(big_endian ? unit >> 8U : unit), static_cast<char>(big_endian ? unit : unit >> 8U)};
+  return bytes;
+}
+
+std::string utf32_little_endian(std::u32string_view text) {
+  std::string bytes;
+  for (const char32_t point : text)
+    bytes += {static_cast<char>(point), static_cast<char>(point >> 8U), static_cast<char>(point >> 16U), '\0'};
   return bytes;
 }
 
@@ -35,9 +43,7 @@ std::string summary_of(const cli::Settings& settings) {
   return summary;
 }
 
-std::string config_in(std::string_view bytes) {
-  return summary_of(cli::parse_config(bytes, "f", cli::serve_command().flags));
-}
+std::string config_in(std::string_view bytes) { return summary_of(cli::parse_config(bytes, "f", setting_names)); }
 
 }  // namespace
 
@@ -50,20 +56,40 @@ BOOST_AUTO_TEST_CASE(a_job_file_means_the_same_however_it_is_saved) {
       uR"({"job_type":"a","variables":{"n":1.0,"s":"😀 \"],"}})"
       u"\r\n"
       uR"({"job_type":"b"})";
-  const std::vector<std::string> files{one + '\n' + two + '\n',
-                                       one + '\n' + two,
-                                       "\xef\xbb\xbf" + one + "\r\n" + two + "\r\n",
-                                       one + '\r' + two,
-                                       "\n \n" + one + "\n\n\t" + two + " \n\n",
-                                       '[' + one + ',' + two + ']',
-                                       "[\n  " + one + ",\n  " + two + "\n]\n",
-                                       utf16(u"\ufeff" + wide, false),
-                                       utf16(u"\ufeff" + wide, true),
-                                       utf16(wide, false)};
+  const std::vector<std::string> files{
+      one + '\n' + two + '\n',
+      one + '\n' + two,
+      "\xef\xbb\xbf" + one + "\r\n" + two + "\r\n",
+      one + '\r' + two,
+      "\n \n" + one + "\n\n\t" + two + " \n\n",
+      '[' + one + ',' + two + ']',
+      "[\n  " + one + ",\n  " + two + "\n]\n",
+      utf16(u"\ufeff" + wide, false),
+      utf16(u"\ufeff" + wide, true),
+      utf16(wide, false),
+      utf16(wide, true),
+      "\xef\xbb\xbf" + one + "\n\xef\xbb\xbf" + two,
+      utf32_little_endian(U"\ufeff"
+                          UR"([{"job_type":"a","variables":{"n":1.0,"s":"😀 \"],"}},{"job_type":"b"}])")};
   for (const std::string& file : files) {
     BOOST_TEST(jobs_in(file) == R"(1 a{"n":1.0,"s":"😀 \"],"};2 b{};)");
   }
-  BOOST_TEST(jobs_in("") + jobs_in("[ ]") == "");
+  for (const char* empty : {"", "\n", "[]", "[ ]", "\xef\xbb\xbf", "\xff\xfe"}) BOOST_TEST(jobs_in(empty) == "");
+}
+
+BOOST_AUTO_TEST_CASE(a_job_is_passed_on_before_any_more_input_is_read) {
+  const std::string job = R"({"job_type":"a"})";
+  for (const std::string& start : {job + '\n', job + '\r', '[' + job + ',', utf16(u"{\"job_type\":\"a\"}\n", false)}) {
+    struct WouldWait {};
+    std::size_t bytes_read = 0;
+    codec::TextReader text([&] {
+      if (bytes_read == start.size()) throw WouldWait();
+      return std::string_view(start).substr(bytes_read++, 1);
+    });
+    std::size_t jobs = 0;
+    BOOST_CHECK_THROW(activator::read_job_file(text, [&](const Offer& /*offer*/) { ++jobs; }), WouldWait);
+    BOOST_TEST(jobs == 1U);
+  }
 }
 
 BOOST_AUTO_TEST_CASE(a_mistake_in_a_job_file_is_named_with_its_line) {
@@ -78,6 +104,13 @@ BOOST_AUTO_TEST_CASE(a_mistake_in_a_job_file_is_named_with_its_line) {
       {"{\n\"job_type\":\"a\"}", "a job must be on one line"},
       {"[\n" + good + ",\n{\n\"job_type\": oops}]", "line 4: not valid JSON"},
       {'[' + good + ",\n]", "line 2: not valid JSON"},
+      {'[' + good + '\n' + good + ']', "line 2: not valid JSON: a comma or ] must follow"},
+      {"[\n{\"job_type\":\n", "line 2: the input ends inside"},
+      {good + "\r\n{\"job_type\":\"caf\xe9\"}", "line 2: not valid JSON: the string \"caf\ufffd\" is not UTF-8"},
+      {good + '\n' + '\0' + good, "line 2: not valid JSON: a NUL byte"},
+      {utf16(u"\n\n\xd800 ", false), "line 3: a character is not valid UTF-16"},
+      {utf16(u"\n\n", false) + '{', "line 3: the UTF-16 text ends in the middle of a character"},
+      {utf16(u"\n\n", true) + '\0', "line 3: the UTF-16 text ends in the middle of a character"},
       {'[' + good, "ends inside its JSON array"},
       {'[' + good + "]\n" + good, "line 2: text follows"}};
   for (const auto& each : cases) BOOST_TEST(contains(error_of([&] { jobs_in(each.first); }), each.second));
@@ -88,7 +121,7 @@ BOOST_AUTO_TEST_CASE(a_config_file_may_look_like_toml_or_ini) {
        {"job-memory = \"1GiB\"\nlisten = [\"[::1]:1\", \"h:2\"]\n",
         "\xef\xbb\xbf; settings\r\n[serve]\r\nJOB_MEMORY=1GiB # why\r\n\r\nlisten=[::1]:1\r\nlisten=h:2",
         "job_memory: 1GiB\nlisten = [\n  '[::1]:1',  # first\n  h:2,\n]",
-        "job-memory =\u00a01GiB\nlisten = [::1]:1, h:2"}) {
+        "# caf\xe9\njob-memory = 1GiB\rlisten = [::1]:1,h:2", "job-memory =\u00a01GiB\nlisten = [::1]:1, h:2"}) {
     BOOST_TEST(config_in(file) == "job-memory=1GiB;listen=[::1]:1;listen=h:2;");
   }
   BOOST_TEST(contains(error_of([] { config_in("\njob-memroy = 1"); }), R"(f line 2: unknown key "job-memroy")"));
@@ -101,7 +134,7 @@ BOOST_AUTO_TEST_CASE(service_links_in_the_environment_are_passed_over) {
   const auto settings = cli::parse_environment(
       {"JOBSTREAM_PORT=tcp://10.0.0.1:5570", "JOBSTREAM_PUSH_PORT_5571_TCP=x", "JOBSTREAM_HTTP_SERVICE_HOST=x",
        "JOBSTREAM_SERVICE_PORT_PUSH=1", "JOBSTREAM_NAMESPACE=a, b", "JOBSTREAM_PUSH=", "JOBSTREAM_MEMORY=1", "HOME=/"},
-      cli::serve_command().flags, unknown);
+      setting_names, unknown);
   BOOST_TEST(summary_of(settings) == "namespace=a;namespace=b;");
   BOOST_CHECK(unknown == std::vector<std::string>{"JOBSTREAM_MEMORY"});
 }

@@ -1,5 +1,6 @@
-#include "sidecar/cli/process.hpp"
+#include "sidecar/runner/process.hpp"
 
+#include <absl/strings/str_split.h>
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -8,11 +9,10 @@
 
 #include <array>
 #include <csignal>
-#include <sstream>
 
 #include "codec/base/text.hpp"
 
-namespace jobstream::cli {
+namespace jobstream::runner {
 namespace {
 
 using bus::Descriptor;
@@ -44,8 +44,8 @@ bool is_program(const std::string& path) {
 }
 
 /// Runs between fork and exec, so it may only make system calls. posix_spawn has no way to set the death signal.
-[[noreturn]] void become(const char* path, char** arguments, char** environment, std::array<int, 3> streams,
-                         pid_t parent, int failure_fd) {
+[[noreturn]] void exec_in_child(const char* path, char** arguments, char** environment, std::array<int, 3> streams,
+                                pid_t parent, int failure_fd) {
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   sigset_t none;
@@ -72,9 +72,12 @@ std::string find_program(const std::string& name) {
     throw std::invalid_argument(codec::excerpt(name) + " is not an executable file");
   }
   const char* search_path = secure_getenv("PATH");
-  std::istringstream folders(search_path != nullptr ? search_path : "/usr/local/bin:/usr/bin:/bin");
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    if (std::string path = (folder.empty() ? "." : folder).append("/").append(name); is_program(path)) return path;
+  std::vector<std::string> folders =
+      absl::StrSplit(search_path != nullptr ? search_path : "/usr/local/bin:/usr/bin:/bin", ':');
+  if (folders.back().empty()) folders.pop_back();
+  for (const std::string& folder : folders) {
+    if (std::string path = std::string(folder.empty() ? "." : folder).append("/").append(name); is_program(path))
+      return path;
   }
   throw std::invalid_argument(
       "there is no program " + codec::excerpt(name) + " on the PATH" +
@@ -92,9 +95,9 @@ Process::Process(const std::string& path, const std::vector<std::string>& argume
   const pid_t parent = getpid();
   pid_ = fork();
   if (pid_ == 0) {
-    become(path.c_str(), argument_pointers.data(), environment_pointers.data(),
-           {to_input.read_end.get(), from_output.write_end.get(), from_errors.write_end.get()}, parent,
-           from_failure.write_end.get());
+    exec_in_child(path.c_str(), argument_pointers.data(), environment_pointers.data(),
+                  {to_input.read_end.get(), from_output.write_end.get(), from_errors.write_end.get()}, parent,
+                  from_failure.write_end.get());
   }
   int error = errno;
   from_failure.write_end.reset();
@@ -113,7 +116,7 @@ Process::~Process() {
   wait();
 }
 
-// Until the child is waited for, its number cannot go to another process.
+// Once the child has been waited for, its process ID may belong to another process, which must not get the signal.
 void Process::signal(int signal) const {
   if (!status_) kill(-pid_, signal);
 }
@@ -130,4 +133,4 @@ int Process::wait() {
   return *status_;
 }
 
-}  // namespace jobstream::cli
+}  // namespace jobstream::runner

@@ -1,19 +1,14 @@
-#include <unistd.h>
+#include "sidecar/cli/status_tables.hpp"
+
+#include <absl/strings/str_join.h>
 
 #include <map>
-#include <thread>
 
-#include "sidecar/cli/sidecars.hpp"
-#include "sidecar/cli/terminal.hpp"
+#include "sidecar/cli/table.hpp"
 #include "sidecar/cli/units.hpp"
 
 namespace jobstream::cli {
 namespace {
-
-struct StatusOptions {
-  Sidecars sidecars;
-  bool watch = false;
-};
 
 std::string text(Value map, std::string_view name) {
   const Value value = map[name];
@@ -23,8 +18,8 @@ std::string text(Value map, std::string_view name) {
 std::string age(Value map, std::string_view name) { return format_age(Millis(map[name].as<std::int64_t>())); }
 
 std::string joined(Value list, const char* if_empty) {
-  std::string all;
-  for (const Value item : list.items()) all += (all.empty() ? "" : ",") + item.as<std::string>();
+  const std::string all =
+      absl::StrJoin(list.items(), ",", [](std::string* out, Value item) { *out += item.as<std::string_view>(); });
   return all.empty() ? if_empty : all;
 }
 
@@ -53,20 +48,6 @@ struct Tables {
   std::map<std::string, std::size_t> workers_by_type;
 };
 
-int status(StatusOptions& options) {
-  const bool redraws = options.watch && !options.sidecars.wants_json() && isatty(STDOUT_FILENO) != 0;
-  while (true) {
-    const auto answers = options.sidecars.ask(&bus::OperatorClient::status);
-    if (redraws) print("\x1b[H\x1b[2J" + format_unix_ms(unix_now_ms()));
-    const int exit_code = options.sidecars.report(answers, [&](const Sidecars::Answer& answer) {
-      return answer.endpoint + ", namespace " + options.sidecars.namespace_name() + "\n\n" +
-             describe_status(answer.reply.view());
-    });
-    if (!options.watch) return exit_code;
-    std::this_thread::sleep_for(std::chrono::seconds(1));
-  }
-}
-
 }  // namespace
 
 std::string describe_status(Value status) {
@@ -90,14 +71,6 @@ std::string describe_status(Value status) {
   }
   description.pop_back();
   return description;
-}
-
-Command status_command() {
-  const auto options = std::make_shared<StatusOptions>();
-  std::vector<Flag> flags{toggle_flag("watch", "Ask again every second", options->watch)};
-  options->sidecars.add_flags(flags);
-  return {"status", "Show gateways, streams, workers and backlogs", "jobstream status --connect 127.0.0.1:5570 --watch",
-          std::move(flags), [options] { return status(*options); }};
 }
 
 }  // namespace jobstream::cli

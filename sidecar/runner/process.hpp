@@ -6,7 +6,7 @@
 
 #include "bus/zmq/descriptor.hpp"
 
-namespace jobstream::cli {
+namespace jobstream::runner {
 
 std::vector<std::string> current_environment();
 /// The path of a program, found as a shell would. Throws std::invalid_argument.
@@ -42,4 +42,4 @@ class Process {
   std::optional<int> status_;
 };
 
-}  // namespace jobstream::cli
+}  // namespace jobstream::runner

@@ -5,6 +5,7 @@
 
 #include "codec/base/text.hpp"
 #include "codec/msgpack/writer.hpp"
+#include "sidecar/cli/commands/commands.hpp"
 #include "sidecar/cli/sidecars.hpp"
 #include "sidecar/cli/terminal.hpp"
 #include "sidecar/cli/units.hpp"
@@ -43,7 +44,12 @@ std::string why_it_waits(Value job) {
     return "the gateways that could run it have not subscribed; check that they reach the push port";
   if (why == "workers_busy") return "every worker that could run it is busy or paused";
   if (why == "held") return "it is held for a gateway that may still be running it to reclaim it";
-  return codec::printable(why);
+  if (why == "last_attempt")
+    return "it is on its last attempt, and every gateway with a free slot for it already runs another job's last "
+           "attempt";
+  if (why == "pushes_backed_up")
+    return "pushes that are not sent yet take up --job-memory, though a slot is free; look for a slow tap or gateway";
+  return "of a reason that this version of jobstream does not know: " + codec::excerpt(why);
 }
 
 std::string who_runs_it(Value job) {
@@ -67,7 +73,7 @@ std::string what_it_does(Value job) {
 
 int job(JobOptions& options) {
   const auto answers = options.sidecars.ask([&](bus::OperatorClient& client) { return find_job(client, options.key); });
-  const int exit_code = options.sidecars.report(answers, [&](const Sidecars::Answer& answer) {
+  const int exit_status = options.sidecars.report(answers, [&](const Sidecars::Answer& answer) {
     std::string lines;
     for (const Value found : answer.reply["jobs"].items()) {
       lines += fmt::format("{}{}: job {} of type {} from broker {} {}.", lines.empty() ? "" : "\n", answer.endpoint,
@@ -80,19 +86,18 @@ int job(JobOptions& options) {
   });
   const bool found = std::ranges::any_of(
       answers, [](const auto& answer) { return answer.error.empty() && !answer.reply["jobs"].items().empty(); });
-  return found ? exit_code : exit_failure;
+  return found ? exit_status : exit_failure;
 }
 
 }  // namespace
 
-Command job_command() {
+Command add_job_command(CLI::App& program) {
+  CLI::App& command = *program.add_subcommand("job", "Say who holds a job, or why it waits");
   const auto options = std::make_shared<JobOptions>();
   const auto check_key = [](const std::string& text) { static_cast<void>(Key(text)); };
-  std::vector<Flag> flags{
-      text_flag("KEY", "", "The job's key", options->key, check_key).as(Flag::Kind::positional).required()};
-  options->sidecars.add_flags(flags);
-  return {"job", "Say who holds a job, or why it waits", "jobstream job order-4711 --connect 127.0.0.1:5570",
-          std::move(flags), [options] { return job(*options); }};
+  add_text(command, "KEY", "", "The job's key", options->key, check_key)->required();
+  options->sidecars.add_options(command);
+  return {command, "jobstream job order-4711 --connect 127.0.0.1:5570", [options] { return job(*options); }};
 }
 
 }  // namespace jobstream::cli

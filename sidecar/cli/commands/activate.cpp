@@ -6,7 +6,7 @@
 #include "codec/base/text.hpp"
 #include "sidecar/activator/activator.hpp"
 #include "sidecar/activator/job_file.hpp"
-#include "sidecar/cli/command.hpp"
+#include "sidecar/cli/commands/commands.hpp"
 #include "sidecar/cli/terminal.hpp"
 
 namespace jobstream::cli {
@@ -16,16 +16,16 @@ using namespace std::chrono_literals;
 using activator::Activator;
 
 struct ActivateOptions {
-  // Far above the library's default, so that a long run of one type in the file seldom holds up the next.
+  // The limit is far above the library's default, since reading stops while any one job type has this many jobs open.
   GatewayStreamer::Options broker{.endpoint = default_command_endpoint, .max_pending_jobs = 100'000};
   std::string path = "-";
   std::size_t retries = 0;
   bool again = false;
 };
 
-class Input {
+class JobInput {
  public:
-  explicit Input(const std::string& path)
+  explicit JobInput(const std::string& path)
       : name_(path == "-" ? "stdin" : codec::printable(path)),
         file_(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
     if (file_.get() < 0) reject();
@@ -40,31 +40,41 @@ class Input {
     lseek(file_.get(), start, SEEK_SET);
   }
 
-  void read_jobs(std::function<void(Offer)> on_job, const std::function<bool()>& wanted) {
-    activator::JobFileReader reader(std::move(on_job));
-    std::string piece(64 * kibibyte, '\0');
+  /// Returns early once `wanted` is false, also while it waits on a silent pipe.
+  void read_jobs(const std::function<void(Offer)>& on_job, const std::function<bool()>& wanted) {
     try {
-      while (wanted()) {
-        std::array entries{bus::readable(file_.get())};
-        bus::poll_for(entries, 100ms);
-        if (entries[0].revents == 0) continue;
-        const ssize_t count = read(file_.get(), piece.data(), piece.size());
-        if (count == 0) return reader.finish();
-        if (count < 0 && errno != EINTR && errno != EAGAIN) reject();
-        if (count > 0) reader.feed(std::string_view(piece).substr(0, static_cast<std::size_t>(count)));
-      }
-    } catch (const activator::BadInput& error) {
+      codec::TextReader text([&] { return read_bytes(wanted); });
+      activator::read_job_file(text, on_job);
+    } catch (const codec::LineError& error) {
       throw std::invalid_argument(name_ + ", " + error.what());
+    } catch (const NoLongerWanted&) {
+      return;
     }
   }
 
  private:
+  /// Thrown through the reader, which would take an early end of input for a mistake in the file.
+  struct NoLongerWanted {};
+
+  std::string_view read_bytes(const std::function<bool()>& wanted) {
+    while (wanted()) {
+      std::array entries{bus::readable(file_.get())};
+      bus::poll_for(entries, 100ms);
+      if (entries[0].revents == 0) continue;
+      const ssize_t count = read(file_.get(), buffer_.data(), buffer_.size());
+      if (count >= 0) return {buffer_.data(), static_cast<std::size_t>(count)};
+      if (errno != EINTR && errno != EAGAIN) reject();
+    }
+    throw NoLongerWanted();
+  }
+
   [[noreturn]] void reject() const {
     throw std::invalid_argument("cannot read " + name_ + ": " + std::generic_category().message(errno));
   }
 
   std::string name_;
   bus::Descriptor file_;
+  std::string buffer_ = std::string(64 * kibibyte, '\0');
 };
 
 std::string describe(const Activator::Counts& counts) {
@@ -72,35 +82,35 @@ std::string describe(const Activator::Counts& counts) {
                      counts.retried > 0 ? fmt::format(", {} retries", counts.retried) : "");
 }
 
-/// A misspelt job type would otherwise look like a hang.
-void explain_standstill(Activator& activator) {
+/// Names the job types that have no worker, since a misspelt one would otherwise look like a hang.
+void explain_stall(Activator& activator) {
   for (const auto& [job_type, tenant] : activator.newly_unserved()) {
-    say("waiting for a worker of the type " + codec::quote(job_type) +
-        (tenant == default_tenant ? "" : " for the tenant " + codec::quote(tenant)));
+    print_remark("waiting for a worker of the type " + codec::quote(job_type) +
+                 (tenant == default_tenant ? "" : " for the tenant " + codec::quote(tenant)));
   }
 }
 
 void show_progress_until_stopped(const std::stop_token& stop, Activator& activator) {
-  constexpr int ticks_of_standstill = 20;
+  constexpr int stall_ticks = 20;
   int ticks_unchanged = 0;
   std::string last_shown;
   std::mutex mutex;
   std::condition_variable_any never_notified;
-  for (std::unique_lock held(mutex); !stop.stop_requested();
-       never_notified.wait_for(held, stop, 100ms, [] { return false; })) {
+  for (std::unique_lock lock(mutex); !stop.stop_requested();
+       never_notified.wait_for(lock, stop, 100ms, [] { return false; })) {
     const Activator::Counts counts = activator.counts();
     const std::string progress = describe(counts);
     ticks_unchanged = progress == last_shown ? ticks_unchanged + 1 : 1;
     last_shown = progress;
-    if (counts.open() > 0 && ticks_unchanged % ticks_of_standstill == 0) explain_standstill(activator);
+    if (counts.open() > 0 && ticks_unchanged % stall_ticks == 0) explain_stall(activator);
     show_progress(last_shown);
   }
   show_progress("");
-  if (isatty(STDERR_FILENO) != 0) say(describe(activator.counts()));
+  if (isatty(STDERR_FILENO) != 0) print_remark(describe(activator.counts()));
 }
 
 int activate(ActivateOptions options) {
-  Input input(options.path);
+  JobInput input(options.path);
   input.check_if_file();
 
   std::atomic<bool> gave_up = false;
@@ -109,7 +119,7 @@ int activate(ActivateOptions options) {
   options.broker.connection.on_notice = [&](const Notice& notice) {
     if (notice.kind == Notice::Kind::closed || (notice.kind == Notice::Kind::connected && !had_trouble)) return;
     had_trouble = true;
-    say_notice(notice);
+    print_notice(notice);
     if (notice.kind == Notice::Kind::failed) gave_up = true;
   };
   Activator activator(options.broker, options.retries);
@@ -122,11 +132,11 @@ int activate(ActivateOptions options) {
     input.read_jobs(submit, [&] { return !gave_up; });
   } catch (const std::invalid_argument& error) {
     // The jobs before the bad line get a moment to finish, and each gets its line on stdout either way.
-    say(error.what());
+    print_remark(error.what());
     if (!activator.wait(1s)) activator.cancel_all();
     return exit_bad_input;
   } catch (const Error&) {
-    return exit_failure;  // its notice has said why
+    return exit_failure;  // on_notice has printed the cause
   }
   while (!activator.wait(1h)) {
   }
@@ -135,22 +145,23 @@ int activate(ActivateOptions options) {
 
 }  // namespace
 
-Command activate_command() {
+Command add_activate_command(CLI::App& program) {
+  CLI::App& command = *program.add_subcommand(
+      "activate", "Offer jobs from a file and print their results: a stand-in broker, NOT DURABLE");
   const auto options = std::make_shared<ActivateOptions>();
   GatewayStreamer::Options& broker = options->broker;
-  std::vector<Flag> flags{
-      text_flag("FILE", "", "JSON Lines of {key?, job_type, tenant?, headers?, variables?}; - is stdin", options->path)
-          .as(Flag::Kind::positional),
-      text_flag("connect", "ENDPOINT", "The sidecar's command socket", broker.endpoint, check_remote_endpoint),
-      count_flag("retries", "How many more times a failed job is offered", options->retries, 0, 1'000'000),
-      toggle_flag("create", "Create the namespace, which closes when this command ends", broker.create_namespace),
-      toggle_flag("again", "With --name: the jobs may be running already, and the sidecar has restarted since",
-                  options->again)};
-  add_member_flags(flags, broker.connection,
-                   "The broker's name, instead of one unique to this process. Reuse a name only for the same input");
-  return {"activate", "Offer jobs from a file and print their results: a stand-in broker, NOT DURABLE",
+  add_text(command, "FILE", "", "JSON Lines of {key?, job_type, tenant?, headers?, variables?}; - is stdin",
+           options->path);
+  add_text(command, "--connect", "ENDPOINT", "The sidecar's command socket", broker.endpoint, check_remote_endpoint);
+  add_count(command, "--retries", "How many more times a failed job is offered", options->retries, 0, 1'000'000);
+  command.add_flag("--create", broker.create_namespace, "Create the namespace, which closes when this command ends");
+  command.add_flag("--again", options->again,
+                   "With --name: the jobs may be running already, and the sidecar has restarted since");
+  add_session_options(command, broker.connection,
+                      "The broker's name, instead of one unique to this process. Reuse a name only for the same input");
+  return {command,
           R"(echo '{"job_type": "checksum", "variables": {"n": 1}}' | jobstream activate --connect 127.0.0.1:5570)",
-          std::move(flags), [options] { return activate(*options); }};
+          [options] { return activate(*options); }};
 }
 
 }  // namespace jobstream::cli

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sidecar/cli/commands/commands.hpp"
 #include "sidecar/cli/sidecars.hpp"
 
 namespace jobstream::cli {
@@ -20,7 +21,7 @@ int evict(EvictOptions& options) {
     return client.evict(options.gateway,
                         options.epoch.empty() ? std::nullopt : std::optional<std::string_view>(options.epoch));
   });
-  const int exit_code = options.sidecars.report(answers, [&](const Sidecars::Answer& answer) {
+  const int exit_status = options.sidecars.report(answers, [&](const Sidecars::Answer& answer) {
     if (!was_evicted(answer)) {
       return fmt::format("{}: there is no gateway {}{}.", answer.endpoint, options.gateway,
                          options.epoch.empty() ? "" : " with that epoch");
@@ -28,21 +29,19 @@ int evict(EvictOptions& options) {
     return fmt::format("{}: evicted gateway {}; workers removed: {}.", answer.endpoint, options.gateway,
                        answer.reply["removed"].as<std::uint64_t>());
   });
-  return std::ranges::any_of(answers, was_evicted) ? exit_code : exit_failure;
+  return std::ranges::any_of(answers, was_evicted) ? exit_status : exit_failure;
 }
 
 }  // namespace
 
-Command evict_command() {
+Command add_evict_command(CLI::App& program) {
+  CLI::App& command =
+      *program.add_subcommand("evict", "End a gateway's session, so that its jobs move; a live gateway connects again");
   const auto options = std::make_shared<EvictOptions>();
-  std::vector<Flag> flags{
-      text_flag("GATEWAY", "", "The gateway's name", options->gateway, check_name)
-          .as(Flag::Kind::positional)
-          .required(),
-      text_flag("epoch", "EPOCH", "Only if its session has this epoch", options->epoch, check_name)};
-  options->sidecars.add_flags(flags);
-  return {"evict", "End a gateway's session, so that its jobs move; a live gateway connects again",
-          "jobstream evict gw-1 --connect 127.0.0.1:5570", std::move(flags), [options] { return evict(*options); }};
+  add_text(command, "GATEWAY", "", "The gateway's name", options->gateway, check_name)->required();
+  add_text(command, "--epoch", "EPOCH", "Only if its session has this epoch", options->epoch, check_name);
+  options->sidecars.add_options(command);
+  return {command, "jobstream evict gw-1 --connect 127.0.0.1:5570", [options] { return evict(*options); }};
 }
 
 }  // namespace jobstream::cli

@@ -1,3 +1,4 @@
+#include "sidecar/cli/commands/commands.hpp"
 #include "sidecar/cli/sidecars.hpp"
 
 namespace jobstream::cli {
@@ -13,12 +14,11 @@ int drain(Sidecars& sidecars) {
 
 }  // namespace
 
-Command drain_command() {
+Command add_drain_command(CLI::App& program) {
+  CLI::App& command = *program.add_subcommand("drain", "Shut a sidecar down gracefully, and return once that is over");
   const auto sidecars = std::make_shared<Sidecars>();
-  std::vector<Flag> flags;
-  sidecars->add_flags(flags);
-  return {"drain", "Shut a sidecar down gracefully, and return once that is over",
-          "jobstream drain --connect 127.0.0.1:5570", std::move(flags), [sidecars] { return drain(*sidecars); }};
+  sidecars->add_options(command);
+  return {command, "jobstream drain --connect 127.0.0.1:5570", [sidecars] { return drain(*sidecars); }};
 }
 
 }  // namespace jobstream::cli

@@ -5,9 +5,12 @@
 #include <set>
 #include <thread>
 
-#include "sidecar/cli/process.hpp"
-#include "sidecar/cli/sidecars.hpp"
+#include "bus/runtime/operator_client.hpp"
+#include "codec/messages/protocol.hpp"
+#include "sidecar/cli/commands/commands.hpp"
+#include "sidecar/cli/status_tables.hpp"
 #include "sidecar/cli/terminal.hpp"
+#include "sidecar/runner/process.hpp"
 
 namespace jobstream::cli {
 namespace {
@@ -20,10 +23,11 @@ constexpr const char* squaring_script =
     R"sh(read -r input; n=${input#*:}; n=${n%\}}; sleep 0.05; echo "{\"square\": $((n * n)), \"attempt\": $JOBSTREAM_ATTEMPT, \"by\": \"$0\"}")sh";
 
 /// This program, run as another of its commands.
-class Child : public Process {
+class Child : public runner::Process {
  public:
   explicit Child(std::vector<std::string> arguments)
-      : Process(std::filesystem::read_symlink("/proc/self/exe"), named(std::move(arguments)), clean_environment()) {}
+      : Process(std::filesystem::read_symlink("/proc/self/exe"), with_program_name(std::move(arguments)),
+                clean_environment()) {}
 
   /// Empty at the end of the stream.
   std::string read_line(const bus::Descriptor& stream) {
@@ -42,14 +46,14 @@ class Child : public Process {
   }
 
  private:
-  static std::vector<std::string> named(std::vector<std::string> arguments) {
+  static std::vector<std::string> with_program_name(std::vector<std::string> arguments) {
     arguments.insert(arguments.begin(), "jobstream");
     return arguments;
   }
 
-  /// The user's own settings are for the user's own sidecar.
+  /// Leaves out JOBSTREAM_* variables, which the user set for a real sidecar and which could break the demo's.
   static std::vector<std::string> clean_environment() {
-    auto entries = current_environment();
+    auto entries = runner::current_environment();
     std::erase_if(entries, [](const std::string& entry) { return entry.starts_with("JOBSTREAM_"); });
     return entries;
   }
@@ -75,7 +79,7 @@ void wait_for_gateways(bus::OperatorClient& client, std::size_t count) {
   throw std::runtime_error(fmt::format("the sidecar did not come to have {} gateways", count));
 }
 
-struct Tally {
+struct DemoResults {
   void add(const Variables& event) {
     ++results;
     if (event["event"].as<std::string>() != "completed") return print("  unexpected: " + event.to_json());
@@ -92,59 +96,56 @@ struct Tally {
   std::set<std::uint64_t> correct_keys;
 };
 
-int demo(const std::string& space) {
-  Child sidecar(
-      {"serve", "--namespace", space, "--listen", "127.0.0.1:0", "--push", "127.0.0.1:0", "--http", "127.0.0.1:0"});
+int demo(const std::string& namespace_name) {
+  Child sidecar({"serve", "--namespace", namespace_name, "--listen", "127.0.0.1:0", "--push", "127.0.0.1:0", "--http",
+                 "127.0.0.1:0"});
   const std::string endpoint = endpoint_of(sidecar);
   const auto gateway = [&](const char* name) {
-    return Child({"work", "--connect", endpoint, "--namespace", space, "--name", name, "--type", "square", "--capacity",
-                  "4", "--reclaim", "0", "--", "sh", "-c", squaring_script, name});
+    return Child({"work", "--connect", endpoint, "--namespace", namespace_name, "--name", name, "--type", "square",
+                  "--capacity", "4", "--reclaim", "0", "--", "sh", "-c", squaring_script, name});
   };
-  const Child doomed = gateway("gw-1");
+  const Child gateway_to_kill = gateway("gw-1");
   const Child survivor = gateway("gw-2");
-  bus::OperatorClient client(endpoint, {.namespace_name = space});
+  bus::OperatorClient client(endpoint, {.namespace_name = namespace_name});
   wait_for_gateways(client, 2);
   print(fmt::format("A sidecar is on {}, with two gateways. The activator offers {} numbers to square.\n", endpoint,
                     job_count));
 
-  Child activator({"activate", "--connect", endpoint, "--namespace", space, "--name", "activator"});
+  Child activator({"activate", "--connect", endpoint, "--namespace", namespace_name, "--name", "activator"});
   std::string jobs;
   for (std::size_t n = 1; n <= job_count; ++n)
-    jobs += fmt::format(R"({{"job_type": "square", "variables": {{"n": {}}}}})"
-                        "\n",
-                        n);
+    jobs += Variables().set("job_type", "square").set("variables", Variables().set("n", n)).to_json() + '\n';
   if (write(activator.input.get(), jobs.data(), jobs.size()) != std::ssize(jobs))
     throw std::runtime_error("the activator took no jobs");
   activator.input.reset();
 
-  Tally tally;
+  DemoResults totals;
   for (std::string line; !(line = activator.read_line(activator.output)).empty();) {
-    tally.add(Variables::from_json(line));
-    if (tally.results != job_count / 2) continue;
+    totals.add(Variables::from_json(line));
+    if (totals.results != job_count / 2) continue;
     print("Half are done. The registry:\n\n" + describe_status(client.status().view()) +
           "\nKilling gw-1 with SIGKILL.");
     const Instant killed_at = Clock::now();
-    doomed.signal(SIGKILL);
+    gateway_to_kill.signal(SIGKILL);
     wait_for_gateways(client, 1);
     print(fmt::format("Failover: within {:.1f} ms its worker was removed, and its jobs were first in line again.",
                       std::chrono::duration<double, std::milli>(Clock::now() - killed_at).count()));
   }
   print("\nThe registry at the end:\n\n" + describe_status(client.status().view()));
-  print(fmt::format("Total: {} jobs, {} results, {} correct, {} moved, {} lost.", job_count, tally.results,
-                    tally.correct_keys.size(), tally.moved, job_count - tally.correct_keys.size()));
-  return activator.wait() == 0 && tally.results == job_count && tally.correct_keys.size() == job_count ? 0
-                                                                                                       : exit_failure;
+  print(fmt::format("Total: {} jobs, {} results, {} correct, {} moved, {} lost.", job_count, totals.results,
+                    totals.correct_keys.size(), totals.moved, job_count - totals.correct_keys.size()));
+  return activator.wait() == 0 && totals.results == job_count && totals.correct_keys.size() == job_count ? 0
+                                                                                                         : exit_failure;
 }
 
 }  // namespace
 
-Command demo_command() {
-  const auto space = std::make_shared<std::string>(codec::default_namespace);
-  return {"demo",
-          "Run a sidecar, an activator and two gateways, and kill one of them midway",
-          "jobstream demo",
-          {text_flag("namespace", "NAME", "The namespace to run in", *space, check_name)},
-          [space] { return demo(*space); }};
+Command add_demo_command(CLI::App& program) {
+  CLI::App& command =
+      *program.add_subcommand("demo", "Run a sidecar, an activator and two gateways, and kill one of them midway");
+  const auto namespace_name = std::make_shared<std::string>(codec::default_namespace);
+  add_text(command, "--namespace", "NAME", "The namespace to run in", *namespace_name, check_name);
+  return {command, "jobstream demo", [namespace_name] { return demo(*namespace_name); }};
 }
 
 }  // namespace jobstream::cli

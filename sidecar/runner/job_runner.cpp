@@ -1,14 +1,16 @@
-#include "sidecar/cli/job_runner.hpp"
+#include "sidecar/runner/job_runner.hpp"
 
+#include <absl/strings/ascii.h>
 #include <fcntl.h>
 #include <sys/wait.h>
 
-#include "codec/base/text.hpp"
-#include "codec/messages/protocol.hpp"
-#include "sidecar/cli/process.hpp"
-#include "sidecar/cli/terminal.hpp"
+#include <array>
 
-namespace jobstream::cli {
+#include "codec/base/text.hpp"
+#include "codec/base/units.hpp"
+#include "sidecar/runner/process.hpp"
+
+namespace jobstream::runner {
 namespace {
 
 using namespace std::chrono_literals;
@@ -16,12 +18,13 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t max_output_bytes = 64 * mebibyte;
 constexpr std::size_t error_tail_bytes = 2 * kibibyte;
-constexpr std::size_t max_variable_bytes = 100 * kibibyte;  // Linux refuses to start a program at 128 KiB
-constexpr Millis time_to_stop = 2s;
-constexpr std::array job_variables{"JOBSTREAM_KEY=",    "JOBSTREAM_ATTEMPT=", "JOBSTREAM_JOB_TYPE=",
-                                   "JOBSTREAM_TENANT=", "JOBSTREAM_BROKER=",  "JOBSTREAM_HEADER"};
+constexpr std::size_t max_environment_value_bytes = 100 * kibibyte;  // Linux refuses to start a program at 128 KiB
+constexpr Millis kill_delay = 2s;
+constexpr std::array job_environment_prefixes{"JOBSTREAM_KEY=",    "JOBSTREAM_ATTEMPT=", "JOBSTREAM_JOB_TYPE=",
+                                              "JOBSTREAM_TENANT=", "JOBSTREAM_BROKER=",  "JOBSTREAM_HEADER"};
 
-struct Run {
+/// What one start of the program gave.
+struct Execution {
   int status = 0;
   std::string output;
   std::string errors;
@@ -46,34 +49,35 @@ void write_some(bus::Descriptor& pipe, std::string_view& rest) {
 }
 
 /// Feeds and reads the program until it exits. What it leaves running in the background is not waited for.
-Run supervise(Process& process, std::string_view input, const std::stop_token& stop) {
+Execution supervise(Process& process, std::string_view input, const std::stop_token& stop) {
   const bus::Wakeup wakeup;
   const std::stop_callback on_stop(stop, [&wakeup] { wakeup.signal(); });
   for (const auto* pipe : {&process.input, &process.output, &process.errors}) fcntl(pipe->get(), F_SETFL, O_NONBLOCK);
 
-  Run run;
+  Execution execution;
   Instant kill_at = never;
   for (bool exited = false; !exited;) {
     std::array entries{pollfd{process.input.get(), POLLOUT, 0}, bus::readable(process.output.get()),
                        bus::readable(process.errors.get()), bus::readable(process.exit_fd()),
-                       bus::readable(run.stopped ? -1 : wakeup.fd())};
-    bus::poll_for(entries, run.stopped || process.exit_fd() < 0 ? 20ms : 1h);
+                       bus::readable(execution.stopped ? -1 : wakeup.fd())};
+    bus::poll_for(entries, execution.stopped || process.exit_fd() < 0 ? 20ms : 1h);
     exited = process.has_exited();
     write_some(process.input, input);
-    // A pipe holds 1 MiB at most, so after the exit that many pieces have all that the program wrote.
-    for (int left = exited ? 16 : 1; left > 0 && read_some(process.output, run.output);) --left;
-    for (int left = exited ? 16 : 1; left > 0 && read_some(process.errors, run.errors);) --left;
-    run.errors.erase(0, run.errors.size() - std::min(run.errors.size(), error_tail_bytes));
-    if (run.output.size() > max_output_bytes) throw std::runtime_error("the command wrote over 64 MiB to stdout");
+    // A pipe holds 1 MiB at most, so after the exit 16 reads get all that the program wrote. Reading to the pipe's end
+    // could take for ever, since a background child may keep writing.
+    for (int left = exited ? 16 : 1; left > 0 && read_some(process.output, execution.output);) --left;
+    for (int left = exited ? 16 : 1; left > 0 && read_some(process.errors, execution.errors);) --left;
+    execution.errors.erase(0, execution.errors.size() - std::min(execution.errors.size(), error_tail_bytes));
+    if (execution.output.size() > max_output_bytes) throw std::runtime_error("the command wrote over 64 MiB to stdout");
 
-    if (stop.stop_requested() && !std::exchange(run.stopped, true)) {
+    if (stop.stop_requested() && !std::exchange(execution.stopped, true)) {
       process.signal(SIGTERM);
-      kill_at = Clock::now() + time_to_stop;
+      kill_at = Clock::now() + kill_delay;
     }
-    if (run.stopped && (exited || Clock::now() >= kill_at)) process.signal(SIGKILL);
+    if (execution.stopped && (exited || Clock::now() >= kill_at)) process.signal(SIGKILL);
   }
-  run.status = process.wait();
-  return run;
+  execution.status = process.wait();
+  return execution;
 }
 
 Variables result_of(const std::string& output) {
@@ -85,37 +89,37 @@ Variables result_of(const std::string& output) {
   }
 }
 
-Failure failure_of(const Run& run) {
-  const bool signalled = WIFSIGNALED(run.status);
-  const std::string number = std::to_string(signalled ? WTERMSIG(run.status) : WEXITSTATUS(run.status));
-  std::string error = run.errors.substr(0, run.errors.find_last_not_of(" \t\r\n") + 1);
+Failure failure_of(const Execution& execution) {
+  const bool signalled = WIFSIGNALED(execution.status);
+  const std::string number = std::to_string(signalled ? WTERMSIG(execution.status) : WEXITSTATUS(execution.status));
+  std::string error(absl::StripTrailingAsciiWhitespace(execution.errors));
   if (error.empty())
     error = (signalled ? "the command was killed by signal " : "the command exited with status ") + number;
   return {.error = error, .code = (signalled ? "signal_" : "exit_") + number};
 }
 
-std::string variable_name_of(std::string_view header) {
+std::string environment_name_of(std::string_view header) {
   std::string name = "JOBSTREAM_HEADER_";
-  for (const char c : header)
-    name += std::isalnum(static_cast<unsigned char>(c)) != 0 ? static_cast<char>(std::toupper(c)) : '_';
-  return name;
+  for (const char c : header) name += absl::ascii_isalnum(static_cast<unsigned char>(c)) ? c : '_';
+  return absl::AsciiStrToUpper(name);
 }
 
 }  // namespace
 
-JobRunner::JobRunner(std::vector<std::string> command)
+JobRunner::JobRunner(std::vector<std::string> command, Log log)
     : command_(std::move(command)),
       path_(find_program(command_.front())),
-      inherited_environment_(current_environment()) {
+      inherited_environment_(current_environment()),
+      log_(std::move(log)) {
   std::erase_if(inherited_environment_, [](const std::string& entry) {
-    return std::ranges::any_of(job_variables, [&](const char* prefix) { return entry.starts_with(prefix); });
+    return std::ranges::any_of(job_environment_prefixes, [&](const char* prefix) { return entry.starts_with(prefix); });
   });
 }
 
 std::vector<std::string> JobRunner::environment_for(const Job& job) const {
   std::vector<std::string> entries = inherited_environment_;
   const auto add = [&entries](const std::string& name, std::string_view value) {
-    if (value.size() > max_variable_bytes)
+    if (value.size() > max_environment_value_bytes)
       throw std::runtime_error(name + " would be over 100 KiB; put large data in variables");
     entries.push_back(name + '=' +
                       (value.find('\0') == std::string_view::npos ? std::string(value) : codec::printable(value)));
@@ -127,7 +131,7 @@ std::vector<std::string> JobRunner::environment_for(const Job& job) const {
   add("JOBSTREAM_BROKER", job.broker());
   add("JOBSTREAM_HEADERS", job.headers().to_json());
   for (const auto& [name, value] : job.headers().entries()) {
-    add(variable_name_of(name), value.kind() == Value::Kind::string ? value.as<std::string>() : value.to_json());
+    add(environment_name_of(name), value.kind() == Value::Kind::string ? value.as<std::string>() : value.to_json());
   }
   return entries;
 }
@@ -138,22 +142,22 @@ void JobRunner::operator()(Job job) const {
   Failure failure;
   try {
     Process process(path_, command_, environment_for(job));
-    const Run run = supervise(process, job.variables().to_json() + '\n', stop);
-    if (run.stopped) {
-      say(name + " is no longer this worker's, and its command was stopped");
+    const Execution execution = supervise(process, job.variables().to_json() + '\n', stop);
+    if (execution.stopped) {
+      log_(name + " is no longer this worker's, and its command was stopped");
       job.release();
       return;
     }
-    if (run.status == 0) {
-      job.complete(result_of(run.output));
+    if (execution.status == 0) {
+      job.complete(result_of(execution.output));
       return;
     }
-    failure = failure_of(run);
+    failure = failure_of(execution);
   } catch (const std::runtime_error& error) {
     failure = {.error = error.what(), .code = "cannot_run"};
   }
-  say(name + " failed (" + failure.code + "): " + failure.error);
+  log_(name + " failed (" + failure.code + "): " + failure.error);
   job.fail(std::move(failure));
 }
 
-}  // namespace jobstream::cli
+}  // namespace jobstream::runner

@@ -1,0 +1,172 @@
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/strip.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "codec/base/text.hpp"
+#include "codec/base/text_file.hpp"
+#include "sidecar/cli/commands/commands.hpp"
+#include "sidecar/cli/settings.hpp"
+#include "sidecar/cli/signals.hpp"
+#include "sidecar/cli/terminal.hpp"
+#include "sidecar/runner/process.hpp"
+#include "sidecar/server/heap.hpp"
+#include "sidecar/server/log.hpp"
+#include "sidecar/server/server.hpp"
+
+namespace jobstream::cli {
+namespace {
+
+using namespace std::chrono_literals;
+using bus::Endpoint;
+
+struct ServeOptions {
+  server::Options server;
+  log::Level log_level = log::Level::info;
+  log::Format log_format = log::Format::text;
+  std::string config_file;
+};
+
+/// `choices` are in the order of Enum.
+template <class Enum>
+void add_choice(CLI::App& command, const std::string& name, const std::string& help, Enum& target,
+                const std::vector<std::string>& choices) {
+  const std::string listed = absl::StrJoin(choices, ", ");
+  const auto read = [=, &target](const std::string& value) {
+    const std::string word = absl::AsciiStrToLower(value);
+    const auto found = std::ranges::find(choices, word == "warning" ? "warn" : word);
+    if (found == choices.end()) throw std::invalid_argument(codec::excerpt(value) + " is not one of " + listed);
+    target = static_cast<Enum>(found - choices.begin());
+  };
+  add_value(command, name, "WORD", help + ": " + listed, read)->default_str(choices[static_cast<std::size_t>(target)]);
+}
+
+void add_address_options(CLI::App& command, server::Options& options) {
+  const auto read_listen = [&options](const std::vector<std::string>& values) {
+    options.listen.clear();
+    for (const std::string& value : values) options.listen.push_back(Endpoint::parse(value));
+  };
+  const auto read_push = [&options](const std::string& value) { options.push = Endpoint::parse(value); };
+  const auto read_http = [&options](const std::string& value) {
+    options.http = Endpoint::parse(std::string(absl::StripPrefix(value, "http://")));
+    if (options.http.is_ipc()) throw std::invalid_argument("HTTP needs host:port");
+  };
+  add_values(command, "--listen", "ENDPOINT", "The command socket", read_listen)
+      ->default_str(options.listen.front().to_string());
+  add_value(command, "--push", "ENDPOINT", "The push socket", read_push)->default_str(options.push.to_string());
+  add_value(command, "--advertise-push", "ENDPOINT",
+            "Tell gateways this instead of --push, behind a proxy or a port mapping",
+            [&options](const std::string& value) { options.advertised_push = Endpoint::parse_remote(value); });
+  add_value(command, "--http", "HOST:PORT", "Metrics, probes and the status page", read_http)
+      ->default_str(options.http.host_and_port());
+}
+
+void add_limit_options(CLI::App& command, core::Limits& limits) {
+  constexpr std::size_t gibibyte = 1024 * mebibyte;
+  constexpr std::size_t max_count = 100'000'000;
+  add_duration(command, "--heartbeat-interval", "How often peers send heartbeats, and idle topics carry one",
+               limits.heartbeat_interval, 1ms, 5min);
+  add_duration(command, "--heartbeat-timeout", "The silence that ends a session", limits.heartbeat_timeout, 2ms,
+               codec::max_session_timeout);
+  add_count(command, "--max-attempts", "How many leases a job may lose", limits.max_attempts, 1, UINT16_MAX);
+  add_duration(command, "--reclaim-window", "How long after start-up jobs offered again wait to be reclaimed",
+               limits.reclaim_window, 0ms, codec::max_reclaim);
+  add_duration(command, "--result-retention", "How long a result waits for its broker to come back",
+               limits.result_retention, 0ms, codec::max_lease);
+  add_duration(command, "--drain-timeout", "How long a drain waits for running jobs", limits.drain_timeout, 0ms,
+               codec::max_lease);
+  add_size(command, "--max-job-bytes", "The largest job or result", limits.max_job_bytes, 64, gibibyte);
+  add_size(command, "--max-message-bytes", "The largest request", limits.max_message_bytes, kibibyte, gibibyte);
+  add_size(command, "--job-memory", "The memory for jobs and results; the process may take twice this, plus 64MiB",
+           limits.job_memory_bytes, kibibyte, 1024 * gibibyte);
+  add_count(command, "--max-sessions", "The most sessions", limits.max_sessions, 1, max_count);
+  add_count(command, "--max-workers", "The most workers", limits.max_workers, 1, max_count);
+  add_count(command, "--max-namespaces", "The most namespaces", limits.max_namespaces, 1, max_count);
+}
+
+/// Gives each option that has no value yet its setting, so whichever source is applied first wins.
+void apply_settings(CLI::App& command, const Settings& settings) {
+  for (const auto& [name, setting] : settings) {
+    CLI::Option& option = *command.get_option("--" + name);
+    if (option.count() > 0) continue;
+    try {
+      option.add_result(setting.values)->run_callback();
+    } catch (const CLI::ValidationError& error) {
+      // The message starts with the flag's name, but the user wrote a variable or a line of the file.
+      throw std::invalid_argument(setting.origin + std::string(absl::StripPrefix(error.what(), option.get_name())));
+    }
+  }
+}
+
+/// The command line outranks the environment, which outranks the config file. The environment may name that file.
+void apply_environment_and_config(CLI::App& command, const ServeOptions& options) {
+  std::vector<SettingName> flags;
+  for (const CLI::Option* option : command.get_options()) {
+    if (option != command.get_help_ptr()) flags.push_back({option->get_lnames().front(), may_repeat(*option)});
+  }
+  std::vector<std::string> unknown;
+  const Settings environment = parse_environment(runner::current_environment(), flags, unknown);
+  for (const std::string& name : unknown)
+    print_remark("warning: " + name + " names no flag of `jobstream serve`, and is ignored");
+  apply_settings(command, environment);
+  if (const std::string& path = options.config_file; !path.empty())
+    apply_settings(command, parse_config(codec::read_small_file(path), path, flags));
+}
+
+void check_combinations(const server::Options& options) {
+  if (options.limits.heartbeat_timeout < 2 * options.limits.heartbeat_interval) {
+    throw std::invalid_argument("--heartbeat-timeout must be at least twice --heartbeat-interval");
+  }
+  if (options.secret_key_file.empty() != options.authorized_keys_file.empty()) {
+    throw std::invalid_argument("--secret-key and --authorized-keys must be given together");
+  }
+  if (options.namespaces.size() > options.limits.max_namespaces)
+    throw std::invalid_argument("--namespace names more than --max-namespaces");
+}
+
+void prepare_process() {
+  server::tune_heap();
+  // A gateway takes two descriptors, and the usual soft limit is 1,024.
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+  reserve_signals();
+}
+
+int serve(const ServeOptions& options) {
+  check_combinations(options.server);
+  prepare_process();
+  log::configure(options.log_level, options.log_format);
+  server::Server server(options.server);
+  const SignalWatcher signals([&server](int signal, int count) { count == 1 ? server.drain() : exit_by(signal); });
+  server.run();
+  return 0;
+}
+
+}  // namespace
+
+Command add_serve_command(CLI::App& program) {
+  CLI::App& command = *program.add_subcommand("serve", "Run the sidecar");
+  const auto options = std::make_shared<ServeOptions>();
+  server::Options& server = options->server;
+  add_address_options(command, server);
+  add_list(command, "--namespace", "NAME", "A permanent namespace", server.namespaces, check_name);
+  add_text(command, "--secret-key", "FILE", "The sidecar's .key_secret file; turns keys on", server.secret_key_file);
+  add_text(command, "--authorized-keys", "FILE", "Each public key's roles and namespaces; read again when it changes",
+           server.authorized_keys_file);
+  add_limit_options(command, server.limits);
+  add_choice(command, "--log-level", "The least that is logged", options->log_level,
+             {"trace", "debug", "info", "warn", "error", "off"});
+  add_choice(command, "--log-format", "The form of log lines", options->log_format, {"text", "json"});
+  add_text(command, "--config", "FILE",
+           "Reads `flag = value` lines. JOBSTREAM_FLAG variables outrank them, and flags both", options->config_file);
+  return {command, "jobstream serve --listen 0.0.0.0:5570 --push 0.0.0.0:5571 --job-memory 1GiB", [&command, options] {
+            apply_environment_and_config(command, *options);
+            return serve(*options);
+          }};
+}
+
+}  // namespace jobstream::cli

@@ -1,0 +1,119 @@
+#include "sidecar/cli/options.hpp"
+
+#include <algorithm>
+
+#include "bus/zmq/endpoint.hpp"
+#include "codec/base/limits.hpp"
+#include "codec/base/text.hpp"
+#include "sidecar/cli/units.hpp"
+
+namespace jobstream::cli {
+namespace {
+
+template <class T, class Format>
+T parse_in_range(const std::string& text, T min, T max, T (*parse)(std::string_view), Format format) {
+  const T value = parse(text);
+  if (value >= min && value <= max) return value;
+  throw std::invalid_argument(codec::excerpt(text) + " is not from " + format(min) + " to " + format(max));
+}
+
+std::string format_count(std::size_t count) { return std::to_string(count); }
+
+}  // namespace
+
+CLI::Option* add_values(CLI::App& command, const std::string& name, const std::string& value_name,
+                        const std::string& help, std::function<void(const std::vector<std::string>&)> read) {
+  CLI::callback_t callback = [name, read = std::move(read)](const CLI::results_t& values) {
+    try {
+      read(values);
+    } catch (const std::invalid_argument& error) {
+      throw CLI::ValidationError(name, error.what());
+    }
+    return true;
+  };
+  return command.add_option(name, std::move(callback), help)->type_name(value_name)->take_all();
+}
+
+CLI::Option* add_value(CLI::App& command, const std::string& name, const std::string& value_name,
+                       const std::string& help, ReadValue read) {
+  const auto read_one = [read = std::move(read)](const std::vector<std::string>& values) { read(values.front()); };
+  return add_values(command, name, value_name, help, read_one)->take_last();
+}
+
+bool may_repeat(const CLI::Option& option) {
+  return option.get_multi_option_policy() == CLI::MultiOptionPolicy::TakeAll;
+}
+
+CLI::Option* add_text(CLI::App& command, const std::string& name, const std::string& value_name,
+                      const std::string& help, std::string& target, ReadValue check) {
+  const auto read = [&target, check = std::move(check)](const std::string& value) {
+    if (value.empty()) throw std::invalid_argument("the value is empty");
+    if (check) check(value);
+    target = value;
+  };
+  return add_value(command, name, value_name, help, read)->default_str(target);
+}
+
+CLI::Option* add_list(CLI::App& command, const std::string& name, const std::string& value_name,
+                      const std::string& help, std::vector<std::string>& target, ReadValue check) {
+  const auto read = [&target, check = std::move(check)](const std::vector<std::string>& values) {
+    target.clear();
+    for (const std::string& value : values) {
+      check(value);
+      if (std::ranges::find(target, value) == target.end()) target.push_back(value);
+    }
+  };
+  return add_values(command, name, value_name, help, read)->default_str(target.empty() ? "" : target.front());
+}
+
+CLI::Option* add_count(CLI::App& command, const std::string& name, const std::string& help, std::size_t& target,
+                       std::size_t min, std::size_t max) {
+  const auto read = [=, &target](const std::string& value) {
+    target = parse_in_range(value, min, max, parse_count, format_count);
+  };
+  return add_value(command, name, "N", help, read)->default_str(format_count(target));
+}
+
+CLI::Option* add_size(CLI::App& command, const std::string& name, const std::string& help, std::size_t& target_bytes,
+                      std::size_t min_bytes, std::size_t max_bytes) {
+  const auto read = [=, &target_bytes](const std::string& value) {
+    target_bytes = parse_in_range(value, min_bytes, max_bytes, parse_size, format_size);
+  };
+  return add_value(command, name, "SIZE", help, read)->default_str(format_size(target_bytes));
+}
+
+CLI::Option* add_duration(CLI::App& command, const std::string& name, const std::string& help, Millis& target,
+                          Millis min, Millis max) {
+  const auto read = [=, &target](const std::string& value) {
+    target = parse_in_range(value, min, max, parse_duration, format_duration);
+  };
+  return add_value(command, name, "TIME", help, read)->default_str(format_duration(target));
+}
+
+void check_name(const std::string& text) { codec::require_name("it", text); }
+void check_label(const std::string& text) { codec::require_label("it", text); }
+void check_remote_endpoint(const std::string& text) { bus::Endpoint::parse_remote(text); }
+
+void add_connect_option(CLI::App& command, std::vector<std::string>& endpoints) {
+  endpoints = {default_command_endpoint};
+  add_list(command, "--connect", "ENDPOINT", "A sidecar's command socket", endpoints, check_remote_endpoint);
+}
+
+void add_connection_options(CLI::App& command, Connection& connection) {
+  add_text(command, "--namespace", "NAME", "The namespace", connection.namespace_name, check_name);
+  add_text(command, "--secret-key", "FILE", "This client's .key_secret file, for a sidecar with keys",
+           connection.secret_key_file);
+  add_text(command, "--server-key", "FILE", "The sidecar's .key file", connection.server_key_file);
+}
+
+void add_session_options(CLI::App& command, Connection& connection, const std::string& name_help) {
+  add_text(command, "--name", "NAME", name_help, connection.name, check_name);
+  add_value(command, "--session-timeout", "TIME", "Ask for another timeout than the sidecar's",
+            [&connection](const std::string& value) {
+              connection.session_timeout =
+                  parse_in_range(value, Millis(2), codec::max_session_timeout, parse_duration, format_duration);
+            });
+  add_connection_options(command, connection);
+}
+
+}  // namespace jobstream::cli
