@@ -1,4 +1,4 @@
-"""Holds each folder's includes to the table in docs/architecture.md. The compiler cannot: all headers are in reach."""
+"""Checks each folder's includes against the table in docs/architecture.md. The compiler cannot: all headers are in reach."""
 
 import re
 import sys
@@ -10,6 +10,11 @@ CODEC = ["codec/", "jobstream/key", "jobstream/properties", "jobstream/value"]
 CODEC_LIBRARIES = ["boost/", "msgpack/", "rapidjson/", "utf8.h"]
 CONTAINERS = ["boost/core/", "boost/intrusive/", "boost/smart_ptr/"]
 SYSTEM = ["sys/", "netinet/", *(f"{name}.h" for name in ("fcntl", "malloc", "netdb", "poll", "pthread", "unistd"))]
+# From the bottom up. Each may include those before it.
+CORE_ROOMS = [
+    f"sidecar/core/{room}/"
+    for room in ("model", "queues", "workers", "output", "sessions", "jobs", "dispatch", "inspect")
+]
 
 # What each folder may include beside its own headers and the standard library's. The first rule that matches counts.
 ALLOWED = {
@@ -23,7 +28,8 @@ ALLOWED = {
     "bus/gateway/": [*CODEC, *CONTAINERS, "jobstream/", "bus/session/"],
     "bus/broker/": [*CODEC, *CONTAINERS, "jobstream/", "bus/session/"],
     "bus/runtime/": [*CODEC, "bus/", "jobstream/"],
-    "sidecar/core/": [*CODEC, *CONTAINERS, "absl/"],
+    **{room: [*CODEC, *CONTAINERS, "absl/", *CORE_ROOMS[:index]] for index, room in enumerate(CORE_ROOMS)},
+    "sidecar/core/": [*CODEC, *CORE_ROOMS],
     "sidecar/server/": [
         *(*CODEC, *SYSTEM, "bus/zmq/", "sidecar/core/"),
         *("absl/", "event2/", "fmt/", "prometheus/", "spdlog/", "status_page.inc"),

@@ -5,9 +5,11 @@ jobstream_configure(jobstream_transport)
 target_link_libraries(jobstream_transport PUBLIC jobstream_codec PRIVATE PkgConfig::jobstream_zmq Threads::Threads)
 
 add_library(jobstream_client STATIC
-  broker/broker_session.cpp gateway/gateway_session.cpp gateway/gateway_state.cpp session/session.cpp
-  runtime/broker.cpp runtime/broker_engine.cpp runtime/gateway.cpp runtime/gateway_engine.cpp runtime/handler_pool.cpp
-  runtime/io_loop.cpp runtime/operator_client.cpp runtime/socket_wire.cpp runtime/tap.cpp)
+  session/session.cpp broker/broker_session.cpp broker/offer_table.cpp
+  gateway/gateway_state.cpp gateway/sidecar_link.cpp gateway/task_table.cpp gateway/workers.cpp
+  runtime/broker.cpp runtime/broker_callbacks.cpp runtime/broker_engine.cpp runtime/gateway.cpp
+  runtime/gateway_callbacks.cpp runtime/gateway_engine.cpp runtime/handler_pool.cpp runtime/io_loop.cpp
+  runtime/operator_client.cpp runtime/socket_wire.cpp runtime/tap.cpp)
 add_library(jobstream::client ALIAS jobstream_client)
 jobstream_configure(jobstream_client)
 jobstream_build_as_one_unit(jobstream_client)

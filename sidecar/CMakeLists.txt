@@ -1,11 +1,12 @@
 find_package(absl REQUIRED)
 
 add_library(jobstream_core STATIC
-  core/backlog.cpp core/commands.cpp core/core.cpp core/inspect.cpp core/job.cpp core/leases.cpp core/outbox.cpp
-  core/profile.cpp core/recovery.cpp core/registry.cpp core/remnants.cpp core/scheduler.cpp core/warm_up.cpp)
+  core/model/job.cpp core/model/profile.cpp core/queues/backlog.cpp core/workers/leases.cpp core/workers/registry.cpp
+  core/output/outbox.cpp core/jobs/lifecycle.cpp core/jobs/records.cpp core/dispatch/placement.cpp
+  core/dispatch/scheduler.cpp core/inspect/inspect.cpp core/sessions/sessions.cpp core/commands.cpp core/core.cpp)
 jobstream_configure(jobstream_core)
 jobstream_build_as_one_unit(jobstream_core)
-target_link_libraries(jobstream_core PUBLIC jobstream_codec absl::flat_hash_map  absl::inlined_vector)
+target_link_libraries(jobstream_core PUBLIC jobstream_codec absl::flat_hash_map)
 
 find_package(CLI11 REQUIRED)
 find_package(spdlog REQUIRED)

@@ -1,119 +1,63 @@
 #pragma once
 
+#include <set>
+
+#include "bus/broker/offer_table.hpp"
 #include "bus/session/session.hpp"
-#include "codec/base/intrusive.hpp"
-#include "codec/base/keyed_table.hpp"
-#include "codec/base/spares.hpp"
-#include "jobstream/broker.hpp"
 
 namespace jobstream::bus {
 
-/// Holds each of a broker's jobs until it has an outcome, and offers it as often as that takes.
+/// Keeps each of a broker's jobs until it has an outcome, and offers it as often as that takes.
 class BrokerSession : public Session {
  public:
-  struct Limits {
-    std::size_t max_pending_jobs = 0;
-    std::size_t max_pending_bytes = 0;
-  };
-
-  BrokerSession(Setup setup, Limits limits);
+  BrokerSession(const Setup& setup, OfferTable::Limits limits)
+      : Session(setup), offers_(limits, static_cast<codec::RunId>(setup.seed >> 32U)) {}
 
   /// Throws std::invalid_argument for a bad job type or tenant.
-  Admission offer(const Offer& offer, std::optional<std::uint64_t> stream, bool over_limit = false);
+  Admission offer(const Offer& offer, std::optional<std::uint64_t> stream, bool over_limit = false) {
+    return offers_.add(offer, stream, over_limit);
+  }
   void cancel(const Key& key);
 
   /// Whether flush() would send anything.
-  [[nodiscard]] bool wants_flush() const {
-    return !cancels_.empty() || (!ready_lanes_.empty() && should_send_batch(unsent_bytes_, offers_unanswered_));
-  }
-  [[nodiscard]] std::size_t pending_count() const { return pending_.size(); }
-  [[nodiscard]] Instant next_due() const override;
+  [[nodiscard]] bool wants_flush() const { return !unsent_cancels_.empty() || should_send_offers(); }
+  [[nodiscard]] std::size_t pending_count() const { return offers_.size(); }
+  [[nodiscard]] Instant next_due() const override { return std::min(Session::next_due(), offers_.next_due()); }
 
-  /// For the owner to take.
-  std::vector<Outcome> outcomes;
+  std::vector<Outcome> take_outcomes() { return std::exchange(outcomes_, {}); }
+  [[nodiscard]] bool has_outcomes() const { return !outcomes_.empty(); }
 
  private:
-  struct Lane;
-
-  struct Pending : TableHook {
-    [[nodiscard]] codec::KeyView key() const { return {key_number, bytes.view().substr(0, key_bytes)}; }
-    /// In the current session.
-    [[nodiscard]] bool is_unsent() const { return in_fresh.is_linked() || in_returned.is_linked(); }
-
-    Lane* lane = nullptr;
-    std::uint64_t serial = 0;
-    std::uint64_t key_number = 0;
-    /// The key's text, the headers, then the variables.
-    codec::Buffer bytes;
-    std::size_t key_bytes = 0;
-    std::size_t headers_bytes = 0;
-    std::optional<std::uint64_t> stream;
-    bool again = false;
-    bool cancelled = false;
-    ListHook in_fresh;
-    SetHook in_returned;
-  };
-
-  /// The jobs of one type and tenant. Lanes have their own limits, so that one that no one serves blocks no other.
-  struct Lane : TableHook {
-    [[nodiscard]] codec::KeyView key() const { return {0, name}; }
-    [[nodiscard]] std::string_view job_type() const { return std::string_view(name).substr(0, job_type_bytes); }
-    [[nodiscard]] std::string_view tenant() const { return std::string_view(name).substr(job_type_bytes + 1); }
-    [[nodiscard]] bool may_send() const { return sent_count < std::min(job_count, window); }
-    [[nodiscard]] Pending& oldest_unsent() { return returned.empty() ? fresh.front() : returned.front(); }
-
-    /// The job type, a NUL, and the tenant.
-    std::string name;
-    std::size_t job_type_bytes = 0;
-    /// Its unsent jobs: those never sent, and the older ones that have come back.
-    LinkedList<Pending, &Pending::in_fresh> fresh;
-    SortedList<Pending, &Pending::in_returned, &Pending::serial> returned;
-    std::size_t job_count = 0;
-    std::size_t total_bytes = 0;
-    std::size_t sent_count = 0;
-    /// After `full`, how many jobs the sidecar is trusted to hold. It widens at each `widen_at`.
-    std::size_t window = SIZE_MAX;
-    Millis pause{};
-    Instant widen_at;
-    ListHook in_ready;
-    SetHook by_widen_at;
-  };
-
   void on_open() override;
   void on_lost() override;
   void on_over() override;
   void on_events(const std::vector<codec::Event>& events) override;
-  void on_timer() override;
+  void on_timer() override { offers_.widen_due_windows(now()); }
   void write_requests() override;
 
-  Lane& lane_for(const Offer& offer);
-
+  [[nodiscard]] bool should_send_offers() const {
+    return offers_.has_sendable() && should_send_batch(offers_.unsent_bytes(), offer_batches_unanswered_);
+  }
   void write_offers();
+  void write_offer(PendingOffer& offer, codec::RequestDraft& request);
   void write_cancels();
-  /// Returns false if the request is full.
-  bool write_lane(Lane& lane, codec::RequestDraft& request);
-  void on_returned(Pending& job, std::string_view reason);
-  void mark_unsent(Pending& job);
-  void mark_sent(Pending& job);
-  void update_readiness(Lane& lane);
-  void erase(Lane& lane);
-  Outcome& conclude(Pending& job, Outcome::Kind kind);
-  void give_up(Pending& job, std::string_view reason) { conclude(job, Outcome::Kind::returned).reason = reason; }
+  /// Lets a fresh offer take over the run that an earlier process left under its key, if there is one.
+  void inherit_if_remembered(PendingOffer& offer);
+  void on_returned(PendingOffer& offer, std::string_view reason);
+  Outcome& conclude(PendingOffer& offer, Outcome::Kind kind);
+  void give_up(PendingOffer& offer, std::string_view reason) {
+    conclude(offer, Outcome::Kind::returned).reason = reason;
+  }
 
-  Limits limits_;
-  KeyedTable<Lane> lanes_;
-  Spares<std::unique_ptr<Lane>> spare_lanes_;
-  std::string lane_name_;
-  Lane* last_lane_ = nullptr;
-  LinkedList<Lane, &Lane::in_ready> ready_lanes_;
-  SortedList<Lane, &Lane::by_widen_at, &Lane::widen_at> narrowed_lanes_;
-  KeyedTable<Pending> pending_;
-  /// Finished records, whose buffers the next jobs reuse.
-  Spares<std::unique_ptr<Pending>> spare_;
-  std::deque<Key> cancels_;
-  std::uint64_t next_serial_ = 0;
-  std::size_t unsent_bytes_ = 0;
-  std::size_t offers_unanswered_ = 0;
+  OfferTable offers_;
+  std::size_t offer_batches_unanswered_ = 0;
+  std::deque<Key> unsent_cancels_;
+  std::deque<Key> unanswered_cancels_;
+  /// What the first session found under this broker's name. Each key counts for its first offer alone.
+  std::set<Key> remembered_keys_;
+  /// The first session found something, and its sidecar did not say what.
+  bool any_key_may_be_remembered_ = false;
+  std::vector<Outcome> outcomes_;
 };
 
 }  // namespace jobstream::bus

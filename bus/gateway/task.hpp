@@ -1,82 +1,87 @@
-// A gateway's workers and the jobs that it holds.
 #pragma once
 
-#include <boost/smart_ptr/intrusive_ptr.hpp>
-#include <boost/smart_ptr/intrusive_ref_counter.hpp>
+#include <deque>
 
+#include "bus/gateway/events.hpp"
 #include "codec/base/intrusive.hpp"
 #include "codec/base/keyed_table.hpp"
-#include "codec/base/prefetch.hpp"
-#include "codec/messages/requests.hpp"
-#include "codec/msgpack/buffer.hpp"
+#include "codec/messages/protocol.hpp"
 #include "jobstream/gateway.hpp"
 
 namespace jobstream::bus {
 
-class GatewaySession;
 struct LocalWorker;
-using TaskRef = boost::intrusive_ptr<Task>;
+struct SidecarTasks;
 
-/// A pushed job, from its arrival until the sidecar has its report and the handler has let go of it.
-struct Task : boost::intrusive_ref_counter<Task> {
-  enum class Stage : std::uint8_t { waiting, running, reported };
+enum class TaskState : std::uint8_t {
+  /// It waits for one of its worker's slots.
+  queued,
+  /// The application has it, and it takes a slot.
+  running,
+  /// It stays until a sidecar has answered its report.
+  reported,
+};
 
-  // These never change once it has arrived, so a handler reads them without a lock.
-  std::shared_ptr<LocalWorker> worker;
-  Key key;
-  std::uint32_t attempt = 0;
-  codec::Buffer bytes;
-  std::string_view tenant;
-  std::string_view broker;
-  std::string_view headers;
-  std::string_view variables;
+/// A job inside a gateway. The TaskTable owns it, and makes every change to it.
+struct Task : TableHook {
+  /// No less than an item of a request takes beside its texts.
+  static constexpr std::size_t item_framing_bytes = 80;
 
-  Stage stage = Stage::waiting;
+  [[nodiscard]] codec::KeyView key() const { return {id}; }
+  [[nodiscard]] std::size_t report_bytes() const {
+    return item_framing_bytes + result.size() + (failure ? failure->error.size() + failure->code.size() : 0);
+  }
+
+  TaskId id = 0;
+  TaskState state = TaskState::queued;
   bool revoked = false;
-  /// Null once no sidecar needs to hear of it.
-  GatewaySession* session = nullptr;
-  /// Keeps it alive for as long as `session` is set.
-  TaskRef held_by_session;
+  /// Null if the worker had gone when the job arrived. Such a task is released at once.
+  LocalWorker* worker = nullptr;
+
+  // These name its run, at any sidecar.
+  std::shared_ptr<const std::string> broker;
+  Key job_key;
+  codec::RunId run = codec::unknown_run;
+
+  /// The sidecar that it is reported to, or null once none needs to hear of it.
+  SidecarTasks* sidecar = nullptr;
   /// 0 between a lost session and the reclaim.
   std::uint64_t lease = 0;
   Instant deadline;
   /// Set while an `extend` is yet to be sent.
   Millis extension{};
-  std::optional<std::stop_source> stop;
 
+  /// Set while it is queued.
+  std::unique_ptr<JobData> data;
+  std::stop_source stop{std::nostopstate};
+
+  // Set once it is reported.
   codec::Op report = codec::Op::release;
   std::string result;
   std::unique_ptr<Failure> failure;
+  /// Which of the session's requests with reports has carried it.
+  std::uint64_t report_batch = 0;
 
-  ListHook in_session;
+  ListHook in_sidecar;
   ListHook in_worker;
-  ListHook in_line;
+  /// In its worker's queue, or in one of its sidecar's lists of reports.
+  ListHook in_queue;
 };
 
-struct LocalWorker : TableHook, std::enable_shared_from_this<LocalWorker> {
-  [[nodiscard]] codec::KeyView key() const { return {0, id}; }
-  /// What the sidecars are told.
-  [[nodiscard]] std::uint32_t advertised_capacity() const { return saturated || removed ? 0 : capacity; }
+using TaskQueue = LinkedList<Task, &Task::in_queue>;
 
-  std::string id;
-  codec::Registration registration;
-  bool auto_extend = false;
-  Gateway::Handler handler;
+/// The tasks whose lease is at one sidecar, and what that sidecar has yet to be told about them.
+struct SidecarTasks {
+  static constexpr std::array report_ops{codec::Op::complete, codec::Op::fail, codec::Op::release};
 
-  std::uint32_t capacity = 0;
-  std::uint32_t running = 0;
-  bool removed = false;
-  /// It has been full for a while, so other gateways should get the sidecars' jobs.
-  bool saturated = false;
-  /// All that a session holds.
-  LinkedList<Task, &Task::in_worker> tasks;
-  /// Those that wait for a slot, from whichever sidecar, oldest first.
-  LinkedList<Task, &Task::in_line> line;
-
-  Instant extend_at = never;
-  Instant saturate_at = never;
-  Instant due_at = never;
-  SetHook by_due;
+  LinkedList<Task, &Task::in_sidecar> all;
+  /// In the order of `report_ops`.
+  std::array<TaskQueue, report_ops.size()> unsent_reports;
+  std::size_t unsent_report_bytes = 0;
+  TaskQueue unanswered_reports;
+  std::deque<TaskId> unsent_extensions;
+  /// The gateway is leaving this sidecar, and starts no more of its jobs.
+  bool closing = false;
 };
 
 }  // namespace jobstream::bus

@@ -1,6 +1,6 @@
 #include "jobstream/broker.hpp"
 
-#include "bus/runtime/broker_engine.hpp"
+#include "bus/runtime/broker_callbacks.hpp"
 #include "codec/msgpack/map_builder.hpp"
 
 namespace jobstream {
@@ -17,8 +17,8 @@ std::string Outcome::to_json() const {
   return event.to_json();
 }
 
-GatewayStream::GatewayStream(std::shared_ptr<bus::BrokerEngine> engine, Value stream)
-    : engine_(std::move(engine)),
+GatewayStream::GatewayStream(std::shared_ptr<bus::BrokerCallbacks> callbacks, Value stream)
+    : callbacks_(std::move(callbacks)),
       number_(stream["stream"].as<std::uint64_t>()),
       gateway_(stream["gateway"].as<std::string>()),
       properties_(codec::read_properties(stream["properties"])) {
@@ -28,17 +28,18 @@ GatewayStream::GatewayStream(std::shared_ptr<bus::BrokerEngine> engine, Value st
   }
 }
 
-Admission GatewayStream::push(const Offer& offer) const { return engine_->offer(offer, number_, true); }
+Admission GatewayStream::push(const Offer& offer) const { return callbacks_->offer(offer, number_, true); }
 
-GatewayStreamer::GatewayStreamer(Options options) : engine_(std::make_shared<bus::BrokerEngine>(std::move(options))) {}
+GatewayStreamer::GatewayStreamer(Options options)
+    : callbacks_(std::make_shared<bus::BrokerCallbacks>(std::move(options))) {}
 
-GatewayStreamer::~GatewayStreamer() { engine_->stop(); }
+GatewayStreamer::~GatewayStreamer() { callbacks_->stop(); }
 
-Admission GatewayStreamer::offer(const Offer& offer) { return engine_->offer(offer, std::nullopt, true); }
+Admission GatewayStreamer::offer(const Offer& offer) { return callbacks_->offer(offer, std::nullopt, true); }
 
-Admission GatewayStreamer::try_offer(const Offer& offer) { return engine_->offer(offer, std::nullopt, false); }
+Admission GatewayStreamer::try_offer(const Offer& offer) { return callbacks_->offer(offer, std::nullopt, false); }
 
-void GatewayStreamer::cancel(const Key& key) { engine_->cancel(key); }
+void GatewayStreamer::cancel(const Key& key) { callbacks_->engine().cancel(key); }
 
 std::vector<GatewayStream> GatewayStreamer::streams(std::string_view job_type, std::optional<std::string_view> tenant,
                                                     std::chrono::milliseconds timeout) {
@@ -50,16 +51,18 @@ std::vector<GatewayStream> GatewayStreamer::streams(std::string_view job_type, s
     if (tenant) request.field("tenant", *tenant);
     return request;
   };
-  const std::string reply = engine_->call(draft, std::min(timeout, codec::max_lease));
+  const std::string reply = callbacks_->engine().call(draft, std::min(timeout, codec::max_lease));
   std::vector<GatewayStream> found;
-  for (const Value stream : Value(reply)["streams"].items()) found.push_back(GatewayStream(engine_, stream));
+  for (const Value stream : Value(reply)["streams"].items()) found.push_back(GatewayStream(callbacks_, stream));
   return found;
 }
 
-bool GatewayStreamer::wait_until_idle(std::chrono::milliseconds timeout) { return engine_->wait_until_idle(timeout); }
+bool GatewayStreamer::wait_until_idle(std::chrono::milliseconds timeout) {
+  return callbacks_->wait_until_idle(timeout);
+}
 
-void GatewayStreamer::close() { engine_->close(); }
+void GatewayStreamer::close() { callbacks_->close(); }
 
-void GatewayStreamer::wait() { engine_->wait_until_closed(); }
+void GatewayStreamer::wait() { callbacks_->wait_until_closed(); }
 
 }  // namespace jobstream

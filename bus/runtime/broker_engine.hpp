@@ -1,46 +1,62 @@
 #pragma once
 
+#include <variant>
+
 #include "bus/broker/broker_session.hpp"
+#include "bus/runtime/event_queue.hpp"
 #include "bus/runtime/io_loop.hpp"
 
 namespace jobstream::bus {
 
-/// Joins a BrokerSession to its sockets, and delivers outcomes on a thread where a slow callback costs no heartbeat.
+using Outcomes = std::vector<Outcome>;
+using BrokerEvent = std::variant<Outcomes, Notice>;
+
+/// Joins a BrokerSession to its sockets and its I/O thread. It never calls the application: all that it has to say is
+/// in events(). Every method may be called from any thread.
 class BrokerEngine {
  public:
-  explicit BrokerEngine(GatewayStreamer::Options options);
+  /// What offer() does about a job that is over a limit.
+  enum class WhenBusy : std::uint8_t { refuse, wait, accept };
+
+  /// It does not use the options' callbacks.
+  explicit BrokerEngine(const GatewayStreamer::Options& options);
   BrokerEngine(const BrokerEngine&) = delete;
   BrokerEngine& operator=(const BrokerEngine&) = delete;
   ~BrokerEngine() { stop(); }
 
-  Admission offer(const Offer& offer, std::optional<std::uint64_t> stream, bool wait_for_room);
+  /// `after_turn` is for a consumer of the events that lives on the I/O thread.
+  void start(IoLoop::AfterTurn after_turn = {});
+  [[nodiscard]] EventQueue<BrokerEvent>& events() { return events_; }
+  /// The application has dealt with this many outcomes, which makes room for more offers.
+  void on_delivered(std::size_t outcome_count);
+
+  Admission offer(const Offer& offer, std::optional<std::uint64_t> stream, WhenBusy when_busy);
   void cancel(const Key& key);
   std::string call(const std::function<codec::RequestDraft()>& draft, Millis timeout);
+
   bool wait_until_idle(Millis timeout);
   void close();
+  /// Returns once every outcome is delivered too. Throws Error if the client gave up before it was closed.
   void wait_until_closed();
-  /// Closes, and ends the threads.
-  void stop();
+  /// Ends the I/O thread.
+  void stop() { loop_.stop(); }
+  [[nodiscard]] bool on_io_thread() const { return loop_.on_own_thread(); }
 
  private:
   Instant turn(Instant now);
-  void flush_if_wanted();
-  void deliver_outcomes();
-  [[nodiscard]] bool on_delivery_thread() const { return std::this_thread::get_id() == delivery_thread_id_; }
+  /// Returns whether there were any.
+  bool publish_events();
   [[nodiscard]] bool is_idle() const {
-    return session_->pending_count() == 0 && session_->outcomes.empty() && delivering_ == 0;
+    return session_->pending_count() == 0 && !session_->has_outcomes() && undelivered_count_ == 0;
   }
 
-  std::function<void(const Outcome&)> on_outcome_;
   IoLoop loop_;
   std::optional<BrokerSession> session_;
-  std::condition_variable outcomes_ready_;
-  std::condition_variable outcomes_delivered_;
-  std::size_t delivering_ = 0;
+  EventQueue<BrokerEvent> events_;
+  /// Notified when outcomes are delivered, and when the session is over.
+  std::condition_variable progressed_;
+  std::size_t undelivered_count_ = 0;
   bool closing_ = false;
-  bool stopping_ = false;
-  std::thread::id delivery_thread_id_;
-  std::thread delivery_thread_;
 };
 
 }  // namespace jobstream::bus

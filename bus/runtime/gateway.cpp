@@ -1,6 +1,6 @@
 #include "jobstream/gateway.hpp"
 
-#include "bus/runtime/gateway_engine.hpp"
+#include "bus/runtime/gateway_callbacks.hpp"
 
 namespace jobstream {
 namespace {
@@ -11,100 +11,100 @@ std::string_view bytes_unless_empty(const Variables& variables) {
 
 }  // namespace
 
-Job::Job(Job&& other) noexcept
-    : engine_(std::move(other.engine_)), task_(std::exchange(other.task_, nullptr)), reported_(other.reported_) {}
+Job::Job(std::shared_ptr<bus::GatewayCallbacks> gateway, std::unique_ptr<bus::JobData> data)
+    : gateway_(std::move(gateway)), data_(std::move(data)) {}
+
+Job::Job(Job&& other) noexcept = default;
 
 Job& Job::operator=(Job&& other) noexcept {
   Job replaced(std::move(other));
-  std::swap(engine_, replaced.engine_);
-  std::swap(task_, replaced.task_);
+  std::swap(gateway_, replaced.gateway_);
+  std::swap(data_, replaced.data_);
   std::swap(reported_, replaced.reported_);
   return *this;
 }
 
 Job::~Job() {
-  const bus::TaskRef owned(task_, false);
-  if (owned && !reported_) engine_->drop(*owned);
+  if (data_ && !reported_) gateway_->drop(data_->task);
 }
 
-bus::Task& Job::task() const {
-  if (task_ == nullptr) throw std::logic_error("this Job has been moved from");
-  return *task_;
+bus::JobData& Job::data() const {
+  if (!data_) throw std::logic_error("this Job has been moved from");
+  return *data_;
 }
 
-const Key& Job::key() const { return task().key; }
-std::string_view Job::job_type() const { return task().worker->registration.job_type; }
-std::string_view Job::tenant() const { return task().tenant; }
-std::string_view Job::broker() const { return task().broker; }
-std::uint32_t Job::attempt() const { return task().attempt; }
-Value Job::headers() const { return Value(task().headers, "headers"); }
-Value Job::variables() const { return Value(task().variables, "variables"); }
+const Key& Job::key() const { return data().key; }
+std::string_view Job::job_type() const { return data().job_type; }
+std::string_view Job::tenant() const { return data().tenant; }
+std::string_view Job::broker() const { return data().broker; }
+std::uint32_t Job::attempt() const { return data().attempt; }
+Value Job::headers() const { return Value(data().headers, "headers"); }
+Value Job::variables() const { return Value(data().variables, "variables"); }
 
 std::stop_token Job::stop_token() const {
-  bus::Task& held = task();
-  return engine_->stop_token(held);
+  bus::JobData& job = data();
+  return gateway_->engine().stop_token(job);
 }
 
-bus::Task& Job::task_to_report() {
-  bus::Task& held = task();
+std::uint64_t Job::task_to_report() {
+  const bus::TaskId id = data().task;
   std::atomic_ref(reported_).store(true, std::memory_order_relaxed);
-  return held;
+  return id;
 }
 
 bool Job::complete(const Variables& result) {
-  bus::Task& held = task_to_report();
-  return engine_->report(held, codec::Op::complete, bytes_unless_empty(result), nullptr);
+  const bus::TaskId id = task_to_report();
+  return gateway_->engine().report(id, {codec::Op::complete, bytes_unless_empty(result)});
 }
 
 bool Job::fail(Failure failure) {
-  bus::Task& held = task_to_report();
+  const bus::TaskId id = task_to_report();
   failure.error = codec::repair_utf8(failure.error);
   failure.code = codec::repair_utf8(failure.code);
   const Variables result = std::exchange(failure.variables, {});
-  return engine_->report(held, codec::Op::fail, bytes_unless_empty(result),
-                         std::make_unique<Failure>(std::move(failure)));
+  return gateway_->engine().report(
+      id, {codec::Op::fail, bytes_unless_empty(result), std::make_unique<Failure>(std::move(failure))});
 }
 
 bool Job::release() {
-  bus::Task& held = task_to_report();
-  return engine_->report(held, codec::Op::release, {}, nullptr);
+  const bus::TaskId id = task_to_report();
+  return gateway_->engine().report(id, {codec::Op::release});
 }
 
 void Job::extend(std::chrono::milliseconds lease) {
-  bus::Task& held = task();
-  engine_->extend(held, lease);
+  const bus::TaskId id = data().task;
+  gateway_->engine().extend(id, lease);
 }
 
-Gateway::Gateway(Connection connection) : engine_(std::make_shared<bus::GatewayEngine>(std::move(connection))) {}
+Gateway::Gateway(Connection connection) : callbacks_(std::make_shared<bus::GatewayCallbacks>(std::move(connection))) {}
 
 Gateway::~Gateway() {
   close();
-  engine_->wait_until_closed();
-  engine_->stop();
+  wait();
+  callbacks_->stop();
 }
 
-void Gateway::add_sidecar(std::string_view endpoint) { engine_->add_sidecar(bus::Endpoint::parse_remote(endpoint)); }
+void Gateway::add_sidecar(std::string_view endpoint) {
+  callbacks_->engine().add_sidecar(bus::Endpoint::parse_remote(endpoint));
+}
 
 void Gateway::remove_sidecar(std::string_view endpoint, std::chrono::milliseconds grace) {
-  engine_->remove_sidecar(bus::Endpoint::parse_remote(endpoint), grace);
+  callbacks_->engine().remove_sidecar(bus::Endpoint::parse_remote(endpoint), grace);
 }
 
 std::string Gateway::add_worker(Worker worker, Handler handler) {
-  return engine_->change_state(
-      [&](bus::GatewayState& state) { return state.add_worker(std::move(worker), std::move(handler)); });
+  if (!handler) throw std::invalid_argument("a worker needs a handler");
+  return callbacks_->engine().add_worker(std::move(worker), std::make_shared<Handler>(std::move(handler)));
 }
 
 void Gateway::set_capacity(std::string_view worker_id, std::uint32_t capacity) {
-  engine_->change_state(
-      [&](bus::GatewayState& state) { state.set_capacity(worker_id, capacity, std::chrono::steady_clock::now()); });
+  callbacks_->engine().set_capacity(worker_id, capacity);
 }
 
-void Gateway::remove_worker(std::string_view worker_id) {
-  engine_->change_state([&](bus::GatewayState& state) { state.remove_worker(worker_id); });
-}
+void Gateway::remove_worker(std::string_view worker_id) { callbacks_->engine().remove_worker(worker_id); }
 
-void Gateway::close(std::chrono::milliseconds grace) { engine_->remove_sidecar(std::nullopt, grace); }
+void Gateway::close(std::chrono::milliseconds grace) { callbacks_->engine().remove_sidecar(std::nullopt, grace); }
 
-void Gateway::wait() { engine_->wait_until_closed(); }
+void Gateway::wait() { callbacks_->engine().wait_until_closed(); }
 
 }  // namespace jobstream

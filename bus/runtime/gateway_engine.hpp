@@ -1,50 +1,65 @@
 #pragma once
 
 #include "bus/gateway/gateway_state.hpp"
-#include "bus/runtime/handler_pool.hpp"
+#include "bus/runtime/event_queue.hpp"
 #include "bus/runtime/io_loop.hpp"
 
 namespace jobstream::bus {
 
-/// Joins a GatewayState to its sockets and threads. The Gateway and every Job share it, so a job may outlive the
-/// gateway.
-class GatewayEngine : public std::enable_shared_from_this<GatewayEngine> {
+/// Joins a GatewayState to its sockets and its I/O thread. It never calls the application: all that it has to say is
+/// in events(). Every method may be called from any thread.
+class GatewayEngine {
  public:
-  explicit GatewayEngine(Connection connection);
+  /// How long a report may wait for others that are about to follow it.
+  static constexpr Millis report_delay{1};
+
+  /// For a consumer of the events that lives on the I/O thread. One with a thread of its own needs neither.
+  struct Consumer {
+    IoLoop::AfterTurn after_turn{};
+    /// Whether started tasks wait for their handlers. It is called under the lock.
+    std::function<bool()> has_backlog{};
+  };
+
+  explicit GatewayEngine(Connection connection) : loop_(std::move(connection), codec::Role::gateway) {}
+  GatewayEngine(const GatewayEngine&) = delete;
+  GatewayEngine& operator=(const GatewayEngine&) = delete;
+  ~GatewayEngine() { stop(); }
+
+  void start(Consumer consumer);
+  [[nodiscard]] EventQueue<GatewayEvent>& events() { return events_; }
 
   void add_sidecar(const Endpoint& endpoint);
   /// All of them if there is no endpoint, which closes the gateway.
   void remove_sidecar(const std::optional<Endpoint>& endpoint, Millis grace);
   void wait_until_closed();
-  /// Ends the threads. The gateway has closed or failed.
-  void stop();
+  /// Ends the I/O thread.
+  void stop() { loop_.stop(); }
 
-  /// Runs `change` on the state under the lock, and lets the I/O thread act on it.
-  template <class Change>
-  auto change_state(Change&& change) {
-    const auto held = loop_.lock();
-    loop_.wake();
-    return change(state_);
-  }
+  std::string add_worker(Worker worker, const WorkerContext& context);
+  void set_capacity(std::string_view worker_id, std::uint32_t capacity);
+  /// These two return the contexts that the gateway has let go of, to be destroyed without its lock.
+  WorkerContext remove_worker(std::string_view worker_id);
+  std::vector<WorkerContext> take_all_contexts();
 
-  bool report(Task& task, codec::Op op, std::string_view result, std::unique_ptr<Failure> failure);
-  /// A job's handle is being destroyed.
-  void drop(Task& task);
-  void extend(Task& task, Millis lease);
-  std::stop_token stop_token(Task& task);
+  /// Returns false if the task has been reported already.
+  bool report(TaskId id, TaskReport report);
+  void extend(TaskId id, Millis lease);
+  std::stop_token stop_token(JobData& job);
 
  private:
   Instant turn(Instant now);
-  void hand_out_tasks();
-  void forget_finished_sessions();
-  void run_handler(const TaskRef& task);
+  /// Returns whether there were any.
+  bool publish_events();
+  void erase_finished_links();
+  [[nodiscard]] bool has_backlog() const { return has_backlog_ && has_backlog_(); }
 
   IoLoop loop_;
   GatewayState state_;
+  EventQueue<GatewayEvent> events_;
+  std::function<bool()> has_backlog_;
   bool closing_ = false;
   /// The failure of the last sidecar, if none is left.
   std::optional<Error> failure_;
-  HandlerPool pool_;
 };
 
 }  // namespace jobstream::bus

@@ -2,83 +2,93 @@
 
 namespace jobstream::bus {
 
-void HandlerPool::post(std::vector<TaskRef>& tasks) {
+void HandlerPool::post(std::vector<TaskStarted>& tasks, Instant now) {
   if (tasks.empty()) return;
-  const std::lock_guard held(mutex_);
+  const std::lock_guard lock(mutex_);
   const bool was_empty = queue_.empty();
-  for (TaskRef& task : tasks) queue_.push_back(std::move(task));
+  for (TaskStarted& task : tasks) queue_.push_back(std::move(task));
   tasks.clear();
   if (!was_empty) return;
   has_queued_ = true;
   taken_since_supervision_ = 0;
-  supervised_at_ = std::chrono::steady_clock::now();
-  // Any thread that is awake is in a handler, which may take hours.
-  if (waking_threads_ + starting_threads_ == 0) enlist_thread();
+  supervised_at_ = now;
+  // Any other busy thread is in a handler, which may take hours.
+  if (waking_count_ == 0) enlist_thread();
 }
 
 void HandlerPool::supervise(Instant now) {
   if (!has_queued()) return;
-  const std::lock_guard held(mutex_);
+  const std::lock_guard lock(mutex_);
   if (now - supervised_at_ < supervision_period) return;
   supervised_at_ = now;
-  // Below this pace a handler costs more than a thread's wake-up. A thread that is still waking is short of CPU, not of
-  // help.
+  // Below this pace, a handler takes longer than waking a thread does.
   constexpr std::size_t quick_tasks_per_thread = 16;
-  const std::size_t busy_threads = threads_.size() - idle_threads_;
-  if (std::exchange(taken_since_supervision_, 0) > quick_tasks_per_thread * busy_threads ||
-      waking_threads_ + starting_threads_ > 0)
-    return;
-  for (std::size_t more = std::min(queue_.size(), std::max<std::size_t>(busy_threads, 1)); more > 0; --more)
+  const bool keeps_up = std::exchange(taken_since_supervision_, 0) > quick_tasks_per_thread * busy_.size();
+  // While a thread is still waking, what is missing is a core, and more threads would not help.
+  if (keeps_up || waking_count_ > 0) return;
+  for (std::size_t more = std::min(queue_.size(), std::max<std::size_t>(busy_.size(), 1)); more > 0; --more)
     enlist_thread();
 }
 
 void HandlerPool::enlist_thread() {
-  if (idle_threads_ > 0) {
-    --idle_threads_;
-    ++waking_threads_;
-    return wanted_.notify_one();
+  if (!idle_.empty()) {
+    busy_.splice(busy_.begin(), idle_, idle_.begin());
+    busy_.front().is_idle = false;
+    ++waking_count_;
+    return busy_.front().woken.notify_one();
   }
+  const auto thread = busy_.emplace(busy_.begin());
   try {
-    threads_.emplace_back([this] { work(); });
-    ++starting_threads_;
+    thread->handle = std::thread([this, thread] { work(thread); });
+    ++waking_count_;
   } catch (const std::system_error&) {
     // The system has no more threads to give. The queue waits for those we have, and supervise() tries again.
-    return;
+    busy_.erase(thread);
   }
 }
 
-void HandlerPool::work() {
-  std::unique_lock held(mutex_);
-  --starting_threads_;
-  while (!queue_.empty() || !stopping_) {
-    if (queue_.empty()) {
-      ++idle_threads_;
-      wanted_.wait(held, [this] { return waking_threads_ > 0 || stopping_; });
-      --(waking_threads_ > 0 ? waking_threads_ : idle_threads_);
-      continue;
-    }
-    prefetch_queued(queue_);
-    TaskRef task = queue_.take_front();
+void HandlerPool::work(Threads::iterator self) {
+  std::unique_lock lock(mutex_);
+  --waking_count_;
+  while (!queue_.empty() || wait_for_work(self, lock)) {
+    if (queue_.empty()) continue;
+    TaskStarted task = std::move(queue_.front());
+    queue_.pop_front();
     ++taken_since_supervision_;
     if (queue_.empty()) has_queued_ = false;
-    held.unlock();
-    run_(task);
-    task.reset();
-    held.lock();
+    lock.unlock();
+    run_(std::move(task));
+    lock.lock();
   }
+  std::thread previous = std::exchange(last_ended_, std::move(self->handle));
+  (self->is_idle ? idle_ : busy_).erase(self);
+  all_ended_.notify_all();
+  lock.unlock();
+  if (previous.joinable()) previous.join();
+}
+
+bool HandlerPool::wait_for_work(Threads::iterator self, std::unique_lock<std::mutex>& lock) {
+  self->is_idle = true;
+  idle_.splice(idle_.begin(), busy_, self);
+  const auto is_wanted = [&] { return !self->is_idle || stopping_; };
+  while (!self->woken.wait_for(lock, idle_timeout, is_wanted)) {
+    if (busy_.size() + idle_.size() > 1) return false;
+  }
+  if (self->is_idle) return false;
+  --waking_count_;
+  return true;
 }
 
 void HandlerPool::stop() {
-  std::unique_lock held(mutex_);
+  std::unique_lock lock(mutex_);
   stopping_ = true;
-  wanted_.notify_all();
-  while (!threads_.empty()) {
-    std::thread thread = std::move(threads_.back());
-    threads_.pop_back();
-    held.unlock();
-    thread.join();
-    held.lock();
-  }
+  for (Thread& thread : idle_) thread.woken.notify_one();
+  all_ended_.wait(lock, [this] { return busy_.empty() && idle_.empty(); });
+  std::thread last = std::move(last_ended_);
+  // Something is left only if the system had no thread to give. It is destroyed once the lock is free.
+  const std::deque<TaskStarted> left = std::exchange(queue_, {});
+  lock.unlock();
+  if (last.joinable()) last.join();
 }
 
 }  // namespace jobstream::bus

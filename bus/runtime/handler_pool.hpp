@@ -2,28 +2,33 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <deque>
+#include <functional>
+#include <list>
 #include <mutex>
 #include <thread>
 
-#include "bus/gateway/task.hpp"
-#include "codec/base/fifo.hpp"
+#include "bus/gateway/events.hpp"
+#include "codec/base/units.hpp"
 
 namespace jobstream::bus {
 
-/// Runs handlers on as few threads as keeps them from waiting. Quick handlers share one thread, which is fastest;
-/// when handlers block, threads are added, up to one for each running job.
+/// Runs handlers on as few threads as keeps them from waiting. Quick handlers share one thread, which is fastest.
+/// When handlers block, threads are added, up to one for each running job, and they end again once they are idle.
 class HandlerPool {
  public:
   /// How often supervise() is to be called while has_queued().
   static constexpr Millis supervision_period{1};
+  /// How long a thread waits for work before it ends. The last one stays.
+  static constexpr Millis idle_timeout{2000};
 
-  explicit HandlerPool(std::function<void(const TaskRef&)> run) : run_(std::move(run)) {}
+  explicit HandlerPool(std::function<void(TaskStarted)> run) : run_(std::move(run)) {}
   HandlerPool(const HandlerPool&) = delete;
   HandlerPool& operator=(const HandlerPool&) = delete;
   ~HandlerPool() { stop(); }
 
   /// Empties `tasks`.
-  void post(std::vector<TaskRef>& tasks);
+  void post(std::vector<TaskStarted>& tasks, Instant now);
   /// Adds threads if the queue has moved too slowly since the last call.
   void supervise(Instant now);
   /// Runs what is queued, and waits for the handlers.
@@ -32,19 +37,30 @@ class HandlerPool {
   [[nodiscard]] bool has_queued() const { return has_queued_.load(std::memory_order_relaxed); }
 
  private:
-  void work();
+  struct Thread {
+    std::thread handle;
+    std::condition_variable woken;
+    bool is_idle = false;
+  };
+  using Threads = std::list<Thread>;
+
+  void work(Threads::iterator self);
+  /// Returns false if the thread is to end.
+  bool wait_for_work(Threads::iterator self, std::unique_lock<std::mutex>& lock);
   void enlist_thread();
 
-  std::function<void(const TaskRef&)> run_;
+  std::function<void(TaskStarted)> run_;
   std::mutex mutex_;
-  std::condition_variable wanted_;
-  Fifo<TaskRef> queue_;
+  std::deque<TaskStarted> queue_;
   std::atomic<bool> has_queued_ = false;
-  std::vector<std::thread> threads_;
-  /// Those asleep and not yet told to wake, and those told to wake that have not.
-  std::size_t idle_threads_ = 0;
-  std::size_t waking_threads_ = 0;
-  std::size_t starting_threads_ = 0;
+  Threads busy_;
+  /// The one that became idle last is woken first, so that a light load lets the others time out.
+  Threads idle_;
+  /// A thread cannot join itself, so each that ends joins the one before it.
+  std::thread last_ended_;
+  std::condition_variable all_ended_;
+  /// The busy threads that have been woken or started, and have not run yet.
+  std::size_t waking_count_ = 0;
   std::size_t taken_since_supervision_ = 0;
   Instant supervised_at_;
   bool stopping_ = false;

@@ -14,14 +14,6 @@ std::string unique_name(codec::Role role) {
   return codec::is_name(name) && host[0] != '\0' ? name : std::string(codec::name_of(role)) + '-' + random_id();
 }
 
-/// glibc hands the top of a heap back to the kernel whenever 128 KiB of it are free, which is two batches, and faults
-/// it in again for the next. Freeing one large block is its cue to keep more, unless the application has chosen for
-/// itself.
-void let_the_heap_keep_batches() {
-  void* volatile block = ::operator new(2 * mebibyte);
-  ::operator delete(block);
-}
-
 void write_trouble_to_stderr(const Notice& notice) {
   if (notice.kind == Notice::Kind::connected || notice.kind == Notice::Kind::closed) return;
   std::fprintf(stderr, "jobstream: %s\n", notice.message.c_str());
@@ -29,41 +21,41 @@ void write_trouble_to_stderr(const Notice& notice) {
 
 }  // namespace
 
+std::function<void(const Notice&)> take_notice_callback(Connection& connection) {
+  return connection.on_notice ? std::exchange(connection.on_notice, nullptr) : write_trouble_to_stderr;
+}
+
 IoLoop::IoLoop(Connection connection, codec::Role role)
     : connection_(std::move(connection)),
       role_(role),
       keys_(ClientKeys::load(connection_.secret_key_file, connection_.server_key_file)) {
-  let_the_heap_keep_batches();
   if (connection_.name.empty()) connection_.name = unique_name(role);
   codec::require_name("the name", connection_.name);
   codec::require_name("the namespace", connection_.namespace_name);
   // A sidecar takes up to a dozen sockets while a session is being replaced.
   context_.set(zmq::ctxopt::max_sockets, 16'384);
-  const auto callback = std::make_shared<std::function<void(const Notice&)>>(
-      connection_.on_notice ? connection_.on_notice : write_trouble_to_stderr);
-  connection_.on_notice = [this, callback](const Notice& notice) {
-    defer([callback, notice] { (*callback)(notice); });
-  };
+  // Sessions copy the connection under the lock, where none of the application's code may run.
+  connection_.on_notice = nullptr;
 }
 
-void IoLoop::start(Turn turn) {
-  thread_ = std::thread([this, each_turn = std::move(turn)] { run(each_turn); });
+void IoLoop::start(Turn turn, AfterTurn after_turn) {
+  thread_ = std::thread([this, locked = std::move(turn), unlocked = std::move(after_turn)] { run(locked, unlocked); });
 }
 
 void IoLoop::stop() {
   if (!thread_.joinable()) return;
   {
-    const Lock held(mutex_);
+    const Lock lock(mutex_);
     stopping_ = true;
   }
   wake();
   thread_.join();
 }
 
-void IoLoop::run(const Turn& turn) {
+void IoLoop::run(const Turn& turn, const AfterTurn& after_turn) {
   std::vector<pollfd> entries;
   for (bool last_turn = false; !last_turn;) {
-    Lock held(mutex_);
+    Lock lock(mutex_);
     for (const pollfd& entry : entries) {
       if (entry.revents == 0) continue;
       if (entry.fd == wakeup_->fd()) wakeup_->clear();
@@ -77,13 +69,12 @@ void IoLoop::run(const Turn& turn) {
 
     entries.assign(1, readable(wakeup_->fd()));
     for (const SocketWire& wire : wires_) wire.add_poll_entries(entries);
-    const auto deferred = std::exchange(deferred_, {});
     last_turn = stopping_;
-    held.unlock();
+    lock.unlock();
 
-    for (const auto& work : deferred) work();
+    const Instant consumer_due_at = after_turn ? after_turn() : never;
     changed_.notify_all();
-    if (!last_turn) poll_for(entries, wake_at - Clock::now());
+    if (!last_turn) poll_for(entries, std::min(wake_at, consumer_due_at) - Clock::now());
   }
 }
 
@@ -93,11 +84,6 @@ bool IoLoop::has_input() {
 
 void IoLoop::forget(const Session& session) {
   std::erase_if(wires_, [&](const SocketWire& wire) { return wire.session() == &session; });
-}
-
-void IoLoop::defer(std::function<void()> work) {
-  deferred_.push_back(std::move(work));
-  if (deferred_.size() == 1) wake();
 }
 
 void IoLoop::wake_if_needed(Instant next_due) {

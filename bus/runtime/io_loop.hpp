@@ -16,6 +16,8 @@ class IoLoop {
   using Lock = std::unique_lock<std::mutex>;
   /// Runs under the lock after each round of input, and returns when it must run next.
   using Turn = std::function<Instant(Instant now)>;
+  /// Runs after each turn without the lock, so it may call the application. It too returns when it must run next.
+  using AfterTurn = std::function<Instant()>;
 
   /// Throws std::invalid_argument for a bad name or key file.
   IoLoop(Connection connection, codec::Role role);
@@ -23,8 +25,8 @@ class IoLoop {
   IoLoop& operator=(const IoLoop&) = delete;
   ~IoLoop() { stop(); }
 
-  void start(Turn turn);
-  /// Runs what is deferred, and ends the thread.
+  void start(Turn turn, AfterTurn after_turn = {});
+  /// Ends the thread after one more turn.
   void stop();
 
   [[nodiscard]] Lock lock() { return Lock(mutex_); }
@@ -38,14 +40,15 @@ class IoLoop {
   template <class Make>
   auto& connect(const Endpoint& endpoint, Make&& make) {
     SocketWire& wire = wires_.emplace_back(context_, endpoint, keys_, wakeup_);
-    auto& session = make(Session::Setup{wire, endpoint.to_string(), connection_, role_, false, secure_random()});
+    auto& session =
+        make(Session::Setup{wire, notices_, endpoint.to_string(), connection_, role_, false, secure_random()});
     wire.attach(session);
     wake();
     return session;
   }
   void forget(const Session& session);
-  /// Runs `work` soon on the I/O thread, without the lock.
-  void defer(std::function<void()> work);
+  /// What the sessions have reported since the last call.
+  std::vector<Notice> take_notices() { return std::exchange(notices_, {}); }
   /// After a send or a change of timers on another thread: wakes the loop if it would otherwise sleep through
   /// something.
   void wake_if_needed(Instant next_due);
@@ -55,7 +58,7 @@ class IoLoop {
   std::string call(Lock& lock, Session& session, const std::function<codec::RequestDraft()>& draft, Millis timeout);
 
  private:
-  void run(const Turn& turn);
+  void run(const Turn& turn, const AfterTurn& after_turn);
   bool has_input();
 
   Connection connection_;
@@ -66,11 +69,14 @@ class IoLoop {
   zmq::context_t context_;
   std::shared_ptr<Wakeup> wakeup_ = std::make_shared<Wakeup>();
   std::list<SocketWire> wires_;
-  std::vector<std::function<void()>> deferred_;
+  std::vector<Notice> notices_;
   Instant wake_at_;
   bool stopping_ = false;
   std::thread thread_;
 };
+
+/// Moves on_notice out of the connection. Without one, it returns a callback that writes trouble to stderr.
+std::function<void(const Notice&)> take_notice_callback(Connection& connection);
 
 /// Why a session that is over cannot be used.
 Error error_of(const Session& session);

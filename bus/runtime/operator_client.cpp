@@ -12,11 +12,11 @@ struct OperatorClient::Engine {
   explicit Engine(Connection connection) : loop(std::move(connection), codec::Role::operator_) {}
 
   Variables call(const std::function<RequestDraft()>& draft) {
-    auto held = loop.lock();
+    auto lock = loop.lock();
     // Being refused a few times in a row is as good as a time-out, and quicker to report.
     const auto decided = [this] { return session->is_open() || session->is_over() || session->failed_dials() >= 5; };
-    loop.changed().wait_for(held, 1600ms, decided);
-    return Variables(Value(loop.call(held, *session, draft, session->is_open() ? 10s : 0s)));
+    loop.changed().wait_for(lock, 1600ms, decided);
+    return Variables(Value(loop.call(lock, *session, draft, session->is_open() ? 10s : 0s)));
   }
 
   IoLoop loop;
@@ -25,8 +25,6 @@ struct OperatorClient::Engine {
 };
 
 OperatorClient::OperatorClient(std::string_view endpoint, Connection connection) {
-  // Trouble reaches the caller as exceptions.
-  connection.on_notice = [](const Notice& /*notice*/) {};
   engine_ = std::make_unique<Engine>(std::move(connection));
   Engine& engine = *engine_;
   engine.loop.connect(Endpoint::parse_remote(endpoint),
@@ -34,16 +32,18 @@ OperatorClient::OperatorClient(std::string_view endpoint, Connection connection)
   engine.loop.start([&engine](Instant now) {
     if (engine.closing) engine.session->leave(now);
     engine.session->advance(now);
+    // Trouble reaches the caller as exceptions instead.
+    engine.loop.take_notices();
     return engine.session->next_due();
   });
 }
 
 OperatorClient::~OperatorClient() {
-  auto held = engine_->loop.lock();
+  auto lock = engine_->loop.lock();
   engine_->closing = true;
   engine_->loop.wake();
-  engine_->loop.changed().wait(held, [this] { return engine_->session->is_over(); });
-  held.unlock();
+  engine_->loop.changed().wait(lock, [this] { return engine_->session->is_over(); });
+  lock.unlock();
   engine_->loop.stop();
 }
 
@@ -71,9 +71,9 @@ void OperatorClient::drain() {
     asked_in = session.sessions_opened();
     return RequestDraft(Op::drain);
   });
-  auto held = engine_->loop.lock();
+  auto lock = engine_->loop.lock();
   // A lost session proves nothing. The drain is over when the port is closed, or a sidecar that is not draining has it.
-  engine_->loop.changed().wait(held, [&] {
+  engine_->loop.changed().wait(lock, [&] {
     const bool restarted = session.sessions_opened() > asked_in && !session.welcome().draining;
     return restarted || session.failed_dials() >= 2 || session.is_over();
   });

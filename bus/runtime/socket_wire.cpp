@@ -33,8 +33,8 @@ void SocketWire::subscribe(const std::string& push_endpoint, const std::string& 
 }
 
 void SocketWire::abandon(bool keep_open) {
-  std::array lines{commands_.release(), pushes_.release()};
-  if (keep_open) abandoned_ = std::move(lines);
+  std::array sockets{commands_.release(), pushes_.release()};
+  if (keep_open) abandoned_ = std::move(sockets);
   bad_push_endpoint_.reset();
 }
 

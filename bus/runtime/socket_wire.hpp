@@ -6,7 +6,7 @@
 namespace jobstream::bus {
 
 /// The Wire of real sockets: a DEALER, and for a gateway a SUB. Sockets are made and read only in pump(), on the I/O
-/// thread; any thread that holds the loop's lock may send.
+/// thread; any thread that has the loop's lock may send.
 class SocketWire : public Wire {
  public:
   SocketWire(zmq::context_t& context, Endpoint endpoint, const std::optional<ClientKeys>& keys,
@@ -36,7 +36,7 @@ class SocketWire : public Wire {
   Dialer pushes_;
   std::string push_endpoint_;
   std::optional<std::string> bad_push_endpoint_;
-  std::array<std::unique_ptr<Dialer::Line>, 2> abandoned_;
+  std::array<std::unique_ptr<Dialer::MonitoredSocket>, 2> abandoned_;
 };
 
 }  // namespace jobstream::bus

@@ -1,5 +1,7 @@
 #include "bus/session/session.hpp"
 
+#include "codec/base/marks.hpp"
+
 namespace jobstream::bus {
 namespace {
 
@@ -22,8 +24,9 @@ void Session::advance(Instant now) {
     const Millis timeout = welcome_.session_timeout;
     const bool unanswered = !unanswered_.empty() && now - awaiting_reply_since_ >= timeout;
     if (unanswered || (last_numbered_at_ != never && now - last_numbered_at_ >= timeout)) {
-      doubt("doubt", std::string(unanswered ? "no reply" : "no message") + " came for " +
-                         std::to_string(timeout.count()) + " ms");
+      mark<"a client times out">();
+      reconnect("doubt", std::string(unanswered ? "no reply" : "no message") + " came for " +
+                             std::to_string(timeout.count()) + " ms");
     }
   }
   if (phase_ == Phase::greeting && now >= phase_deadline_) retry_dial("unreachable", "it does not answer");
@@ -55,8 +58,13 @@ void Session::dial() {
   const Connection& connection = setup_.connection;
   phase_ = Phase::greeting;
   phase_deadline_ = now_ + (failed_dials_ == 0 ? first_greeting_timeout : later_greeting_timeout);
-  const codec::Hello hello{setup_.role, connection.name, connection.namespace_name, connection.session_timeout,
-                           setup_.create_namespace};
+  // Only a broker's first session can find jobs that this process does not know of.
+  const codec::Hello hello{.role = setup_.role,
+                           .name = connection.name,
+                           .space = connection.namespace_name,
+                           .session_timeout = connection.session_timeout,
+                           .create = setup_.create_namespace,
+                           .list_remembered = setup_.role == codec::Role::broker && sessions_opened_ == 0};
   setup_.wire.dial(codec::draft_hello(hello).finish(next_id_++, {}));
 }
 
@@ -66,7 +74,7 @@ void Session::on_command_message(std::string_view body, Instant now) {
     codec::read_incoming(body, incoming_);
     if (incoming_.kind == Kind::unknown) return;
     if (incoming_.kind != Kind::events) return phase_ == Phase::greeting ? on_greeting(incoming_) : on_reply(incoming_);
-    if (phase_ == Phase::greeting || incoming_.epoch != welcome_.epoch || !follow(incoming_.seq)) return;
+    if (phase_ == Phase::greeting || incoming_.epoch != welcome_.epoch || !accept_seq(incoming_.seq)) return;
     on_events(incoming_.events);
     note_ending(incoming_.ended);
   } catch (const codec::Refusal& error) {
@@ -87,14 +95,15 @@ void Session::on_push_message(std::string_view body, Instant now) {
   } catch (const codec::Refusal& error) {
     return on_unreadable(error);
   }
-  if (!is_open() || !follow(push_.seq)) return;
+  if (!is_open() || !accept_seq(push_.seq)) return;
   on_push(push_);
   note_ending(push_.ended);
 }
 
-bool Session::follow(std::uint64_t seq) {
+bool Session::accept_seq(std::uint64_t seq) {
   if (seq != last_seq_ + 1) {
-    doubt("doubt", "message " + std::to_string(last_seq_ + 1) + " was lost");
+    mark<"a client sees a gap in seq">();
+    reconnect("doubt", "message " + std::to_string(last_seq_ + 1) + " was lost");
     return false;
   }
   last_seq_ = seq;
@@ -106,7 +115,7 @@ void Session::note_ending(std::string_view reason) {
   if (reason.empty()) return;
   const std::string hint =
       reason == "replaced" ? "; is another process using the name " + setup_.connection.name + '?' : "";
-  doubt(reason, "the sidecar ended it (" + codec::printable(reason) + ')' + hint);
+  reconnect(reason, "the sidecar ended it (" + codec::printable(reason) + ')' + hint);
 }
 
 void Session::on_greeting(const codec::Incoming& reply) {
@@ -132,8 +141,11 @@ void Session::on_greeting(const codec::Incoming& reply) {
 }
 
 void Session::on_reply(const codec::Incoming& reply) {
-  if (unanswered_.empty() || reply.id != unanswered_.front().id) return doubt("doubt", "a reply was lost");
-  if (reply.code == "unknown_session") return doubt(reply.code, "the sidecar no longer knows it");
+  if (unanswered_.empty() || reply.id != unanswered_.front().id) {
+    mark<"a client misses a reply">();
+    return reconnect("doubt", "a reply was lost");
+  }
+  if (reply.code == "unknown_session") return reconnect(reply.code, "the sidecar no longer knows it");
   const Unanswered request = std::move(unanswered_.front());
   unanswered_.pop_front();
   unanswered_bytes_ -= request.size_bytes;
@@ -188,20 +200,20 @@ void Session::leave(Instant now) {
 void Session::on_connection_fault(const std::string& cause, Instant now) {
   now_ = now;
   if (phase_ == Phase::greeting) return retry_dial("unreachable", cause);
-  doubt("unreachable", cause);
+  reconnect("unreachable", cause);
 }
 
 void Session::on_authentication_failure(const std::string& cause) {
   finish(Notice::Kind::failed, "authentication_failed", "authentication failed at " + endpoint() + ": " + cause);
 }
 
-void Session::doubt(std::string_view code, const std::string& cause) {
+void Session::reconnect(std::string_view code, const std::string& cause) {
   if (phase_ == Phase::leaving) return finish(Notice::Kind::closed, "bye", "left " + endpoint());
   if (!is_open()) return;
   // Two live processes with one name replace each other, and must do so ever more slowly.
-  if (now_ - opened_at_ > welcome_.session_timeout) young_sessions_ = 0;
+  if (now_ - opened_at_ > welcome_.session_timeout) short_sessions_ = 0;
   phase_ = Phase::waiting_to_dial;
-  phase_deadline_ = now_ + backoff(young_sessions_++, 10ms, welcome_.session_timeout);
+  phase_deadline_ = now_ + backoff(short_sessions_++, 10ms, welcome_.session_timeout);
   notify(Notice::Kind::disconnected, code, "lost the session with " + endpoint() + ": " + cause);
   setup_.wire.abandon(true);
   unanswered_.clear();
@@ -242,7 +254,7 @@ void Session::notify_refusal(std::string_view what, std::string_view code, std::
 void Session::notify(Notice::Kind kind, std::string_view code, const std::string& message) {
   if (message == last_notice_.message) return;
   last_notice_ = {kind, endpoint(), std::string(code), message};
-  if (setup_.connection.on_notice) setup_.connection.on_notice(last_notice_);
+  setup_.notices.push_back(last_notice_);
 }
 
 }  // namespace jobstream::bus

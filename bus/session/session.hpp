@@ -17,9 +17,11 @@ class Session {
  public:
   struct Setup {
     Wire& wire;
-    /// For messages.
+    /// The session adds its notices here, for the owner to take.
+    std::vector<Notice>& notices;
+    /// As notices name it.
     std::string endpoint;
-    /// Its on_notice is called from inside this class's methods.
+    /// Its on_notice is not used.
     Connection connection;
     codec::Role role = codec::Role::operator_;
     bool create_namespace = false;
@@ -53,7 +55,7 @@ class Session {
   /// It has closed, or failed for good.
   [[nodiscard]] bool is_over() const { return phase_ == Phase::over; }
   [[nodiscard]] std::uint64_t sessions_opened() const { return sessions_opened_; }
-  /// Since the last session.
+  /// Counted since the last session opened.
   [[nodiscard]] std::uint32_t failed_dials() const { return failed_dials_; }
   [[nodiscard]] const codec::Welcome& welcome() const { return welcome_; }
   [[nodiscard]] const Notice& last_notice() const { return last_notice_; }
@@ -71,10 +73,10 @@ class Session {
 
   void subscribe();
   /// Gives up the session and opens another.
-  void doubt(std::string_view code, const std::string& cause);
+  void reconnect(std::string_view code, const std::string& cause);
   void notify_refusal(std::string_view what, std::string_view code, std::string_view message);
 
-  /// Each request costs four threads a wake-up. Offers are bulky, so it takes larger requests to spread that as thin.
+  /// Each request wakes four threads. An offer is larger than a report, so as many of them need a larger request.
   [[nodiscard]] std::size_t request_batch_bytes() const {
     return setup_.role == codec::Role::broker ? 4 * codec::batch_bytes : codec::batch_bytes;
   }
@@ -100,8 +102,8 @@ class Session {
   void on_greeting(const codec::Incoming& reply);
   void on_reply(const codec::Incoming& reply);
   void on_unreadable(const std::exception& error);
-  /// Whether the message is the next one.
-  bool follow(std::uint64_t seq);
+  /// Returns whether the message is the next one, and reconnects if it is not.
+  bool accept_seq(std::uint64_t seq);
   void note_ending(std::string_view reason);
   void retry_dial(std::string_view code, const std::string& cause);
   void finish(Notice::Kind kind, std::string_view code, const std::string& message);
@@ -123,7 +125,7 @@ class Session {
   std::uint64_t next_id_ = 1;
   std::uint64_t sessions_opened_ = 0;
   std::uint32_t failed_dials_ = 0;
-  std::uint32_t young_sessions_ = 0;
+  std::uint32_t short_sessions_ = 0;
   std::deque<Unanswered> unanswered_;
   std::size_t unanswered_bytes_ = 0;
   codec::Welcome welcome_;

@@ -33,8 +33,8 @@ void Dialer::dial(const Endpoint& endpoint, Prepare prepare) {
 std::optional<DialFault> Dialer::advance() {
   try {
     if (stage_ == Stage::looking_up) return finish_lookup();
-    while (line_) {
-      const auto event = line_->monitor.receive();
+    while (current_) {
+      const auto event = current_->monitor.receive();
       if (!event) break;
       if (auto fault = on_event(*event)) return fault;
     }
@@ -64,24 +64,24 @@ void Dialer::connect_to_next_address() {
 
 void Dialer::connect(Purpose purpose) {
   purpose_ = purpose;
-  line_ = std::make_unique<Line>(context_, type_,
-                                 ZMQ_EVENT_CONNECTED | ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_DISCONNECTED |
-                                     ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
-                                     ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL);
-  zmq::socket_t& socket = line_->socket.raw();
+  current_ = std::make_unique<MonitoredSocket>(
+      context_, type_,
+      ZMQ_EVENT_CONNECTED | ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED |
+          ZMQ_EVENT_HANDSHAKE_FAILED_AUTH | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL);
+  zmq::socket_t& socket = current_->socket.raw();
   // Turning reconnection off altogether would discard the messages that came just before the connection closed.
   constexpr int an_hour_ms = 3'600'000;
   socket.set(zmq::sockopt::reconnect_ivl, an_hour_ms);
   socket.set(zmq::sockopt::ipv6, address_.is_ipv6());
   if (type_ == zmq::socket_type::dealer) socket.set(zmq::sockopt::routing_id, "c-" + random_id());
-  enable_tcp_keepalive(line_->socket);
+  enable_tcp_keepalive(current_->socket);
   if (uses_keys() && purpose != Purpose::probe) {
     socket.set(zmq::sockopt::curve_serverkey, keys_->server_key);
     socket.set(zmq::sockopt::curve_publickey, keys_->own.public_key);
     socket.set(zmq::sockopt::curve_secretkey, keys_->own.secret_key);
   }
   socket.connect(address_.to_string());
-  if (!uses_keys() || purpose != Purpose::probe) prepare_(line_->socket);
+  if (!uses_keys() || purpose != Purpose::probe) prepare_(current_->socket);
   stage_ = Stage::dialling;
 }
 
@@ -122,25 +122,25 @@ std::optional<DialFault> Dialer::on_hang_up() {
   return std::nullopt;
 }
 
-std::unique_ptr<Dialer::Line> Dialer::release() {
+std::unique_ptr<Dialer::MonitoredSocket> Dialer::release() {
   if (stage_ == Stage::dialling || stage_ == Stage::handshaking) ++rotation_;
   stage_ = Stage::idle;
-  return std::move(line_);
+  return std::move(current_);
 }
 
 void Dialer::add_poll_entries(std::vector<pollfd>& entries) const {
-  if (line_) entries.insert(entries.end(), {line_->socket.poll_entry(), line_->monitor.socket().poll_entry()});
+  if (current_) entries.insert(entries.end(), {current_->socket.poll_entry(), current_->monitor.socket().poll_entry()});
 }
 
 void Dialer::note(const pollfd& polled) {
-  if (!line_) return;
-  line_->socket.note(polled);
-  line_->monitor.socket().note(polled);
+  if (!current_) return;
+  current_->socket.note(polled);
+  current_->monitor.socket().note(polled);
 }
 
 bool Dialer::has_input() {
   if (stage_ == Stage::looking_up) return lookup_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-  return line_ && (line_->socket.has_input() || line_->monitor.socket().has_input());
+  return current_ && (current_->socket.has_input() || current_->monitor.socket().has_input());
 }
 
 }  // namespace jobstream::bus

@@ -30,8 +30,8 @@ class Dialer {
   /// Runs on each new socket, to subscribe or to queue a first message.
   using Prepare = std::function<void(Socket&)>;
 
-  struct Line {
-    Line(zmq::context_t& context, zmq::socket_type type, int events)
+  struct MonitoredSocket {
+    MonitoredSocket(zmq::context_t& context, zmq::socket_type type, int events)
         : socket(context, type), monitor(context, socket, events) {}
 
     Socket socket;
@@ -46,10 +46,10 @@ class Dialer {
   /// Moves the attempt on. Read socket() dry first, since a fault is the end of it.
   std::optional<DialFault> advance();
   /// Ends the attempt, and hands over its connection, which stays open as long as the caller keeps it.
-  std::unique_ptr<Line> release();
+  std::unique_ptr<MonitoredSocket> release();
 
   /// Null until there is an address to connect to.
-  [[nodiscard]] Socket* socket() const { return line_ ? &line_->socket : nullptr; }
+  [[nodiscard]] Socket* socket() const { return current_ ? &current_->socket : nullptr; }
   [[nodiscard]] bool connected() const { return stage_ == Stage::connected; }
   [[nodiscard]] const Endpoint& address() const { return address_; }
 
@@ -83,7 +83,7 @@ class Dialer {
   Endpoint address_;
   /// Grows with each attempt that hangs, so that the next starts at another of the name's addresses.
   std::size_t rotation_ = 0;
-  std::unique_ptr<Line> line_;
+  std::unique_ptr<MonitoredSocket> current_;
 };
 
 }  // namespace jobstream::bus

@@ -42,17 +42,17 @@ std::string_view principal_of(const zmq::message_t& frame) {
   return user_id != nullptr ? user_id : remote_principal;
 }
 
+int descriptor_of(const zmq::message_t& frame) { return zmq_msg_get(frame.handle(), ZMQ_SRCFD); }
+
 Listener::Listener(zmq::context_t& context, Options options)
     : context_(context), options_(std::move(options)), zap_(context, zmq::socket_type::router) {
   zap_.raw().bind("inproc://zeromq.zap.01");
 }
 
 std::vector<Endpoint> Listener::bind(Socket& socket, const std::vector<Endpoint>& endpoints) {
-  if (has_keys()) {
-    Monitor& monitor = monitors_.emplace_back(
-        context_, socket, ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL);
-    sockets_.push_back(&monitor.socket());
-  }
+  const int failures = has_keys() ? ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL : 0;
+  Monitor& monitor = monitors_.emplace_back(context_, socket, ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED | failures);
+  sockets_.push_back(&monitor.socket());
   std::vector<Endpoint> bound(endpoints.size());
   // A listener keeps the options that it was bound with, so the plain ones go first, before CURVE is turned on.
   for (const bool ipc : {true, false}) {
@@ -101,15 +101,24 @@ void Listener::close() {
   for (const std::string& path : std::exchange(ipc_paths_, {})) unlink(path.c_str());
 }
 
-void Listener::answer_handshakes() {
+void Listener::on_poll() {
   std::vector<std::string> request;
   for (zmq::message_t frame; zap_.receive(frame);) {
     request.push_back(frame.to_string());
     if (!frame.more()) answer(std::exchange(request, {}));
   }
   for (Monitor& monitor : monitors_) {
-    while (monitor.receive())
-      options_.on_rejection("bad_handshake", "a peer without keys, or with the wrong server key");
+    while (const auto event = monitor.receive()) {
+      if (event->kind == ZMQ_EVENT_ACCEPTED) {
+        closed_fds_.erase(static_cast<int>(event->value));
+      } else if (event->kind == ZMQ_EVENT_DISCONNECTED) {
+        closed_fds_.insert(static_cast<int>(event->value));
+        // Its last messages may have arrived since the poll.
+        monitor.watched().assume_readable();
+      } else {
+        options_.on_rejection("bad_handshake", "a peer without keys, or with the wrong server key");
+      }
+    }
   }
 }
 
@@ -133,7 +142,7 @@ void Listener::answer(const std::vector<std::string>& request) {
 void Listener::note_subscriber(const zmq::message_t& subscription) {
   const std::string_view principal = principal_of(subscription);
   if (!is_key(principal)) return;
-  const int fd = zmq_msg_get(subscription.handle(), ZMQ_SRCFD);
+  const int fd = descriptor_of(subscription);
   subscribers_by_fd_[fd] = {std::string(principal), peer_address_of(fd)};
   // The key may have been removed between this peer's handshake and its subscription.
   if (!options_.admits(principal)) disconnect_removed_subscribers();

@@ -3,6 +3,7 @@
 #include <functional>
 #include <list>
 #include <map>
+#include <set>
 
 #include "bus/zmq/endpoint.hpp"
 #include "bus/zmq/keys.hpp"
@@ -11,6 +12,8 @@
 namespace jobstream::bus {
 
 std::string_view principal_of(const zmq::message_t& frame);
+/// The descriptor of the connection that a frame came on.
+int descriptor_of(const zmq::message_t& frame);
 
 /// Binds the sidecar's sockets, and decides who may connect to them by answering libzmq's ZAP requests.
 class Listener {
@@ -27,8 +30,8 @@ class Listener {
 
   /// Returns the endpoints as bound, in the same order. Throws std::runtime_error that names the endpoint.
   std::vector<Endpoint> bind(Socket& socket, const std::vector<Endpoint>& endpoints);
-  /// Answers handshakes and reports failed ones.
-  void answer_handshakes();
+  /// Answers handshakes, reports failed ones, and notes which connections have closed. Call it after each poll.
+  void on_poll();
   /// Must be called before the sockets given to bind() are destroyed. It removes their ipc files, as libzmq does not.
   void close();
 
@@ -36,6 +39,8 @@ class Listener {
   /// Cuts the push connections of keys that are no longer admitted.
   void disconnect_removed_subscribers();
 
+  /// Whether the latest connection with this descriptor had closed by the last on_poll().
+  [[nodiscard]] bool was_closed(int fd) const { return closed_fds_.contains(fd); }
   [[nodiscard]] bool has_keys() const { return options_.keys.has_value(); }
   [[nodiscard]] const std::vector<Socket*>& sockets() const { return sockets_; }
 
@@ -53,6 +58,7 @@ class Listener {
   Options options_;
   Socket zap_;
   std::list<Monitor> monitors_;
+  std::set<int> closed_fds_;
   std::vector<std::string> ipc_paths_;
   std::vector<Socket*> sockets_{&zap_};
   std::map<int, Subscriber> subscribers_by_fd_;

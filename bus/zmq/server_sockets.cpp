@@ -4,7 +4,7 @@ namespace jobstream::bus {
 namespace {
 
 constexpr int listen_backlog = 4096;
-/// Few, because each may be as large as --max-message-bytes. TCP holds the rest back.
+/// Few, because each may be as large as --max-message-bytes. TCP makes the sender wait.
 constexpr int inbound_messages_per_peer = 16;
 constexpr int outbound_messages_per_peer = 4096;
 constexpr std::size_t waiting_traffic_messages = 256;
@@ -68,7 +68,7 @@ void ServerSockets::wait(std::span<pollfd> others, Instant::duration timeout) {
   std::copy_n(poll_entries_.begin(), others.size(), others.begin());
   for (std::size_t index = 0; index < all_sockets_.size(); ++index)
     all_sockets_[index]->note(poll_entries_[others.size() + index]);
-  listener_.answer_handshakes();
+  listener_.on_poll();
 }
 
 bool ServerSockets::receive(Command& command) {

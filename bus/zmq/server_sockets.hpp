@@ -42,6 +42,8 @@ class ServerSockets {
   void wait(std::span<pollfd> others, Instant::duration timeout);
   bool receive(Command& command);
   std::optional<Subscription> receive_subscription();
+  /// Whether the connection had closed when wait() returned. Once receive() finds nothing, all that it sent is read.
+  [[nodiscard]] bool was_closed(int fd) const { return listener_.was_closed(fd); }
 
   /// These take the body only if they send it. Traffic that `may_wait` is refused while the connection has much unsent.
   Sent send(const codec::Envelope& envelope, codec::Buffer& body, bool may_wait);

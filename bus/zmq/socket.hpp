@@ -31,6 +31,7 @@ class Socket {
   /// Catches up with the I/O thread, and says whether a message waits. Never sleep while one does.
   bool has_input();
 
+  void assume_readable() { maybe_readable_ = true; }
   [[nodiscard]] pollfd poll_entry() const { return readable(fd_); }
   void note(const pollfd& polled) { maybe_readable_ = maybe_readable_ || (polled.fd == fd_ && polled.revents != 0); }
 
@@ -55,6 +56,7 @@ class Monitor {
 
   std::optional<Event> receive();
   Socket& socket() { return socket_; }
+  Socket& watched() { return watched_; }
 
  private:
   Socket& watched_;

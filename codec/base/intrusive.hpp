@@ -3,6 +3,7 @@
 
 #include <boost/intrusive/list.hpp>
 #include <boost/intrusive/set.hpp>
+#include <functional>
 
 namespace jobstream {
 
@@ -21,18 +22,19 @@ template <auto field>
 struct ByField {
   template <class Node>
   bool operator()(const Node& left, const Node& right) const {
-    return left.*field < right.*field;
+    return std::invoke(field, left) < std::invoke(field, right);
   }
 };
 
-/// Nodes in the order of one field, equal ones oldest first. Adding at the end and taking the first cost O(1).
+/// Nodes in the order of one field or getter, equal ones oldest first. Adding at the end and taking the first cost
+/// O(1).
 template <class Node, SetHook Node::*hook, auto field>
 class SortedList : public boost::intrusive::multiset<Node, boost::intrusive::member_hook<Node, SetHook, hook>,
                                                      boost::intrusive::compare<ByField<field>>,
                                                      boost::intrusive::constant_time_size<false>> {
  public:
   void add(Node& item) {
-    if (this->empty() || !(item.*field < back().*field)) {
+    if (this->empty() || !ByField<field>()(item, back())) {
       this->push_back(item);
     } else {
       this->insert(item);

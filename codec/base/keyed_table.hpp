@@ -11,8 +11,19 @@ namespace jobstream {
 
 using TableHook = boost::intrusive::unordered_set_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>>;
 
-/// Owns records that derive from TableHook, by their key(). Keys and lease numbers mostly come in a row, and then so do
-/// their buckets, which makes this several times cheaper than a table that scatters them.
+/// Integer keys mostly count up, so each aligned run of 256 gets neighbouring buckets, which stay in the cache. The
+/// runs themselves are scattered, so that no stride makes keys collide more than chance would.
+struct KeyHash {
+  std::size_t operator()(codec::KeyView key) const {
+    if (!key.text.empty()) return std::hash<std::string_view>()(key.text);
+    // These are the multipliers of SplitMix64.
+    std::uint64_t bits = (key.number >> 8U) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ (bits >> 32U)) * 0x94d049bb133111eb;
+    return (bits ^ (bits >> 32U)) + key.number % 256;
+  }
+};
+
+/// Owns records that derive from TableHook, and finds them by their key().
 template <class Record, class Deleter = std::default_delete<Record>>
 class KeyedTable {
  public:
@@ -28,12 +39,6 @@ class KeyedTable {
     return found == table_.end() ? nullptr : &*found.unconst();
   }
 
-  /// Probably the key's record, found without loading it.
-  [[nodiscard]] const Record* guess(codec::KeyView key) const {
-    const std::size_t bucket = table_.bucket(key);
-    return table_.begin(bucket) == table_.end(bucket) ? nullptr : &*table_.begin(bucket);
-  }
-
   /// The key must be new.
   Record& insert(Owned record) {
     if (table_.size() >= buckets_.size()) grow();
@@ -45,17 +50,18 @@ class KeyedTable {
     return Owned(&record);
   }
 
-  /// In the order of one field.
-  template <class Field>
-  [[nodiscard]] std::vector<Record*> sorted_by(Field Record::*field) const {
+  /// A copy of the pointers, so the caller may change the table while it goes through them.
+  template <class Projection>
+  [[nodiscard]] std::vector<Record*> sorted_by(Projection projection) const {
     std::vector<Record*> records;
     records.reserve(size());
     for (auto each = begin(); each != end(); ++each) records.push_back(&*each.unconst());
-    std::ranges::sort(records, {}, field);
+    std::ranges::sort(records, {}, projection);
     return records;
   }
 
   [[nodiscard]] std::size_t size() const { return table_.size(); }
+  [[nodiscard]] bool empty() const { return size() == 0; }
   [[nodiscard]] auto begin() const { return table_.begin(); }
   [[nodiscard]] auto end() const { return table_.end(); }
 
@@ -65,24 +71,18 @@ class KeyedTable {
     type operator()(const Record& record) const { return record.key(); }
   };
 
-  struct Hash {
-    std::size_t operator()(codec::KeyView key) const {
-      return key.text.empty() ? key.number : std::hash<std::string_view>()(key.text);
-    }
-  };
-
   using Table =
-      boost::intrusive::unordered_set<Record, boost::intrusive::key_of_value<KeyOf>, boost::intrusive::hash<Hash>>;
+      boost::intrusive::unordered_set<Record, boost::intrusive::key_of_value<KeyOf>, boost::intrusive::hash<KeyHash>,
+                                      boost::intrusive::power_2_buckets<true>>;
   using Buckets = std::vector<typename Table::bucket_type>;
 
   [[gnu::noinline]] void grow() {
-    // A prime, so that keys which differ only in their high bits spread too.
-    Buckets more(Table::suggested_upper_bucket_count(buckets_.size() + 1));
+    Buckets more(2 * buckets_.size());
     table_.rehash({more.data(), more.size()});
     buckets_.swap(more);
   }
 
-  Buckets buckets_ = Buckets(7);
+  Buckets buckets_ = Buckets(8);
   Table table_{{buckets_.data(), buckets_.size()}};
 };
 

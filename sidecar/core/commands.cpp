@@ -1,6 +1,7 @@
-// Who may send which command, and which part of the core runs it.
+// Which part of the core runs each command.
+#include "codec/base/marks.hpp"
 #include "sidecar/core/core.hpp"
-#include "sidecar/core/inspect.hpp"
+#include "sidecar/core/inspect/inspect.hpp"
 
 namespace jobstream::core {
 namespace {
@@ -23,18 +24,29 @@ void check_recipient(const Gateway& gateway, std::optional<std::string_view> rec
   }
 }
 
+codec::Event result_of(Op op, const codec::Report& report) {
+  return {.kind = op == Op::complete ? codec::EventKind::completed : codec::EventKind::failed,
+          .variables = report.variables,
+          .error = report.error,
+          .code = report.code,
+          .retry_after_ms = report.retry_after_ms};
+}
+
 }  // namespace
 
-codec::Result Core::execute(Session& session, const codec::Request& request, std::string_view worker_id) {
-  session.heard_at = clock_.now();
+codec::Result Core::execute(Session& session, const codec::Request& request, std::string_view worker_id,
+                            ConnectionId connection) {
+  sessions_.note_command(session, connection);
   if (!may_send(session.role, request.op)) {
     throw Refusal(Code::forbidden, "the role " + std::string(codec::name_of(session.role)) + " may not send " +
                                        std::string(codec::name_of(request.op)));
   }
   if (request.refusal) throw Refusal(*request.refusal);
+  // These two return views, which settling could leave dangling. So they settle first, and see what dispatch sees.
+  const bool returns_views = request.op == Op::find_workers || request.op == Op::find_job;
+  if (returns_views) scheduler_.settle();
   codec::Result result = run(session, request, worker_id);
-  // Those that only look return views, which settling could leave dangling.
-  if (request.op != Op::find_workers && request.op != Op::find_job) scheduler_.settle();
+  if (!returns_views) scheduler_.settle();
   return result;
 }
 
@@ -48,19 +60,22 @@ codec::Result Core::run(Session& session, const codec::Request& request, std::st
     case Op::fail:
     case Op::release:
     case Op::extend:
-      return scheduler_.report(static_cast<Gateway&>(session), request.op,
-                               std::get<codec::List<codec::Report>>(arguments));
+      return report(static_cast<Gateway&>(session), request.op, std::get<codec::List<codec::Report>>(arguments));
     case Op::reclaim:
-      return scheduler_.reclaim(static_cast<Gateway&>(session), checked(worker_id),
-                                std::get<codec::List<codec::Claim>>(arguments));
+      return reclaim(static_cast<Gateway&>(session), checked(worker_id),
+                     std::get<codec::List<codec::Claim>>(arguments));
     case Op::find_workers: return find_workers(*session.space, std::get<codec::FindWorkers>(arguments));
-    case Op::find_job: return find_jobs(*session.space, std::get<codec::FindJob>(arguments).key, clock_);
+    case Op::find_job: return find_jobs(*session.space, std::get<codec::FindJob>(arguments).key, outbox_, clock_);
     case Op::evict: return evict(*session.space, std::get<codec::Evict>(arguments));
     case Op::offer:
-      scheduler_.offer(static_cast<Broker&>(session), std::get<codec::List<codec::OfferedJob>>(arguments));
+      std::get<codec::List<codec::OfferedJob>>(arguments).for_each(
+          [&](const codec::OfferedJob& offer) { scheduler_.offer(static_cast<Broker&>(session), offer); });
       break;
     case Op::cancel:
-      scheduler_.cancel(static_cast<Broker&>(session), std::get<codec::List<codec::KeyView>>(arguments));
+      std::get<codec::List<codec::KeyView>>(arguments).for_each([&](codec::KeyView key) {
+        jobs_.cancel(static_cast<Broker&>(session), key);
+        jobs_.trim_tombstones();
+      });
       break;
     case Op::bye: end(session, codec::Ending::bye); break;
     case Op::drain: drain(); break;
@@ -80,6 +95,52 @@ codec::Result Core::change_workers(Gateway& gateway, const codec::Request& reque
   if (request.op == Op::remove_workers) return codec::Removed{registry_.remove_all(gateway), seq};
   if (removal.stream) return codec::Removed{registry_.remove_stream(gateway, *removal.stream), seq};
   return codec::Removed{registry_.remove(gateway, checked(worker_id)), seq};
+}
+
+/// `op` is complete, fail, release or extend.
+codec::Stale Core::report(Gateway& gateway, Op op, const codec::List<codec::Report>& reports) {
+  const std::size_t max_bytes = config_.limits.max_job_bytes;
+  reports.for_each([&](const codec::Report& report) {
+    if (report.encoded_bytes <= max_bytes) return;
+    throw Refusal(Code::limit_exceeded, "the item for lease " + std::to_string(report.lease) + " is over " +
+                                            std::to_string(max_bytes) +
+                                            " bytes (max_job_bytes); raise --max-job-bytes");
+  });
+
+  codec::Stale stale;
+  const std::size_t leases_before = gateway.leases.size();
+  reports.for_each([&](const codec::Report& report) {
+    Lease* lease = gateway.leases.find({report.lease});
+    if (lease == nullptr) return stale.leases.push_back(report.lease);
+    Outbox::note_read(*lease);
+    if (lease->is_revoked()) {
+      stale.leases.push_back(report.lease);
+      if (op != Op::extend) leases_.erase(*lease);
+    } else if (op == Op::extend) {
+      leases_.extend(*lease, report.extension);
+    } else if (op == Op::release) {
+      jobs_.lose(*lease, codec::Ending::released);
+    } else {
+      jobs_.finish(*lease, result_of(op, report));
+    }
+  });
+  gateway.space->counters.stale_reports += stale.leases.size();
+  if (gateway.is_disconnecting() && gateway.leases.size() < leases_before) {
+    mark<"a report counts after its gateway's subscription has ended">();
+    sessions_.await_last_reports(gateway);
+  }
+  return stale;
+}
+
+codec::Reclaimed Core::reclaim(Gateway& gateway, std::string_view worker_id, const codec::List<codec::Claim>& claims) {
+  Worker* worker = find_in(gateway.workers, worker_id);
+  if (worker == nullptr || worker->stream == nullptr) {
+    throw Refusal(Code::unknown_worker,
+                  "worker " + codec::quote(worker_id) + " is not registered; send add_worker first");
+  }
+  codec::Reclaimed reclaimed;
+  claims.for_each([&](const codec::Claim& claim) { reclaimed.leases.push_back(scheduler_.reclaim(*worker, claim)); });
+  return reclaimed;
 }
 
 codec::Evicted Core::evict(Namespace& space, const codec::Evict& request) {

@@ -14,7 +14,7 @@ namespace jobstream::server {
 class Mailbox {
  public:
   void post(std::function<void()> work) {
-    const std::lock_guard held(mutex_);
+    const std::lock_guard lock(mutex_);
     work_.push_back(std::move(work));
     wakeup_.signal();
   }
@@ -35,10 +35,10 @@ class Mailbox {
   [[nodiscard]] int fd() const { return wakeup_.fd(); }
 
   void run_posted() {
-    std::unique_lock held(mutex_);
+    std::unique_lock lock(mutex_);
     wakeup_.clear();
     const auto posted = std::exchange(work_, {});
-    held.unlock();
+    lock.unlock();
     for (const auto& work : posted) work();
   }
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "sidecar/core/stats.hpp"
+#include "sidecar/core/model/stats.hpp"
 
 namespace jobstream::server {
 

@@ -1,7 +1,7 @@
 #include "sidecar/server/routes.hpp"
 
 #include "codec/msgpack/map_builder.hpp"
-#include "sidecar/core/inspect.hpp"
+#include "sidecar/core/inspect/inspect.hpp"
 
 namespace jobstream::server {
 namespace {

@@ -42,7 +42,7 @@ void warn_about(const Options& options) {
 
 }  // namespace
 
-class Server::Loop : core::Transport {
+class Server::Loop : Transport {
  public:
   explicit Loop(const Options& options)
       : key_file_(watch_key_file(options)),
@@ -53,7 +53,7 @@ class Server::Loop : core::Transport {
                   .subscriber_patience = std::max<Millis>(options.limits.heartbeat_timeout, 1s),
                   .access = listener_options(options)}),
         core_({options.limits, options.namespaces,
-               options.advertised_push.value_or(sockets_.push_endpoint()).to_string()},
+               options.advertised_push.value_or(sockets_.push_endpoint()).to_string(), log::enabled(Level::trace)},
               bus::secure_random, Clock::now(), unix_now_ms()),
         service_(core_, access_),
         http_(options.http, Routes{mailbox_, core_, [this] { return counters(); }, last_turn_at_, draining_}) {
@@ -103,21 +103,31 @@ class Server::Loop : core::Transport {
             [this](std::string_view reason, const std::string& detail) { note_rejection(reason, detail); }};
   }
 
-  /// Commands go first, so that the last results of a gateway that has just died still count.
   void read_input() {
-    std::size_t read_bytes = 0;
-    for (int left = messages_per_turn; left > 0 && read_bytes + service_.unsent_reply_bytes() < bytes_per_turn;
-         --left) {
-      if (!sockets_.receive(command_)) break;
-      read_bytes += command_.body.size();
-      service_.handle(command_.envelope, command_.body.to_string_view(), bus::principal_of(command_.body));
-    }
-    command_.body.rebuild();
+    const bool has_read_all = read_commands();
     for (int left = messages_per_turn; left > 0; --left) {
       const auto subscription = sockets_.receive_subscription();
       if (!subscription) break;
       core_.on_subscription(subscription->topic, subscription->subscribed);
     }
+    if (!has_read_all) return;
+    for (const core::ConnectionId connection : core_.awaited_connections()) {
+      if (sockets_.was_closed(static_cast<int>(connection))) core_.on_connection_drained(connection);
+    }
+  }
+
+  /// Returns whether none is left.
+  bool read_commands() {
+    std::size_t read_bytes = 0;
+    for (int left = messages_per_turn; left > 0 && read_bytes + service_.unsent_reply_bytes() < bytes_per_turn;
+         --left) {
+      if (!sockets_.receive(command_)) return true;
+      read_bytes += command_.body.size();
+      service_.handle(command_.envelope, command_.body.to_string_view(), bus::principal_of(command_.body),
+                      bus::descriptor_of(command_.body));
+      command_.body.rebuild();
+    }
+    return false;
   }
 
   void check_key_file(KeyFileWatcher& key_file, Instant now) {

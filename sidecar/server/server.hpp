@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "bus/zmq/endpoint.hpp"
-#include "sidecar/core/limits.hpp"
+#include "sidecar/core/model/limits.hpp"
 
 namespace jobstream::server {
 

@@ -33,8 +33,8 @@ std::string_view worker_id_of(const codec::Envelope& envelope) {
   return identity;
 }
 
-std::string describe(const core::Session& session) {
-  return fmt::format("{} {}/{}", name_of(session.role), session.space->name, session.name);
+std::string describe(codec::Role role, std::string_view space, std::string_view name) {
+  return fmt::format("{} {}/{}", name_of(role), space, name);
 }
 
 /// Operators come and go with each command, and are not worth a line at `info`.
@@ -57,24 +57,40 @@ void log_command(const std::string& peer, const codec::Request& request, std::st
   }
 }
 
-void log_push(const core::Lease& lease) {
-  const core::Job& job = *lease.job;
-  const Key key = job.key().to_key();
-  log::write(Level::trace, "{}: pushed key={} job_type={} broker={} worker_id={} attempt={}",
-             describe(*lease.worker->gateway), key.is_text() ? quote(key.text()) : key.to_string(),
-             quote(job.queue->type->name), job.broker->name, quote(lease.worker->id), job.attempt);
+void publish(core::Output::Pushes& pushes, Transport& transport) {
+  for (core::Message& message : pushes.messages) {
+    if (!transport.publish(*pushes.topic, message.body, pushes.maybe_unread + pushes.sent_count)) return;
+    ++pushes.sent_count;
+  }
+}
+
+void send_events(core::Output::Events& events, Transport& transport) {
+  const auto traffic = events.broker != nullptr ? Transport::Traffic::events : Transport::Traffic::urgent;
+  for (core::Message& message : events.messages) {
+    const auto delivery = transport.send(*events.envelope, message.body, traffic);
+    events.connection_gone = delivery == Transport::Delivery::gone;
+    if (delivery != Transport::Delivery::sent) return;
+    ++events.sent_count;
+  }
 }
 
 }  // namespace
 
-Service::Service(core::Core& core, const Access& access) : core_(core), access_(access) {
-  if (log::enabled(Level::trace)) core.observe_pushes(log_push);
-  core.observe_endings([](const core::Session& session, codec::Ending ending) {
-    log::write(level_for(session.role), "{}: session {} ended ({})", describe(session), session.epoch, name_of(ending));
-  });
+void Service::write_log() {
+  for (const core::LogEntry& entry : core_.take_log()) {
+    const std::string peer = describe(entry.role, entry.space, entry.name);
+    if (const auto* ended = std::get_if<core::LogEntry::Ended>(&entry.what)) {
+      log::write(level_for(entry.role), "{}: session {} ended ({})", peer, ended->epoch, name_of(ended->ending));
+    } else if (const auto* job = std::get_if<core::LogEntry::Pushed>(&entry.what)) {
+      log::write(Level::trace, "{}: pushed key={} job_type={} broker={} worker_id={} attempt={}", peer,
+                 job->key.is_text() ? quote(job->key.text()) : job->key.to_string(), quote(job->job_type), job->broker,
+                 quote(job->worker_id), job->attempt);
+    }
+  }
 }
 
-void Service::handle(const codec::Envelope& envelope, std::string_view body, std::string_view principal) {
+void Service::handle(const codec::Envelope& envelope, std::string_view body, std::string_view principal,
+                     core::ConnectionId connection) {
   const codec::Request request = codec::read_request(body);
   if (reply_count_ == replies_.size()) replies_.emplace_back();
   Reply& reply = replies_[reply_count_++];
@@ -82,11 +98,11 @@ void Service::handle(const codec::Envelope& envelope, std::string_view body, std
   reply.session.clear();
   Code code = Code::ok;
   try {
-    const codec::Result result = run(request, reply, principal);
+    const codec::Result result = run(request, reply, principal, connection);
     if (request.op == Op::status) {
       reply.status = std::make_unique<core::StatusWalk>(core_.find_session(reply.session)->space->name,
                                                         codec::StatusWriter::for_reply(request.id));
-      if (held_back_.empty()) work_on(reply);
+      if (behind_status_.empty()) work_on(reply);
     } else {
       reply.body = codec::write_ok(request.id, result);
     }
@@ -99,7 +115,8 @@ void Service::handle(const codec::Envelope& envelope, std::string_view body, std
   unsent_reply_bytes_ += reply.body.size();
 }
 
-codec::Result Service::run(const codec::Request& request, Reply& reply, std::string_view principal) {
+codec::Result Service::run(const codec::Request& request, Reply& reply, std::string_view principal,
+                           core::ConnectionId connection) {
   const std::string_view worker_id = worker_id_of(reply.envelope);
   if (const auto* hello = std::get_if<codec::Hello>(&request.arguments)) {
     codec::Welcome welcome = greet(*hello, reply.envelope, principal);
@@ -120,10 +137,10 @@ codec::Result Service::run(const codec::Request& request, Reply& reply, std::str
     throw Refusal(Code::forbidden, "drain takes a key whose namespaces are *");
   }
   reply.session = session->token;
-  if (!log::enabled(Level::debug)) return core_.execute(*session, request, worker_id);
+  if (!log::enabled(Level::debug)) return core_.execute(*session, request, worker_id, connection);
 
-  const std::string peer = describe(*session);
-  codec::Result result = core_.execute(*session, request, worker_id);
+  const std::string peer = describe(session->role, session->space->name, session->name);
+  codec::Result result = core_.execute(*session, request, worker_id, connection);
   log_command(peer, request, worker_id, result);
   return result;
 }
@@ -137,7 +154,9 @@ codec::Welcome Service::greet(const codec::Hello& hello, const codec::Envelope& 
             : fmt::format("this key may not take the role {} in namespace {}", name_of(hello.role), hello.space));
   }
   codec::Welcome welcome = core_.hello(hello, envelope, principal);
-  log::write(level_for(hello.role), "{} {}/{}: session {} opened", name_of(hello.role), hello.space, hello.name,
+  // The end of a session that this one replaced is logged first.
+  write_log();
+  log::write(level_for(hello.role), "{}: session {} opened", describe(hello.role, hello.space, hello.name),
              welcome.epoch);
   return welcome;
 }
@@ -151,35 +170,51 @@ bool Service::work_on(Reply& reply) {
   return true;
 }
 
-void Service::send(Reply& reply, core::Transport& transport) {
-  if (transport.send(reply.envelope, reply.body, core::Transport::Traffic::urgent) ==
-      core::Transport::Delivery::no_room) {
+void Service::send(Reply& reply, Transport& transport) {
+  if (transport.send(reply.envelope, reply.body, Transport::Traffic::urgent) == Transport::Delivery::no_room) {
     slow_sessions_.push_back(reply.session);
   }
   reply.body = {};
 }
 
-void Service::flush(core::Transport& transport) {
-  constexpr std::size_t max_held_back_replies = 1024;
-  core_.flush_pushes(transport);
-  for (Reply& reply : std::span(replies_).first(std::exchange(reply_count_, 0))) {
-    const auto is_ahead = [&](const Reply& held) { return held.envelope.front() == reply.envelope.front(); };
-    if (!reply.status && std::ranges::none_of(held_back_, is_ahead)) {
+bool Service::is_disconnecting(const std::string& token) const {
+  const core::Session* session = core_.find_session(token);
+  return session != nullptr && session->role == codec::Role::gateway &&
+         static_cast<const core::Gateway*>(session)->is_disconnecting();
+}
+
+void Service::send_replies(Transport& transport) {
+  constexpr std::size_t max_replies_behind_status = 1024;
+  const auto route = [&](Reply& reply) {
+    const auto is_ahead = [&](const Reply& other) { return other.envelope.front() == reply.envelope.front(); };
+    if (is_disconnecting(reply.session)) {
+      to_disconnecting_.push_back(std::exchange(reply, {}));
+    } else if (!reply.status && std::ranges::none_of(behind_status_, is_ahead)) {
       send(reply, transport);
-    } else if (held_back_.size() < max_held_back_replies) {
-      held_back_.push_back(std::exchange(reply, {}));
+    } else if (behind_status_.size() < max_replies_behind_status) {
+      behind_status_.push_back(std::exchange(reply, {}));
     } else {
       slow_sessions_.push_back(std::exchange(reply, {}).session);
     }
-  }
+  };
+  for (Reply& reply : std::exchange(to_disconnecting_, {})) route(reply);
+  for (Reply& reply : std::span(replies_).first(std::exchange(reply_count_, 0))) route(reply);
   unsent_reply_bytes_ = 0;
-  for (; !held_back_.empty() && work_on(held_back_.front()); held_back_.pop_front())
-    send(held_back_.front(), transport);
+  for (; !behind_status_.empty() && work_on(behind_status_.front()); behind_status_.pop_front())
+    send(behind_status_.front(), transport);
+}
+
+void Service::flush(Transport& transport) {
+  core::Output& output = core_.take_output();
+  for (core::Output::Pushes& pushes : output.pushes) publish(pushes, transport);
+  send_replies(transport);
+  for (core::Output::Events& events : output.events) send_events(events, transport);
+  core_.on_sent(output, transport.pinned_push_bytes());
 
   for (const std::string& token : std::exchange(slow_sessions_, {})) {
     if (core::Session* session = core_.find_session(token)) core_.end(*session, codec::Ending::slow);
   }
-  core_.flush_events(transport);
+  write_log();
 }
 
 }  // namespace jobstream::server

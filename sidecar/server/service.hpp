@@ -3,9 +3,10 @@
 #include <deque>
 
 #include "sidecar/core/core.hpp"
-#include "sidecar/core/inspect.hpp"
+#include "sidecar/core/inspect/inspect.hpp"
 #include "sidecar/server/access.hpp"
 #include "sidecar/server/metrics.hpp"
+#include "sidecar/server/transport.hpp"
 
 namespace jobstream::server {
 
@@ -13,14 +14,15 @@ namespace jobstream::server {
 /// It has no socket, so the simulation runs it too.
 class Service {
  public:
-  Service(core::Core& core, const Access& access);
+  Service(core::Core& core, const Access& access) : core_(core), access_(access) {}
 
-  void handle(const codec::Envelope& envelope, std::string_view body, std::string_view principal);
+  void handle(const codec::Envelope& envelope, std::string_view body, std::string_view principal,
+              core::ConnectionId connection = 0);
   /// Sends pushes first, since a job is more urgent than an `ok`; then replies; then events.
-  void flush(core::Transport& transport);
+  void flush(Transport& transport);
 
   /// A long status takes many flushes, so the owner should not sleep.
-  [[nodiscard]] bool has_unfinished_replies() const { return !held_back_.empty(); }
+  [[nodiscard]] bool has_unfinished_replies() const { return !behind_status_.empty(); }
   [[nodiscard]] std::size_t unsent_reply_bytes() const { return unsent_reply_bytes_; }
   [[nodiscard]] const CommandCounts& command_counts() const { return command_counts_; }
 
@@ -34,12 +36,16 @@ class Service {
     std::unique_ptr<core::StatusWalk> status;
   };
 
-  codec::Result run(const codec::Request& request, Reply& reply, std::string_view principal);
+  codec::Result run(const codec::Request& request, Reply& reply, std::string_view principal,
+                    core::ConnectionId connection);
   codec::Welcome greet(const codec::Hello& hello, const codec::Envelope& envelope, std::string_view principal);
 
   /// Returns whether the body is whole.
   bool work_on(Reply& reply);
-  void send(Reply& reply, core::Transport& transport);
+  void send_replies(Transport& transport);
+  void send(Reply& reply, Transport& transport);
+  [[nodiscard]] bool is_disconnecting(const std::string& token) const;
+  void write_log();
 
   core::Core& core_;
   const Access& access_;
@@ -47,7 +53,10 @@ class Service {
   std::vector<Reply> replies_;
   std::size_t reply_count_ = 0;
   /// Long statuses, and the replies that their connections are owed after them.
-  std::deque<Reply> held_back_;
+  std::deque<Reply> behind_status_;
+  /// Replies to gateways that are probably dead, which wait for the end of the session. Writing to a closed connection
+  /// resets it, and that would discard the reports that are still on their way.
+  std::vector<Reply> to_disconnecting_;
   std::vector<std::string> slow_sessions_;
   std::size_t unsent_reply_bytes_ = 0;
   CommandCounts command_counts_{};

@@ -20,15 +20,15 @@ class Inbox {
  public:
   auto sink() {
     return [this](T item) {
-      const std::lock_guard held(mutex_);
+      const std::lock_guard lock(mutex_);
       items_.push_back(std::move(item));
       arrived_.notify_all();
     };
   }
 
   T take() {
-    std::unique_lock held(mutex_);
-    if (!arrived_.wait_for(held, 30s, [this] { return !items_.empty(); }))
+    std::unique_lock lock(mutex_);
+    if (!arrived_.wait_for(lock, 30s, [this] { return !items_.empty(); }))
       throw std::runtime_error("nothing came within 30 s");
     T item = std::move(items_.front());
     items_.pop_front();

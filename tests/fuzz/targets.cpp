@@ -26,7 +26,7 @@ bool accepts(Parse&& parse) {
   }
 }
 
-class CountingTransport : public core::Transport {
+class CountingTransport : public server::Transport {
  public:
   Delivery send(const codec::Envelope& /*envelope*/, codec::Buffer& body, Traffic /*traffic*/) override {
     codec::Incoming message;
@@ -49,7 +49,7 @@ class CountingTransport : public core::Transport {
 /// "2000…", and the job's lease is 1.
 void request(std::string_view input) {
   const auto random = [calls = 0]() mutable -> std::uint64_t {
-    return ++calls == 4 ? 1 : calls == 7 ? 2 : calls > 8 ? static_cast<std::uint64_t>(calls) : 0;
+    return ++calls == 5 ? 1 : calls == 8 ? 2 : calls > 9 ? static_cast<std::uint64_t>(calls) : 0;
   };
   core::Core core({.push_endpoint = "push"}, random, Instant(), 0);
   const server::Access access;

@@ -21,6 +21,7 @@ CoreRig::CoreRig(const core::Limits& limits)
 CoreRig::Peer& CoreRig::greet(const std::string& role, const std::string& name, const std::string& fields) {
   Peer& peer = peers_.emplace_back();
   peer.rig_ = this;
+  peer.connection_ = static_cast<core::ConnectionId>(peers_.size());
   peer.route_ = std::to_string(peers_.size());
   peer.send("hello", fmt::format(R"("version":1,"role":"{}","name":"{}"{})", role, name, and_then(fields)));
   return peer;
@@ -105,7 +106,7 @@ bool CoreRig::publish(const std::string& topic, codec::Buffer& body, std::uint64
 std::string CoreRig::Peer::send(const std::string& op, const std::string& fields, const std::string& worker_id) {
   const auto body =
       codec::json_to_msgpack(fmt::format(R"({{"op":"{}","session":"{}"{}}})", op, welcome_.session, and_then(fields)));
-  rig_->service_.handle({route_, worker_id}, body.view(), "local");
+  rig_->service_.handle({route_, worker_id}, body.view(), "local", connection_);
   rig_->flush();
   return last_reply_;
 }
@@ -122,9 +123,15 @@ void CoreRig::Peer::subscribe() {
   rig_->flush();
 }
 
+void CoreRig::Peer::unsubscribe() {
+  rig_->core_.on_subscription(welcome_.topic, false);
+  rig_->flush();
+}
+
 void CoreRig::Peer::disconnect() {
   route_ = "gone";
   rig_->core_.on_subscription(welcome_.topic, false);
+  rig_->core_.on_connection_drained(connection_);
   rig_->flush();
 }
 
@@ -141,8 +148,9 @@ bool CoreRig::Peer::report(const std::string& op, int key, const std::string& fi
   return send(op, fmt::format(R"("jobs":[{{"lease":{}{}}}])", lease, and_then(fields))) == R"({"stale":[]})";
 }
 
-bool CoreRig::Peer::reclaim(int key) {
-  const auto reply = Variables::from_json(send("reclaim", fmt::format(R"("jobs":[{{"broker":"b","key":{}}}])", key)));
+bool CoreRig::Peer::reclaim(int key, const std::string& fields) {
+  const auto reply = Variables::from_json(
+      send("reclaim", fmt::format(R"("jobs":[{{"broker":"b","key":{}{}}}])", key, and_then(fields))));
   const Value lease = reply["leases"].items().at(0);
   if (lease.kind() == Value::Kind::nil) return false;
   lease_by_key_[static_cast<std::uint64_t>(key)] = lease.as<std::uint64_t>();

@@ -7,8 +7,8 @@
 namespace jobstream::test {
 
 /// A core on a fake clock, behind its real codec, audited after every step. Requests are written as JSON, and what
-/// comes back is summed up in a line, so a test reads like a transcript.
-class CoreRig : core::Transport {
+/// comes back is summed up in a string, so a test reads like a transcript.
+class CoreRig : server::Transport {
  public:
   class Peer {
    public:
@@ -17,12 +17,15 @@ class CoreRig : core::Transport {
     /// `properties` is the inside of a JSON object too.
     std::string add(const std::string& worker_id, int capacity, const std::string& properties = "");
     void subscribe();
+    void unsubscribe();
+    /// Both of its connections close.
     void disconnect();
     /// Offers these integer keys with the type "pay", unless `fields` names another.
     void offer(const std::vector<int>& keys, const std::string& fields = "");
     /// Reports the latest lease of a key. Returns whether that was good.
     bool report(const std::string& op, int key, const std::string& fields = "");
-    bool reclaim(int key);
+    bool reclaim(int key, const std::string& fields = "");
+    [[nodiscard]] const codec::Welcome& welcome() const { return welcome_; }
     /// What has come since the last call, such as "1 2#2 revoked:1" or "1:completed 2:full ended:bye".
     std::string news() { return std::exchange(news_, {}); }
 
@@ -34,6 +37,7 @@ class CoreRig : core::Transport {
     void note(const std::string& item) { news_ += (news_.empty() ? "" : " ") + item; }
 
     CoreRig* rig_ = nullptr;
+    core::ConnectionId connection_ = 0;
     std::string route_;
     codec::Welcome welcome_;
     std::string last_reply_;

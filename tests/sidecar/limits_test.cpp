@@ -43,7 +43,7 @@ BOOST_AUTO_TEST_CASE(the_newest_jobs_of_the_heaviest_queue_go_back) {
   BOOST_TEST(contains(b.send("find_job", R"("key":12)"), "waiting"));
 }
 
-BOOST_AUTO_TEST_CASE(kept_results_go_before_waiting_jobs_oldest_first) {
+BOOST_AUTO_TEST_CASE(waiting_jobs_go_back_before_any_result_is_dropped) {
   CoreRig rig({.reclaim_window = 0s, .job_memory_bytes = 25'000});
   Peer& gw = rig.gateway();
   gw.add("w1", 2);
@@ -53,7 +53,35 @@ BOOST_AUTO_TEST_CASE(kept_results_go_before_waiting_jobs_oldest_first) {
   gw.report("complete", 2, payload(10'000));
   successor.offer({3}, payload(10'000) + R"(,"job_type":"nobody")");
   successor.offer({1, 2}, R"("again":true)");
-  BOOST_TEST(successor.news() == "2:completed");
+  BOOST_TEST(successor.news() == "3:full 1:completed 2:completed");
+}
+
+BOOST_AUTO_TEST_CASE(results_give_way_to_a_job_that_can_run_only_beyond_half_the_memory) {
+  CoreRig rig({.reclaim_window = 0s, .job_memory_bytes = 25'000});
+  Peer& gw = rig.gateway();
+  gw.add("w1", 3);
+  rig.broker().offer({1, 2});
+  Peer& successor = rig.broker();
+  gw.report("complete", 1, payload(10'000));
+  gw.report("complete", 2, payload(10'000));
+  gw.news();
+  successor.offer({3, 4}, payload(10'000));
+  BOOST_TEST(gw.news() == "3");
+  successor.offer({2}, R"("again":true)");
+  BOOST_TEST(successor.news() == "4:full 2:completed");
+}
+
+BOOST_AUTO_TEST_CASE(tombstones_have_a_limit_of_their_own) {
+  CoreRig rig({.reclaim_window = 0s, .job_memory_bytes = mebibyte});
+  std::string keys = "0";
+  for (int key = 1; key < 10'000; ++key) keys += ',' + std::to_string(key);
+  rig.broker().send("cancel", R"("keys":[)" + keys + ']');
+  BOOST_TEST(rig.core().memory().tombstones_bytes <= mebibyte);
+  BOOST_TEST(rig.core().memory().total_bytes() == 0U);
+  Peer& gw = rig.gateway();
+  gw.add("w1", 1);
+  BOOST_TEST(!gw.reclaim(9'999));
+  BOOST_TEST(gw.reclaim(0));
 }
 
 BOOST_AUTO_TEST_CASE(last_attempts_run_one_to_a_gateway_and_block_no_other_job) {
@@ -69,6 +97,7 @@ BOOST_AUTO_TEST_CASE(last_attempts_run_one_to_a_gateway_and_block_no_other_job) 
   second.add("w1", 9);
   second.add("w2", 9);
   BOOST_TEST(second.news() == "1#2 4");
+  BOOST_TEST(contains(b.send("find_job", R"("key":2)"), R"("why":"last_attempt")"));
   second.report("complete", 4);
   second.report("complete", 1);
   BOOST_TEST(second.news() == "2#2");
@@ -100,8 +129,10 @@ BOOST_AUTO_TEST_CASE(activations_pause_while_subscribers_pin_the_job_memory) {
   Peer& gw = rig.gateway();
   rig.pinned_bytes = mebibyte;
   gw.add("w1", 9);
-  rig.broker().offer({1, 2});
+  Peer& b = rig.broker();
+  b.offer({1, 2});
   BOOST_TEST(gw.news() == "");
+  BOOST_TEST(contains(b.send("find_job", R"("key":1)"), R"("why":"pushes_backed_up")"));
   rig.pinned_bytes = 0;
   rig.pass(2ms);
   BOOST_TEST(gw.news() == "1 2");

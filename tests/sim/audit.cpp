@@ -5,14 +5,14 @@
 namespace jobstream::sim {
 namespace {
 
-using core::Lane;
-using core::Remnant;
+using core::JobState;
 
 struct QueueCount {
   std::size_t jobs = 0;
   std::size_t waiting = 0;
   std::size_t waiting_bytes = 0;
-  std::size_t seats = 0;
+  std::size_t workers = 0;
+  std::size_t subscribed_workers = 0;
 };
 
 class NamespaceAudit {
@@ -21,13 +21,13 @@ class NamespaceAudit {
       : core_(core), space_(space), memory_(memory) {}
 
   void run(const core::NamespaceSample& gauges) {
-    for (const auto& [name, broker] : space_.brokers) count_broker(*broker);
+    for (const auto& [name, broker] : space_.brokers) count_events(broker->events);
+    for (const auto& [name, broker] : space_.broker_records) count_broker(*broker);
     for (const auto& [name, gateway] : space_.gateways) count_gateway(*gateway);
-    for (const auto& [id, remnant] : space_.remnants) count_remnant(remnant);
     for (const auto& [id, queue] : space_.queues) check_queue(*queue);
     check(space_.permanent || !space_.brokers.empty() || core_.finished(),
           "a created namespace closes with its last broker");
-    check(leases_with_jobs_ == active_ && leases_with_remnants_ == unmatched_, "each lease belongs to one job");
+    check(good_leases_ == active_ + unmatched_, "each lease belongs to one job");
 
     core::TypeSample total;
     for (const core::TypeSample& type : gauges.types) {
@@ -39,30 +39,55 @@ class NamespaceAudit {
     check(total.waiting == waiting_ && total.active == active_, "the job gauges equal a recount");
     check(total.revoked_slots == revoked_slots_ && total.free_slots == free_slots_, "the slot gauges equal a recount");
     check(gauges.workers == workers_ && gauges.streams == streams_, "the registry gauges equal a recount");
-    check(gauges.unmatched_leases == unmatched_ && gauges.kept_results == kept_, "the remnant gauges equal a recount");
+    check(gauges.unmatched_leases == unmatched_ && gauges.kept_results == kept_,
+          "the gauges of jobs without an offer equal a recount");
   }
 
  private:
-  void count_broker(const core::Broker& broker) {
-    for (const core::Job* job : broker.jobs.sorted_by(&core::Job::offered_at)) {
-      QueueCount& count = queues_[job->queue];
-      if (count.jobs++ == 0) memory_.jobs_bytes += core::Backlog::cost_bytes(*job->queue);
-      memory_.jobs_bytes += job->cost_bytes();
-      check((job->lease == nullptr) == job->in_lane.is_linked(), "a job either waits or runs");
-      const auto remnant = space_.remnants.find(core::RemnantOrder::View(broker.name, job->key()));
-      check((remnant != space_.remnants.end()) == (job->lane == Lane::held),
-            "an offered job's only remnant is its hold");
-      if (job->lease != nullptr) {
-        check(job->lease->job == job, "a job and its lease point at each other");
-        ++active_;
-        continue;
-      }
-      check(!job->targeted && !core_.draining(), "a job never waits in a drain, or if it names a stream");
-      ++waiting_;
-      ++count.waiting;
-      count.waiting_bytes += job->cost_bytes();
+  void count_events(const core::EventChannel& events) {
+    memory_.events_bytes += events.open_bytes();
+    for (const core::Message& message : events.sealed) memory_.events_bytes += message.cost_bytes;
+  }
+
+  void count_broker(const core::BrokerRecord& broker) {
+    check(broker.session == core::find_in(space_.brokers, broker.name), "a broker's record knows its session");
+    check(broker.session != nullptr || !broker.jobs.empty(), "a broker's record goes with its last session and job");
+    for (const core::Job& job : broker.jobs) {
+      check(job.lease() == nullptr || job.lease()->job == &job, "a job and its lease point at each other");
+      job.is_offered() ? count_offered(job) : count_unoffered(job);
     }
-    for (const core::EventBatch& batch : broker.events.batches) memory_.events_bytes += batch.cost_bytes();
+  }
+
+  void count_offered(const core::Job& job) {
+    const core::Queue& queue = job.queue();
+    QueueCount& count = queues_[&queue];
+    if (count.jobs++ == 0) memory_.offered_bytes += core::Backlog::cost_bytes(queue);
+    memory_.offered_bytes += job.cost_bytes();
+    check((job.lease() == nullptr) == job.in_queue.is_linked(), "an offered job either waits or runs");
+    if (job.lease() != nullptr) {
+      const core::Provenance& worker = job.lease()->provenance;
+      check(worker.profile->job_type == queue.type->name && worker.tenant() == queue.tenant,
+            "a job runs on a worker that serves it");
+      ++active_;
+      return;
+    }
+    check(!job.names_stream() && !core_.draining(), "a job never waits in a drain, or if it names a stream");
+    ++waiting_;
+    ++count.waiting;
+    count.waiting_bytes += job.cost_bytes();
+  }
+
+  void count_unoffered(const core::Job& job) {
+    const std::size_t cost_bytes = core::Lifecycle::unoffered_cost_bytes(job.broker().name, job.key());
+    if (job.is_tombstone()) {
+      memory_.tombstones_bytes += cost_bytes;
+    } else if (job.state() == JobState::finished) {
+      memory_.results_bytes += cost_bytes + job.result()->event.size();
+      ++kept_;
+    } else {
+      memory_.unoffered_bytes += cost_bytes;
+      if (job.state() == JobState::running) ++unmatched_;
+    }
   }
 
   void count_gateway(const core::Gateway& gateway) {
@@ -70,15 +95,15 @@ class NamespaceAudit {
     std::uint32_t last_attempts = 0;
     for (const core::Lease* lease : gateway.leases.sorted_by(&core::Lease::id)) {
       ++taken_and_revoked[lease->worker].first;
-      if (lease->revoked()) ++taken_and_revoked[lease->worker].second;
-      if (lease->job != nullptr) ++leases_with_jobs_;
-      if (lease->remnant != nullptr) ++leases_with_remnants_;
-      if (lease->last_attempt) ++last_attempts;
-      check(lease->revoked() || lease->deadline > core_.clock().now(), "a lease is revoked at its deadline");
+      if (lease->is_revoked()) ++taken_and_revoked[lease->worker].second;
+      if (!lease->is_revoked()) ++good_leases_;
+      if (lease->is_last_attempt) ++last_attempts;
+      check(lease->is_revoked() || lease->deadline > core_.clock().now(), "a lease is revoked at its deadline");
     }
     check(last_attempts == gateway.last_attempts_running, "last attempts equal a recount");
     for (const auto& [id, worker] : gateway.workers) {
-      check(std::pair(worker->taken, worker->revoked) == taken_and_revoked[worker.get()], "slots equal a recount");
+      check(std::pair(worker->taken_slots, worker->revoked_slots) == taken_and_revoked[worker.get()],
+            "slots equal a recount");
       count_worker(*worker);
     }
     for (const core::Stream& stream : gateway.stream_order)
@@ -87,38 +112,31 @@ class NamespaceAudit {
   }
 
   void count_worker(const core::Worker& worker) {
-    if (worker.stream == nullptr) return check(worker.taken > 0, "a removed worker goes with its last lease");
-    const bool ready = worker.gateway->subscribed && worker.taken < worker.capacity;
+    if (worker.stream == nullptr) return check(worker.taken_slots > 0, "a removed worker goes with its last lease");
+    const bool ready = worker.gateway->subscribed && worker.taken_slots < worker.capacity;
     ++workers_;
-    revoked_slots_ += worker.revoked;
-    if (ready) free_slots_ += worker.capacity - worker.taken;
-    for (const core::Seat& seat : worker.seats) {
-      check(seat.in_turn.is_linked() == ready, "a worker is in turn exactly while it can take a job");
-      ++queues_[seat.queue].seats;
+    revoked_slots_ += worker.revoked_slots;
+    if (ready) free_slots_ += worker.capacity - worker.taken_slots;
+    for (const core::WorkerQueueLink& link : worker.queues) {
+      check(link.in_free_workers.is_linked() == ready, "a worker counts as free exactly while it can take a job");
+      ++queues_[link.queue].workers;
+      if (worker.gateway->subscribed) ++queues_[link.queue].subscribed_workers;
     }
-  }
-
-  void count_remnant(const Remnant& remnant) {
-    const auto [broker, key] = core::RemnantOrder::view(*remnant.id);
-    memory_.remnants_bytes += core::Remnants::cost_bytes(broker, key, remnant.event.size());
-    if (remnant.kind == Remnant::Kind::kept) ++kept_;
-    if (remnant.kind != Remnant::Kind::unmatched)
-      return check(remnant.by_expiry.is_linked(), "every result and hold expires");
-    check(remnant.lease->remnant == &remnant, "an unmatched lease and its record point at each other");
-    ++unmatched_;
   }
 
   void check_queue(const core::Queue& queue) {
     const QueueCount& count = queues_[&queue];
-    check(count.jobs + count.seats > 0, "a queue goes with its last job and worker");
-    check(count.jobs == queue.job_count && count.seats == queue.seat_count, "a queue's users equal a recount");
-    check(count.waiting == queue.runnable.size() + queue.last_attempts.size() + queue.held.size(),
+    check(count.jobs + count.workers > 0, "a queue goes with its last job and worker");
+    check(count.jobs == queue.job_count && count.workers == queue.worker_count &&
+              count.subscribed_workers == queue.subscribed_worker_count,
+          "a queue's users equal a recount");
+    check(count.waiting == queue.waiting.size() + queue.last_attempts.size() + queue.held.size(),
           "every waiting job is in its queue");
     check(count.waiting_bytes == queue.waiting_bytes, "a queue's bytes equal a recount");
-    if (queue.in_stirred.is_linked()) return;
-    for (const core::Seat& seat : queue.ready) {
-      check(queue.runnable.empty(), "no job waits beside a free worker");
-      check(queue.last_attempts.empty() || seat.worker->gateway->last_attempts_running > 0,
+    if (queue.in_dispatchable.is_linked()) return;
+    for (const core::WorkerQueueLink& link : queue.free_workers) {
+      check(queue.waiting.empty(), "no job waits beside a free worker");
+      check(queue.last_attempts.empty() || link.worker->gateway->last_attempts_running > 0,
             "no last attempt waits beside a free gateway");
     }
   }
@@ -131,8 +149,7 @@ class NamespaceAudit {
   std::size_t active_ = 0;
   std::size_t unmatched_ = 0;
   std::size_t kept_ = 0;
-  std::size_t leases_with_jobs_ = 0;
-  std::size_t leases_with_remnants_ = 0;
+  std::size_t good_leases_ = 0;
   std::size_t workers_ = 0;
   std::size_t streams_ = 0;
   std::size_t free_slots_ = 0;
@@ -146,17 +163,19 @@ void audit(const core::Core& core) {
   core::JobMemory recount;
   auto gauges = sample.namespaces.begin();
   for (const auto& [name, space] : core.namespaces()) NamespaceAudit(core, space, recount).run(*gauges++);
-  check(recount.jobs_bytes == core.memory().jobs_bytes, "the jobs' bytes equal a recount");
-  check(recount.remnants_bytes == core.memory().remnants_bytes, "the remnants' bytes equal a recount");
+  check(recount.offered_bytes == core.memory().offered_bytes, "the offered jobs' bytes equal a recount");
+  check(recount.unoffered_bytes == core.memory().unoffered_bytes, "the other jobs' bytes equal a recount");
+  check(recount.results_bytes == core.memory().results_bytes, "the results' bytes equal a recount");
+  check(recount.tombstones_bytes == core.memory().tombstones_bytes, "the tombstones' bytes equal a recount");
   check(recount.events_bytes == core.memory().events_bytes, "the unsent events' bytes equal a recount");
 }
 
 void audit_empty(const core::Core& core) {
   audit(core);
-  check(core.memory().total_bytes() == 0, "in the end no memory is in use");
+  check(core.memory().total_bytes() + core.memory().tombstones_bytes == 0, "in the end no memory is in use");
   for (const auto& [name, space] : core.namespaces()) {
     check(space.permanent && space.sessions.empty() && space.types.empty() && space.queues.empty() &&
-              space.streams.empty() && space.remnants.empty(),
+              space.streams.empty() && space.broker_records.empty(),
           "in the end nothing is left");
   }
 }

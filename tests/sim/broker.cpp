@@ -21,19 +21,36 @@ Broker::Broker(World& world, Network& network, Scenario& scenario, std::string n
 void Broker::start() {
   if (alive()) return;
   wire_ = std::make_unique<SimulatedWire>(network_, *this, sidecar_);
-  session_ = std::make_unique<bus::BrokerSession>(
-      setup_for(*wire_, *this, codec::Role::broker, scenario_, world()),
-      bus::BrokerSession::Limits{world().one_of<std::size_t>({4, 1000}), mebibyte});
+  session_ =
+      std::make_unique<bus::BrokerSession>(setup_for(*wire_, notices_, *this, codec::Role::broker, scenario_, world()),
+                                           bus::OfferTable::Limits{world().one_of<std::size_t>({4, 1000}), mebibyte});
   wire_->session = session_.get();
+  wire_->on_send = [this](std::string_view body) { on_request(body); };
   wake();
 }
 
 void Broker::kill() {
   session_.reset();
   wire_.reset();
+  results_seen_.clear();
+  // Some brokers do not store what they have offered, and rely on what the sidecar remembers.
+  const bool says_again = scenario_.gentle || !world().one_in(3);
   for (auto& [key, job] : jobs_) {
-    if (std::exchange(job.with_client, false)) job.offer.again = true;
+    if (std::exchange(job.with_client, false) && says_again) job.offer.again = true;
+    if (job.times_offered > 0) job.is_fresh = false;
+    job.cancelled_in_life = 0;
+    scenario_.cancelled.erase({name(), key});
   }
+}
+
+void Broker::on_request(std::string_view body) {
+  const codec::Request request = codec::read_request(body);
+  const auto* offers = std::get_if<codec::List<codec::OfferedJob>>(&request.arguments);
+  if (offers == nullptr) return;
+  offers->for_each([&](const codec::OfferedJob& offer) {
+    check(!std::exchange(jobs_.at(offer.key.to_key()).is_fresh, false) || !offer.again,
+          "a fresh job is not offered `again`, which would hold it");
+  });
 }
 
 void Broker::leave() {
@@ -42,9 +59,13 @@ void Broker::leave() {
 }
 
 void Broker::cancel_one() {
-  StoredJob& job = std::next(jobs_.begin(), static_cast<std::ptrdiff_t>(world().between(0, jobs_.size() - 1)))->second;
-  if (!alive() || paused || !job.with_client) return;
-  job.cancel_asked = true;
+  std::vector<StoredJob*> open;
+  for (auto& [key, job] : jobs_) {
+    if (job.with_client && job.cancelled_in_life == 0) open.push_back(&job);
+  }
+  if (!alive() || paused || open.empty()) return;
+  StoredJob& job = *open[world().between(0, open.size() - 1)];
+  job.cancelled_in_life = sidecar_.life() + (sidecar_.alive() ? 0 : 1);
   session_->cancel(job.offer.key);
   wake();
 }
@@ -52,10 +73,11 @@ void Broker::cancel_one() {
 Instant Broker::turn() {
   Instant next_offer_at = never;
   do {
-    for (const Outcome& outcome : std::exchange(session_->outcomes, {})) on_outcome(outcome);
+    for (const Outcome& outcome : session_->take_outcomes()) on_outcome(outcome);
     next_offer_at = offer_due_jobs();
     session_->advance(world().now());
-  } while (!session_->outcomes.empty());
+  } while (session_->has_outcomes());
+  take_notices(notices_, *this, world());
   const auto with_client = std::ranges::count_if(jobs_, [](const auto& entry) { return entry.second.with_client; });
   check(static_cast<std::size_t>(with_client) == session_->pending_count(), "the broker's client loses no job");
   return std::min(next_offer_at, session_->next_due());
@@ -73,6 +95,7 @@ Instant Broker::offer_due_jobs() {
     const Admission admission = session_->offer(job.offer, stream);
     check(admission != Admission::duplicate, "a key is free again after its outcome");
     job.with_client = admission == Admission::accepted;
+    if (job.with_client) ++job.times_offered;
     job.targeted = stream.has_value();
   }
   return next_offer_at;
@@ -96,17 +119,23 @@ void Broker::on_outcome(const Outcome& outcome) {
   if (outcome.kind != Outcome::Kind::returned) {
     check(outcome.variables["job"].as<std::string>() == name() + '/' + outcome.key.to_string(),
           "a result belongs to its job");
+    check(results_seen_.insert(outcome.variables["execution"].as<std::uint64_t>()).second,
+          "a run's result reaches the application once");
   } else if (reason == "too_large") {
     check(job.offer.variables.view().msgpack().size() > scenario_.limits.max_job_bytes,
           "only a large job is too large");
   } else if (reason == "cancelled") {
-    check(job.cancel_asked, "only a cancelled job is cancelled");
+    check(job.cancelled_in_life > 0, "only a cancelled job is cancelled");
+    if (job.times_offered == 1 && !scenario_.created_namespace)
+      scenario_.cancelled[{name(), outcome.key}] = {&sidecar_, job.cancelled_in_life};
   } else {
     check(reason == "attempts_exhausted" ? !scenario_.gentle : job.targeted,
           "the client hides `full` and `draining`, and gentle faults use up no attempts");
   }
   job.done = outcome.kind == Outcome::Kind::completed || reason == "too_large" || reason == "cancelled";
   job.offer.again = false;
+  job.is_fresh = true;
+  job.cancelled_in_life = 0;
   job.offer_at = world().now() + 1ms + world().up_to(200ms);
   if (job.done) --undone_;
 }

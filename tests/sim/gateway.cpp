@@ -11,7 +11,7 @@ void Gateway::start() {
   closing_ = false;
   for (Sidecar* sidecar : sidecars_) {
     SimulatedWire& wire = wires_.emplace_back(network_, *this, *sidecar);
-    wire.session = &state_->add_session(setup_for(wire, *this, codec::Role::gateway, scenario_, world()));
+    wire.session = &state_->add_link(setup_for(wire, notices_, *this, codec::Role::gateway, scenario_, world()));
   }
   for (const char* job_type : job_types) add_worker(job_type);
   wake();
@@ -24,24 +24,27 @@ void Gateway::add_worker(const std::string& job_type) {
   worker.properties.reclaim = scenario_.gentle ? 4s : world().one_of<Millis>({0ms, 20ms, 1500ms});
   if (world().one_in(3)) worker.properties.fetch_variables = {"absent"};
   worker.auto_extend = scenario_.gentle || world().one_in(2);
-  capacities_[state_->add_worker(worker, [](Job /*job*/) {})] = worker.capacity;
+  // Its context is its ID, by which an execution is counted against its capacity.
+  const auto id = std::make_shared<std::string>();
+  *id = state_->add_worker(worker, id);
+  capacities_[*id] = worker.capacity;
 }
 
 void Gateway::kill() {
-  for (auto& [number, run] : runs_) stop_counting(run);
-  runs_.clear();
+  for (auto& [number, execution] : executions_) stop_counting(execution);
+  executions_.clear();
   state_.reset();
   wires_.clear();
 }
 
 void Gateway::reconfigure() {
   if (!alive() || paused || closing_) return;
-  const auto& workers = state_->workers();
+  const auto& workers = state_->workers().all();
   const auto worker =
       std::next(workers.begin(), static_cast<std::ptrdiff_t>(world().between(0, workers.size() - 1)))->second;
   if (worker->removed) return;
   if (world().one_in(2)) {
-    state_->remove_worker(worker->id);
+    const bus::WorkerContext context = state_->remove_worker(worker->id, world().now());
     add_worker(worker->registration.job_type);
   } else {
     const auto capacity = static_cast<std::uint32_t>(world().between(1, 6));
@@ -55,70 +58,83 @@ void Gateway::close(Millis grace, bool come_back) {
   if (!alive() || paused) return;
   closing_ = true;
   come_back_ = come_back;
-  for (bus::GatewaySession& session : state_->sessions()) session.wind_down(world().now() + grace);
+  for (bus::SidecarLink& link : state_->links()) link.close(world().now() + grace);
   wake();
 }
 
 Instant Gateway::turn() {
-  take_tasks();
-  for (const auto& [id, worker] : state_->workers()) capacities_[id] = worker->capacity;
-  for (auto run = runs_.begin(); run != runs_.end();) {
-    if (run->second.ends_at > world().now()) {
-      ++run;
+  take_events();
+  for (const auto& [id, worker] : state_->workers().all()) capacities_[id] = worker->capacity;
+  for (auto next = executions_.begin(); next != executions_.end();) {
+    auto& [number, execution] = *next;
+    // A cancelled job goes on until it is told to stop, so that the end of the simulation finds one that never is.
+    if (execution.ends_at <= world().now() && execution.live && scenario_.must_stop(execution.job))
+      execution.ends_at = world().now() + 500ms;
+    if (execution.ends_at > world().now()) {
+      ++next;
       continue;
     }
-    finish(run->first, run->second);
-    run = runs_.erase(run);
+    finish(number, execution);
+    next = executions_.erase(next);
   }
   state_->advance(world().now());
-  take_tasks();
-  if (std::ranges::all_of(state_->sessions(), &bus::Session::is_over)) {
+  take_events();
+  if (std::ranges::all_of(state_->links(), &bus::Session::is_over)) {
+    check(state_->tasks().size() == executions_.size(), "a closed gateway has only the tasks that still run");
     kill();
     if (come_back_) start();
     return never;
   }
   Instant due_at = state_->next_due();
-  for (const auto& [number, run] : runs_) due_at = std::min(due_at, run.ends_at);
+  for (const auto& [number, execution] : executions_) due_at = std::min(due_at, execution.ends_at);
   return due_at;
 }
 
-void Gateway::take_tasks() {
-  for (const bus::TaskRef& task : std::exchange(state_->started, {})) begin(task);
-  for (const bus::TaskRef& task : std::exchange(state_->stopped, {})) {
-    check(!scenario_.gentle, "gentle faults stop no running job");
-    for (auto& [number, run] : runs_) {
-      if (run.task != task) continue;
-      stop_counting(run);
-      // Some handlers ignore their stop token.
-      if (world().one_in(2)) run.ends_at = std::min(run.ends_at, world().now() + world().up_to(5ms));
-    }
+void Gateway::take_events() {
+  take_notices(notices_, *this, world());
+  for (const bus::GatewayEvent& event : std::exchange(state_->tasks().events(), {})) {
+    if (const auto* started = std::get_if<bus::TaskStarted>(&event)) begin(*started);
+    if (const auto* revoked = std::get_if<bus::TaskRevoked>(&event)) stop(revoked->task);
   }
 }
 
-void Gateway::begin(const bus::TaskRef& task) {
-  const int live_runs = ++scenario_.live_runs[{std::string(task->broker), task->key}];
-  check(!scenario_.gentle || live_runs == 1, "gentle faults start no running job twice");
+void Gateway::begin(const bus::TaskStarted& started) {
+  const JobId job{started.data->broker, started.data->key};
+  const int live_executions = ++scenario_.live_executions[job];
+  check(!scenario_.gentle || live_executions == 1, "gentle faults start no running job twice");
+  const std::string& worker_id = *std::static_pointer_cast<std::string>(started.worker);
   const auto longest = world().calm ? 20ms : world().one_of<Millis>({1ms, 20ms, 300ms, 3s});
-  runs_[++scenario_.runs_started] = {task, world().now() + world().up_to(longest)};
+  executions_[++scenario_.executions_started] = {started.data->task, job, worker_id,
+                                                 world().now() + world().up_to(longest)};
   const auto running =
-      std::ranges::count_if(runs_, [&](const auto& entry) { return entry.second.task->worker == task->worker; });
-  check(running <= capacities_.at(task->worker->id),
-        "a worker never runs more than its capacity, for all sidecars together");
+      std::ranges::count_if(executions_, [&](const auto& entry) { return entry.second.worker_id == worker_id; });
+  check(running <= capacities_.at(worker_id), "a worker never runs more than its capacity, for all sidecars together");
 }
 
-void Gateway::finish(std::uint64_t number, Run& run) {
-  stop_counting(run);
+void Gateway::stop(bus::TaskId task) {
+  check(!scenario_.gentle, "gentle faults stop no running job");
+  for (auto& [number, execution] : executions_) {
+    if (execution.task != task) continue;
+    stop_counting(execution);
+    // Some handlers ignore their stop token.
+    if (world().one_in(2)) execution.ends_at = std::min(execution.ends_at, world().now() + world().up_to(5ms));
+  }
+}
+
+void Gateway::finish(std::uint64_t number, Execution& execution) {
+  stop_counting(execution);
   const Op op = world().calm || !world().one_in(8) ? Op::complete : world().one_of({Op::fail, Op::release});
-  const auto result =
-      Variables().set("run", number).set("job", std::string(run.task->broker) + '/' + run.task->key.to_string());
+  const auto& [broker, key] = execution.job;
+  const auto result = Variables().set("execution", number).set("job", broker + '/' + key.to_string());
   auto failure = op == Op::fail ? std::make_unique<Failure>(Failure{"declined"}) : nullptr;
-  check(state_->report(*run.task, op, op == Op::release ? "" : result.view().msgpack(), std::move(failure),
-                       world().now()),
-        "a run reports once");
+  bus::Task* task = state_->find_running(execution.task);
+  check(task != nullptr, "a task lasts until the application reports it");
+  state_->tasks().report(*task, {op, op == Op::release ? "" : result.view().msgpack(), std::move(failure)},
+                         world().now());
 }
 
-void Gateway::stop_counting(Run& run) {
-  if (std::exchange(run.live, false)) --scenario_.live_runs[{std::string(run.task->broker), run.task->key}];
+void Gateway::stop_counting(Execution& execution) {
+  if (std::exchange(execution.live, false)) --scenario_.live_executions[execution.job];
 }
 
 }  // namespace jobstream::sim

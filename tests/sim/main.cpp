@@ -6,6 +6,7 @@
 #include <csignal>
 #include <iostream>
 
+#include "codec/base/marks.hpp"
 #include "tests/sim/audit.hpp"
 #include "tests/sim/clients.hpp"
 
@@ -16,7 +17,7 @@ using namespace std::chrono_literals;
 
 struct Totals {
   std::uint64_t jobs = 0;
-  std::uint64_t runs = 0;
+  std::uint64_t executions = 0;
   std::uint64_t faults = 0;
   std::uint64_t steps = 0;
   std::uint64_t digest = 0;
@@ -53,6 +54,8 @@ class Simulation {
     world_.narrate("the faults stop");
     world_.calm = true;
     pass(longest_fault + scenario_.limits.drain_timeout + 2s);
+    for (const auto& [job, count] : scenario_.live_executions)
+      check(count == 0 || !scenario_.must_stop(job), "a cancelled job is told to stop");
     check(world_.run(5min, [this] { return std::ranges::all_of(brokers_, &Broker::all_done); }),
           "once the faults stop, every job finishes");
 
@@ -60,11 +63,11 @@ class Simulation {
     check(world_.run(30s, [this] { return std::ranges::none_of(gateways_, &Gateway::alive); }),
           "a graceful close ends");
     for (Broker& broker : brokers_) broker.leave();
-    pass(scenario_.limits.result_retention + 5s);
+    pass(scenario_.limits.tombstone_lifetime + 5s);
     for (const Sidecar& sidecar : sidecars_) audit_empty(sidecar.core());
 
     for (const Broker& broker : brokers_) totals.jobs += broker.job_count();
-    totals.runs += scenario_.runs_started;
+    totals.executions += scenario_.executions_started;
     totals.steps += world_.steps;
     totals.digest = totals.digest * 31 + world_.digest;
   }
@@ -81,6 +84,7 @@ class Simulation {
     limits.heartbeat_interval = 400ms;
     limits.heartbeat_timeout = 1200ms;
     limits.result_retention = 4s;
+    limits.tombstone_lifetime = 30s;
     limits.drain_timeout = 1s;
     limits.max_job_bytes = kibibyte;
     limits.max_message_bytes = world_.one_of({2 * kibibyte, mebibyte});
@@ -135,7 +139,7 @@ class Simulation {
     const auto evict = [name = any_of(gateways_).name()](core::Core& core) {
       core.end_if([&](const core::Session& session) { return session.name == name; }, codec::Ending::evicted);
     };
-    switch (world_.between(0, 13)) {
+    switch (world_.between(0, 14)) {
       case 0:
       case 1: return restart(*any_of(parties_), longest_fault);
       case 2: return impair(&Party::paused, " is paused");
@@ -169,6 +173,19 @@ void say_last_words(int signal) {
   _exit(written < 0 ? 1 : 128 + signal);
 }
 
+/// So many seeds must reach every marked branch. Fewer may miss the rare ones.
+constexpr std::uint64_t seeds_to_reach_all_marks = 1000;
+
+bool reached_all_marks() {
+  bool reached_all = true;
+  for (const Mark* each = Mark::first; each != nullptr; each = each->next) {
+    if (each->reached) continue;
+    std::cout << "no seed reached this branch: " << each->name << '\n';
+    reached_all = false;
+  }
+  return reached_all;
+}
+
 int simulate(const std::vector<std::string>& arguments) {
   const bool trace = arguments.size() == 3 && arguments[2] == "--trace";
   const auto is_number = [](const std::string& text) {
@@ -197,8 +214,9 @@ int simulate(const std::vector<std::string>& arguments) {
       return 1;
     }
   }
-  std::cout << count << " seeds passed: " << totals.jobs << " jobs, " << totals.runs << " runs, " << totals.faults
-            << " faults, " << totals.steps << " steps, digest " << totals.digest << '\n';
+  if (count >= seeds_to_reach_all_marks && !reached_all_marks()) return 1;
+  std::cout << count << " seeds passed: " << totals.jobs << " jobs, " << totals.executions << " executions, "
+            << totals.faults << " faults, " << totals.steps << " steps, digest " << totals.digest << '\n';
   return 0;
 }
 

@@ -5,8 +5,9 @@
 namespace jobstream::sim {
 
 LinkRef Network::connect(Party& client, SimulatedWire& wire, Sidecar& sidecar, bool carries_pushes) {
+  const std::int64_t number = ++links_made_;
   LinkRef link = links_.emplace_back(std::make_shared<Link>(
-      Link{"c" + std::to_string(++links_made_), carries_pushes, &client, &sidecar, sidecar.life(), &wire}));
+      Link{number, "c" + std::to_string(number), carries_pushes, &client, &sidecar, sidecar.life(), &wire}));
   if (!sidecar.alive()) close(link, true);
   return link;
 }
@@ -81,6 +82,7 @@ void SimulatedWire::dial(codec::Buffer hello) {
 }
 
 void SimulatedWire::send(std::string_view worker_id, codec::Buffer body) {
+  if (on_send) on_send(body.view());
   network_.send_up(commands_, {Packet::Kind::message, std::string(worker_id), std::string(body.view())});
 }
 

@@ -24,6 +24,7 @@ struct Packet {
 
 /// A TCP connection: in order each way, late by chance.
 struct Link {
+  std::int64_t number = 0;
   std::string routing_id;
   bool carries_pushes = false;
   Party* client = nullptr;
@@ -60,7 +61,7 @@ class Network {
   World& world_;
   Instant::duration longest_delay_;
   std::list<LinkRef> links_;
-  std::uint64_t links_made_ = 0;
+  std::int64_t links_made_ = 0;
 };
 
 /// A client's connections to one sidecar.
@@ -77,6 +78,8 @@ class SimulatedWire : public bus::Wire {
   void close_abandoned() final;
 
   bus::Session* session = nullptr;
+  /// If set, it sees each request as it leaves.
+  std::function<void(std::string_view body)> on_send;
 
  private:
   Network& network_;

@@ -10,8 +10,8 @@ bool is_final(const codec::Event& event) {
   return event.kind != EventKind::activated && event.kind != EventKind::requeued;
 }
 
-std::uint64_t run_of(std::string_view variables) {
-  return variables.empty() ? 0 : Value(variables)["run"].as<std::uint64_t>();
+std::uint64_t execution_of(std::string_view variables) {
+  return variables.empty() ? 0 : Value(variables)["execution"].as<std::uint64_t>();
 }
 
 }  // namespace
@@ -25,7 +25,11 @@ void Referee::before_request(std::string_view body) {
     offers->for_each([&](const codec::OfferedJob& job) {
       check(open_keys_[session->epoch].insert(job.key.to_key()).second,
             "a broker offers a key again only after its final event");
+      cancelled_at_.erase({session->name, job.key.to_key()});
     });
+  }
+  if (const auto* keys = std::get_if<codec::List<codec::KeyView>>(&request.arguments)) {
+    keys->for_each([&](codec::KeyView key) { cancelled_at_[{session->name, key.to_key()}] = core_.clock().now(); });
   }
   if (request.op == Op::complete || request.op == Op::fail || request.op == Op::release) {
     before_reports(static_cast<const core::Gateway&>(*session), request);
@@ -36,23 +40,26 @@ void Referee::before_reports(const core::Gateway& gateway, const codec::Request&
   std::get<codec::List<codec::Report>>(request.arguments).for_each([&](const codec::Report& report) {
     const bool first_word = dead_leases_.insert(report.lease).second;
     const core::Lease* lease = gateway.leases.find({report.lease});
-    if (lease == nullptr || lease->revoked()) return;
+    if (lease == nullptr || lease->is_revoked()) return;
     check(first_word, "a lease that was revoked or reported is never good again");
     if (request.op != Op::release) {
-      honest_runs_.emplace(run_of(report.variables),
-                           lease->job != nullptr ? lease->job->key().to_key() : lease->remnant->id->second);
+      honest_executions_.emplace(execution_of(report.variables), lease->job->key().to_key());
     }
   });
 }
 
-void Referee::on_activation(const core::Lease& lease) const {
-  const core::Worker& worker = *lease.worker;
-  check(worker.taken <= worker.capacity, "a push never takes a worker over its capacity");
-  check(worker.gateway->subscribed && !core_.draining(), "nothing is pushed before the subscription, or in a drain");
-  check(worker.stream->profile->serves(lease.job->queue->type->name, lease.job->queue->tenant).has_value(),
-        "a job goes to a worker that serves it");
-  check(!lease.last_attempt || worker.gateway->last_attempts_running == 1,
-        "a gateway is pushed one last attempt at a time");
+void Referee::after_request(std::string_view body) const {
+  const codec::Request request = codec::read_request(body);
+  const core::Session* session = core_.find_session(request.session.value_or(""));
+  const auto* offers = std::get_if<codec::List<codec::OfferedJob>>(&request.arguments);
+  if (session == nullptr || offers == nullptr) return;
+  offers->for_each([&](const codec::OfferedJob& offer) {
+    const core::Job* job = static_cast<const core::Broker*>(session)->record->jobs.find(offer.key);
+    if (offer.again || job == nullptr || !job->is_offered() || job->lease() != nullptr || job->lost_leases() > 0)
+      return;
+    check(job->state() == core::JobState::waiting && (job->queue().free_workers.empty() || !core_.has_push_room()),
+          "a fresh job with a free worker goes out at once");
+  });
 }
 
 void Referee::on_events(const codec::Incoming& message) {
@@ -65,10 +72,10 @@ void Referee::on_events(const codec::Incoming& message) {
             "each offer of a session gets one final event, not two");
     }
     if (event.kind != EventKind::completed && event.kind != EventKind::failed) continue;
-    const auto [first, last] = honest_runs_.equal_range(run_of(event.variables));
-    const auto honest = std::find_if(first, last, [&](const auto& run) { return run.second == event.key.to_key(); });
+    const auto [first, last] = honest_executions_.equal_range(execution_of(event.variables));
+    const auto honest = std::find_if(first, last, [&](const auto& each) { return each.second == event.key.to_key(); });
     check(honest != last, "no stale result is accepted");
-    honest_runs_.erase(honest);
+    honest_executions_.erase(honest);
   }
 }
 
@@ -85,14 +92,29 @@ void Referee::check_nothing_lost() const {
   codec::Incoming unsent;
   for (const auto& [name, space] : core_.namespaces()) {
     for (const auto& [broker_name, broker] : space.brokers) {
-      std::size_t accounted_for = broker->jobs.size();
-      for (const core::EventBatch& batch : broker->events.batches) {
-        codec::read_incoming(batch.writer.message().view(), unsent);
+      auto accounted_for = static_cast<std::size_t>(
+          std::count_if(broker->record->jobs.begin(), broker->record->jobs.end(), std::mem_fn(&core::Job::is_offered)));
+      const auto count_finals = [&](const codec::Buffer& message) {
+        codec::read_incoming(message.view(), unsent);
         accounted_for += static_cast<std::size_t>(std::ranges::count_if(unsent.events, is_final));
-      }
+      };
+      for (const core::Message& message : broker->events.sealed) count_finals(message.body);
+      if (broker->events.open) count_finals(broker->events.open->message());
       const auto open = open_keys_.find(broker->epoch);
       check(accounted_for == (open == open_keys_.end() ? 0 : open->second.size()), "no job is lost");
     }
+  }
+}
+
+void Referee::check_cancels() {
+  // A created namespace forgets everything when it closes, so only the permanent one is checked.
+  const core::Namespace& space = core_.namespaces().at("default");
+  std::erase_if(cancelled_at_,
+                [&](const auto& entry) { return entry.second + tombstone_lifetime_ <= core_.clock().now(); });
+  for (const auto& [id, cancelled_at] : cancelled_at_) {
+    const core::BrokerRecord* broker = core::find_in(space.broker_records, id.first);
+    const core::Job* job = broker != nullptr ? broker->jobs.find(codec::KeyView::of(id.second)) : nullptr;
+    check(job == nullptr || job->lease() == nullptr, "a cancelled job has no good lease");
   }
 }
 

@@ -10,11 +10,6 @@ void Sidecar::start() {
   if (alive()) return;
   ++life_;
   process_ = std::make_unique<Process>(limits_, world());
-  process_->core.observe_pushes([this](const core::Lease& lease) { process_->referee.on_activation(lease); });
-  process_->core.observe_endings([this](const core::Session& session, codec::Ending ending) {
-    world().narrate(name() + " ends the session of " + session.name + ": " + std::string(codec::name_of(ending)));
-    process_->referee.on_session_end(session);
-  });
   wake();
 }
 
@@ -40,9 +35,13 @@ Instant Sidecar::turn() {
   Process& process = *process_;
   process.core.advance(world().now(), world().elapsed_ms());
   for (const auto& input : std::exchange(process.inbox, {})) input();
+  for (const core::ConnectionId connection : process.core.awaited_connections()) {
+    if (process.closed_connections.contains(connection)) process.core.on_connection_drained(connection);
+  }
   process.service.flush(*this);
   audit(process.core);
   process.referee.check_nothing_lost();
+  process.referee.check_cancels();
   if (!process.core.finished()) return world().now() + process.core.time_to_sleep();
 
   process.service.flush(*this);
@@ -58,6 +57,7 @@ void Sidecar::handle(const LinkRef& link, const Packet& packet) {
     process.core.on_subscription(packet.address, true);
   } else if (packet.kind == Packet::Kind::close) {
     process.routes.erase(link->routing_id);
+    process.closed_connections.insert(link->number);
     const auto subscriber =
         std::ranges::find_if(process.subscribers, [&](const auto& entry) { return entry.second == link; });
     if (subscriber != process.subscribers.end())
@@ -69,7 +69,8 @@ void Sidecar::handle(const LinkRef& link, const Packet& packet) {
     if (world().narrator)
       world().narrate(link->client->name() + " to " + name() + ": " + Value(packet.body).to_json().substr(0, 400));
     process.referee.before_request(packet.body);
-    process.service.handle(envelope, packet.body, "local");
+    process.service.handle(envelope, packet.body, "local", link->number);
+    process.referee.after_request(packet.body);
   }
 }
 

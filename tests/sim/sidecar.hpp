@@ -7,7 +7,7 @@
 namespace jobstream::sim {
 
 /// The real service and core, audited after every turn.
-class Sidecar : public Party, core::Transport {
+class Sidecar : public Party, server::Transport {
  public:
   Sidecar(World& world, Network& network, std::string name, const core::Limits& limits)
       : Party(world, std::move(name)),
@@ -31,15 +31,17 @@ class Sidecar : public Party, core::Transport {
     Process(const core::Limits& limits, World& world)
         : core(
               {.limits = limits, .push_endpoint = "sim"}, [&world] { return world.bits(); }, world.now(),
-              world.elapsed_ms()) {}
+              world.elapsed_ms()),
+          referee(core, limits.tombstone_lifetime) {}
 
     core::Core core;
     server::Access access;
     server::Service service{core, access};
-    Referee referee{core};
+    Referee referee;
     std::vector<std::function<void()>> inbox;
     std::map<std::string, LinkRef> routes;
     std::map<std::string, LinkRef> subscribers;
+    std::set<core::ConnectionId> closed_connections;
   };
 
   Instant turn() override;

@@ -17,7 +17,7 @@
 namespace jobstream {
 
 namespace bus {
-class BrokerEngine;
+class BrokerCallbacks;
 }  // namespace bus
 
 struct Offer {
@@ -84,9 +84,9 @@ class GatewayStream {
 
  private:
   friend class GatewayStreamer;
-  GatewayStream(std::shared_ptr<bus::BrokerEngine> engine, Value stream);
+  GatewayStream(std::shared_ptr<bus::BrokerCallbacks> callbacks, Value stream);
 
-  std::shared_ptr<bus::BrokerEngine> engine_;
+  std::shared_ptr<bus::BrokerCallbacks> callbacks_;
   std::uint64_t number_;
   std::string gateway_;
   Properties properties_;
@@ -135,7 +135,7 @@ class GatewayStreamer {
   void wait();
 
  private:
-  std::shared_ptr<bus::BrokerEngine> engine_;
+  std::shared_ptr<bus::BrokerCallbacks> callbacks_;
 };
 
 }  // namespace jobstream

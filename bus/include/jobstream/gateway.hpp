@@ -17,8 +17,8 @@
 namespace jobstream {
 
 namespace bus {
-class GatewayEngine;
-struct Task;
+class GatewayCallbacks;
+struct JobData;
 }  // namespace bus
 
 struct Failure {
@@ -59,13 +59,14 @@ class Job {
   void extend(std::chrono::milliseconds lease);
 
  private:
-  friend class bus::GatewayEngine;
-  Job(std::shared_ptr<bus::GatewayEngine> engine, bus::Task* task) : engine_(std::move(engine)), task_(task) {}
-  [[nodiscard]] bus::Task& task() const;
-  bus::Task& task_to_report();
+  friend class bus::GatewayCallbacks;
+  Job(std::shared_ptr<bus::GatewayCallbacks> gateway, std::unique_ptr<bus::JobData> data);
+  [[nodiscard]] bus::JobData& data() const;
+  /// Notes that the job is being reported, and returns its task's ID.
+  std::uint64_t task_to_report();
 
-  std::shared_ptr<bus::GatewayEngine> engine_;
-  bus::Task* task_ = nullptr;
+  std::shared_ptr<bus::GatewayCallbacks> gateway_;
+  std::unique_ptr<bus::JobData> data_;
   bool reported_ = false;
 };
 
@@ -112,7 +113,7 @@ class Gateway {
   void wait();
 
  private:
-  std::shared_ptr<bus::GatewayEngine> engine_;
+  std::shared_ptr<bus::GatewayCallbacks> callbacks_;
 };
 
 }  // namespace jobstream

@@ -1,0 +1,56 @@
+// What a gateway tells the application.
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <variant>
+
+#include "codec/msgpack/buffer.hpp"
+#include "jobstream/connection.hpp"
+#include "jobstream/key.hpp"
+
+namespace jobstream::bus {
+
+/// Never repeated within a gateway.
+using TaskId = std::uint64_t;
+/// What the application attaches to a worker, such as its handler. The gateway only hands it back, so its destructor
+/// never runs in here.
+using WorkerContext = std::shared_ptr<void>;
+
+/// A job's input. The application owns it once the task starts, and so reads it without a lock.
+struct JobData {
+  TaskId task = 0;
+  Key key;
+  std::uint32_t attempt = 0;
+  /// The views point into these.
+  codec::Buffer bytes;
+  std::string_view job_type;
+  std::string_view tenant;
+  std::string_view broker;
+  std::string_view headers;
+  std::string_view variables;
+  /// Made when the application first asks for a token, since that costs an allocation.
+  std::stop_source stop{std::nostopstate};
+};
+
+/// The task takes a slot until the application reports it.
+struct TaskStarted {
+  std::unique_ptr<JobData> data;
+  WorkerContext worker;
+};
+
+/// A running task is to stop. It must be reported all the same.
+struct TaskRevoked {
+  TaskId task = 0;
+  /// Whoever takes the event requests the stop, because that runs the application's callbacks.
+  std::stop_source stop;
+};
+
+/// A removed worker's last task has ended.
+struct WorkerGone {
+  WorkerContext worker;
+};
+
+using GatewayEvent = std::variant<TaskStarted, TaskRevoked, WorkerGone, std::unique_ptr<Notice>>;
+
+}  // namespace jobstream::bus

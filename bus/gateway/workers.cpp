@@ -1,0 +1,138 @@
+#include "bus/gateway/workers.hpp"
+
+#include "codec/base/marks.hpp"
+
+namespace jobstream::bus {
+namespace {
+
+/// Long enough that workers with short jobs never pay for a pause.
+constexpr Millis saturation_delay(20);
+
+void require(bool is_met, const char* rule) {
+  if (!is_met) throw std::invalid_argument(rule);
+}
+
+void check_capacity(std::uint32_t capacity) { require(capacity <= codec::max_slots, "capacity must be 65536 at most"); }
+
+void check(const Worker& worker) {
+  const Properties& properties = worker.properties;
+  codec::require_label("job_type", worker.job_type);
+  codec::require_label("the worker's id", worker.id);
+  for (const std::string& tenant : properties.tenants) codec::require_label("a tenant", tenant);
+  for (const std::string& name : properties.fetch_variables) codec::require_label("a fetched variable's name", name);
+  check_capacity(worker.capacity);
+  require(properties.lease >= Millis(1) && properties.lease <= codec::max_lease, "lease must be from 1 ms to 365 days");
+  require(properties.reclaim >= Millis(0) && properties.reclaim <= codec::max_reclaim,
+          "reclaim must be from 0 to an hour");
+  require(properties.tenants.size() <= codec::max_tenants, "a worker has 256 tenants at most");
+  require(properties.fetch_variables.size() <= codec::max_fetched_variables, "a worker fetches 1024 variables at most");
+  require(properties.worker_name.size() <= codec::max_worker_name_bytes && codec::is_utf8(properties.worker_name),
+          "worker_name must be 1024 bytes of UTF-8 at most");
+}
+
+}  // namespace
+
+LocalWorker& Workers::add(Worker worker, const WorkerContext& context) {
+  while (worker.id.empty()) {
+    worker.id = "worker-" + std::to_string(++ids_made_);
+    if (workers_.contains(worker.id)) worker.id.clear();
+  }
+  codec::normalize(worker.properties);
+  check(worker);
+  if (workers_.contains(worker.id)) {
+    throw std::invalid_argument("worker " + codec::quote(worker.id) +
+                                " exists, or still has jobs from before its removal");
+  }
+
+  LocalWorker& local = *workers_.emplace(worker.id, std::make_shared<LocalWorker>()).first->second;
+  local.id = std::move(worker.id);
+  local.registration = {std::move(worker.job_type), std::move(worker.properties)};
+  local.auto_extend = worker.auto_extend;
+  local.context = context;
+  local.capacity = worker.capacity;
+  index_.insert({&local, {}});
+  announce(local);
+  return local;
+}
+
+LocalWorker& Workers::live_worker(std::string_view id) const {
+  LocalWorker* worker = find(id);
+  if (worker == nullptr || worker->removed) throw std::invalid_argument("there is no worker " + codec::excerpt(id));
+  return *worker;
+}
+
+LocalWorker& Workers::set_capacity(std::string_view id, std::uint32_t capacity) {
+  check_capacity(capacity);
+  LocalWorker& worker = live_worker(id);
+  worker.capacity = capacity;
+  announce(worker);
+  return worker;
+}
+
+LocalWorker& Workers::remove(std::string_view id) {
+  LocalWorker& worker = live_worker(id);
+  worker.removed = true;
+  announce(worker);
+  return worker;
+}
+
+WorkerContext Workers::erase(LocalWorker& worker) {
+  WorkerContext context = std::move(worker.context);
+  worker.by_due.unlink();
+  index_.extract(worker);
+  workers_.erase(workers_.find(worker.id));
+  return context;
+}
+
+std::vector<WorkerContext> Workers::take_all_contexts() {
+  std::vector<WorkerContext> contexts;
+  contexts.reserve(workers_.size());
+  for (const auto& [id, worker] : workers_) contexts.push_back(std::move(worker->context));
+  return contexts;
+}
+
+void Workers::take_slot(LocalWorker& worker, Instant now) {
+  ++worker.running;
+  if (worker.has_free_slot() || !pauses_when_full_ || worker.saturated) return;
+  worker.saturate_at = now + saturation_delay;
+  schedule(worker);
+}
+
+void Workers::resume_if_free(LocalWorker& worker) {
+  if (!worker.has_free_slot()) return;
+  worker.saturate_at = never;
+  if (std::exchange(worker.saturated, false) && !worker.removed) announce(worker);
+}
+
+void Workers::schedule_extension(LocalWorker& worker, Instant now) {
+  if (worker.extend_at != never) return;
+  // A third of the lease, so that an extension can be late once.
+  worker.extend_at = now + std::max(worker.lease() / 3, Millis(1));
+  schedule(worker);
+}
+
+/// A timer that fires early does no harm, so only an earlier time moves it.
+void Workers::schedule(LocalWorker& worker) {
+  const Instant due_at = std::min(worker.extend_at, worker.saturate_at);
+  if (due_at != never && (!worker.by_due.is_linked() || due_at < worker.due_at)) due_.place(worker, due_at);
+}
+
+LocalWorker* Workers::next_to_extend(Instant now) {
+  while (next_due() <= now) {
+    LocalWorker& worker = due_.front();
+    due_.remove(worker);
+    if (worker.saturate_at <= now) {
+      mark<"a full worker is paused">();
+      worker.saturate_at = never;
+      worker.saturated = true;
+      if (!worker.removed) announce(worker);
+    }
+    const bool must_extend = worker.extend_at <= now;
+    if (must_extend) worker.extend_at = never;
+    schedule(worker);
+    if (must_extend) return &worker;
+  }
+  return nullptr;
+}
+
+}  // namespace jobstream::bus

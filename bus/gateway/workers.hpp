@@ -1,0 +1,88 @@
+#pragma once
+
+#include <boost/core/null_deleter.hpp>
+#include <map>
+
+#include "bus/gateway/task.hpp"
+#include "codec/messages/requests.hpp"
+
+namespace jobstream::bus {
+
+struct LocalWorker : TableHook, std::enable_shared_from_this<LocalWorker> {
+  [[nodiscard]] codec::KeyView key() const { return {0, id}; }
+  [[nodiscard]] Millis lease() const { return registration.properties.lease; }
+  [[nodiscard]] bool has_free_slot() const { return running < capacity; }
+  /// What the sidecars are told.
+  [[nodiscard]] std::uint32_t advertised_capacity() const { return saturated || removed ? 0 : capacity; }
+
+  std::string id;
+  codec::Registration registration;
+  bool auto_extend = false;
+  WorkerContext context;
+  std::uint32_t capacity = 0;
+  std::uint32_t running = 0;
+  bool removed = false;
+  /// It has been full for a while, so other gateways should get the sidecars' jobs.
+  bool saturated = false;
+
+  Instant extend_at = never;
+  Instant saturate_at = never;
+  Instant due_at = never;
+  SetHook by_due;
+
+  // The TaskTable keeps these.
+  LinkedList<Task, &Task::in_worker> tasks;
+  /// Those that wait for a slot, from whichever sidecar, oldest first.
+  TaskQueue queue;
+};
+
+/// Owns a gateway's workers, with their slots and timers.
+///
+/// Every sidecar is told a worker's whole capacity, so that one busy broker can use it all. What several push beyond
+/// it is queued in the gateway, and a worker that stays full is paused at all of them.
+class Workers {
+ public:
+  using Ref = std::shared_ptr<LocalWorker>;
+
+  /// These two throw std::invalid_argument.
+  LocalWorker& add(Worker worker, const WorkerContext& context);
+  LocalWorker& set_capacity(std::string_view id, std::uint32_t capacity);
+  /// The worker stays until erase(). Throws std::invalid_argument.
+  LocalWorker& remove(std::string_view id);
+  /// Returns its context.
+  WorkerContext erase(LocalWorker& worker);
+  std::vector<WorkerContext> take_all_contexts();
+
+  void take_slot(LocalWorker& worker, Instant now);
+  static void free_slot(LocalWorker& worker) { --worker.running; }
+  /// Call it once the queued tasks have had their chance of a free slot.
+  void resume_if_free(LocalWorker& worker);
+  /// Pausing a full worker helps only if there is more than one sidecar.
+  void set_pauses_when_full(bool pauses) { pauses_when_full_ = pauses; }
+
+  /// Makes sure that the worker's leases are extended in time.
+  void schedule_extension(LocalWorker& worker, Instant now);
+  /// Pauses the workers that have been full for too long. Stops at one whose leases are due to be extended.
+  LocalWorker* next_to_extend(Instant now);
+  [[nodiscard]] Instant next_due() const { return due_.empty() ? never : due_.front().due_at; }
+
+  /// The workers whose registration the sidecars must be told, in the order of the changes.
+  std::vector<Ref> take_changed() { return std::exchange(changed_, {}); }
+  [[nodiscard]] LocalWorker* find(std::string_view id) const { return index_.find({0, id}); }
+  [[nodiscard]] const std::map<std::string, Ref, std::less<>>& all() const { return workers_; }
+
+ private:
+  LocalWorker& live_worker(std::string_view id) const;
+  void announce(LocalWorker& worker) { changed_.push_back(worker.shared_from_this()); }
+  void schedule(LocalWorker& worker);
+
+  std::map<std::string, Ref, std::less<>> workers_;
+  /// The same workers, for a push to find among thousands.
+  KeyedTable<LocalWorker, boost::null_deleter> index_;
+  SortedList<LocalWorker, &LocalWorker::by_due, &LocalWorker::due_at> due_;
+  std::vector<Ref> changed_;
+  std::uint64_t ids_made_ = 0;
+  bool pauses_when_full_ = false;
+};
+
+}  // namespace jobstream::bus

@@ -1,0 +1,89 @@
+#include "bus/runtime/gateway_callbacks.hpp"
+
+namespace jobstream::bus {
+namespace {
+
+/// The task whose handler runs on this thread. If an exception destroys its Job, the failure waits for the exception's
+/// text.
+struct Handling {
+  const GatewayCallbacks* gateway = nullptr;
+  TaskId task = 0;
+  bool dropped = false;
+};
+thread_local Handling handling;
+
+TaskReport failure(std::string error, std::string code) {
+  return {.op = codec::Op::fail, .failure = std::make_unique<Failure>(Failure{std::move(error), std::move(code)})};
+}
+
+TaskReport dropped_failure() { return failure("the handler dropped the job without reporting it", "dropped"); }
+
+}  // namespace
+
+GatewayCallbacks::GatewayCallbacks(Connection connection)
+    : on_notice_(take_notice_callback(connection)),
+      pool_([this](TaskStarted started) { run_handler(std::move(started)); }),
+      engine_(std::move(connection)) {
+  engine_.start({[this] { return consume_events(); }, [this] { return pool_.has_queued(); }});
+}
+
+Instant GatewayCallbacks::consume_events() {
+  engine_.events().poll(events_);
+  for (GatewayEvent& event : events_) {
+    if (auto* started = std::get_if<TaskStarted>(&event)) {
+      started_.push_back(std::move(*started));
+    } else if (auto* revoked = std::get_if<TaskRevoked>(&event)) {
+      revoked->stop.request_stop();
+    } else if (auto* gone = std::get_if<WorkerGone>(&event)) {
+      // A handler's destructor may block, so it runs in the pool too.
+      started_.push_back({nullptr, std::move(gone->worker)});
+    } else {
+      on_notice_(*std::get<std::unique_ptr<Notice>>(event));
+    }
+  }
+  events_.clear();
+  const bool has_work = !started_.empty() || pool_.has_queued();
+  if (!has_work) return never;
+  const Instant now = std::chrono::steady_clock::now();
+  pool_.post(started_, now);
+  pool_.supervise(now);
+  return now + std::min(HandlerPool::supervision_period, GatewayEngine::report_delay);
+}
+
+void GatewayCallbacks::stop() {
+  engine_.stop();
+  pool_.stop();
+  // A handler may own jobs, which own this object. Destroying one can remove another worker, so this repeats.
+  do {
+    events_.clear();
+    engine_.take_all_contexts();
+    engine_.events().poll(events_);
+  } while (!events_.empty());
+}
+
+void GatewayCallbacks::run_handler(TaskStarted started) {
+  if (!started.data) return;
+  const TaskId id = started.data->task;
+  std::optional<TaskReport> report;
+  handling = {this, id};
+  try {
+    (*static_cast<Gateway::Handler*>(started.worker.get()))(Job(shared_from_this(), std::move(started.data)));
+    if (handling.dropped) report = dropped_failure();
+  } catch (const std::exception& error) {
+    report = failure(codec::repair_utf8(error.what()), "exception");
+  } catch (...) {
+    report = failure("the handler threw", "exception");
+  }
+  handling = {};
+  if (report) engine_.report(id, std::move(*report));
+}
+
+void GatewayCallbacks::drop(TaskId id) {
+  if (handling.gateway == this && handling.task == id && std::uncaught_exceptions() > 0) {
+    handling.dropped = true;
+  } else {
+    engine_.report(id, dropped_failure());
+  }
+}
+
+}  // namespace jobstream::bus

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "bus/runtime/gateway_engine.hpp"
+#include "bus/runtime/handler_pool.hpp"
+
+namespace jobstream::bus {
+
+/// The callback API, as one consumer of an engine's events. It polls them on the I/O thread, without the lock. Notices
+/// and stop callbacks run there, and handlers in the pool. The Gateway and every Job share it, so a job may outlive the
+/// gateway.
+class GatewayCallbacks : public std::enable_shared_from_this<GatewayCallbacks> {
+ public:
+  explicit GatewayCallbacks(Connection connection);
+
+  [[nodiscard]] GatewayEngine& engine() { return engine_; }
+  /// Ends the threads, and destroys the handlers. The gateway has closed or failed.
+  void stop();
+  /// A Job is being destroyed without a report.
+  void drop(TaskId id);
+
+ private:
+  Instant consume_events();
+  void run_handler(TaskStarted started);
+
+  std::function<void(const Notice&)> on_notice_;
+  std::vector<GatewayEvent> events_;
+  std::vector<TaskStarted> started_;
+  HandlerPool pool_;
+  GatewayEngine engine_;
+};
+
+}  // namespace jobstream::bus

@@ -1,0 +1,101 @@
+#include "sidecar/core/dispatch/scheduler.hpp"
+
+#include "codec/base/marks.hpp"
+#include "sidecar/core/dispatch/placement.hpp"
+
+namespace jobstream::core {
+namespace {
+
+using codec::Returned;
+
+/// The jobs that may go out next from a queue, older first. Either may be null.
+std::array<Job*, 2> candidates_of(Queue& queue) {
+  Job* ordinary = queue.waiting.empty() ? nullptr : &queue.waiting.front();
+  if (queue.last_attempts.empty()) return {ordinary};
+  Job* last_attempt = &queue.last_attempts.front();
+  if (ordinary != nullptr && ordinary->offered_at() < last_attempt->offered_at()) return {ordinary, last_attempt};
+  return {last_attempt, ordinary};
+}
+
+}  // namespace
+
+void Scheduler::offer(Broker& broker, const codec::OfferedJob& offer) {
+  Job* record = broker.record->jobs.find(offer.key);
+  if (record != nullptr && record->is_offered()) return;
+  if (record != nullptr) jobs_.match(*record, offer);
+  if (record != nullptr && record->state() == JobState::finished) return jobs_.deliver(*record);
+  if (offer.encoded_bytes > limits_.max_job_bytes) return jobs_.refuse(broker, offer.key, Returned::too_large);
+  if (jobs_.is_draining()) return jobs_.refuse(broker, offer.key, Returned::draining);
+  if (record != nullptr && record->state() == JobState::running && !make_room(offer.encoded_bytes)) {
+    mark<"there is no room to take over a lease">();
+    return jobs_.refuse(broker, offer.key, Returned::full);
+  }
+
+  Job* job = jobs_.admit(broker, offer, record);
+  if (job != nullptr && offer.stream && job->state() == JobState::waiting) offer_to_stream(*job, *offer.stream);
+  settle();
+}
+
+void Scheduler::offer_to_stream(Job& job, std::uint64_t stream_number) {
+  Stream* stream = find_in(job.broker().space->streams, stream_number);
+  WorkerQueueLink* link = stream != nullptr ? find_placement(job, outbox_, stream).link : nullptr;
+  if (link == nullptr) return jobs_.give_back(job, Returned::yielded);
+  if (!make_room(0)) return jobs_.give_back(job, Returned::full);
+  jobs_.start(job, *link);
+}
+
+std::optional<std::uint64_t> Scheduler::reclaim(Worker& worker, const codec::Claim& claim) {
+  if (jobs_.is_draining() || worker.taken_slots >= codec::max_slots) return std::nullopt;
+  const BrokerRecord* broker = find_in(worker.gateway->space->broker_records, claim.broker);
+  const Job* job = broker != nullptr ? broker->jobs.find(claim.key) : nullptr;
+  const bool is_counted = job != nullptr && !job->is_tombstone();
+  if (!is_counted && !make_room(Lifecycle::unoffered_cost_bytes(claim.broker, claim.key))) return std::nullopt;
+  const Lease* lease = jobs_.reclaim(worker, claim);
+  return lease != nullptr ? std::optional(lease->id) : std::nullopt;
+}
+
+void Scheduler::settle() {
+  // What is still over the limit without a waiting job is results that have outgrown their jobs.
+  while (!make_room(0) && jobs_.drop_oldest_result()) mark<"a result is dropped for lack of room">();
+  jobs_.trim_tombstones();
+  dispatch();
+}
+
+/// Returning a job loses nothing, and dropping a result repeats its work. So results give way only to a job that can
+/// run, and only while they take over half the memory: one absent broker must not stop all the others.
+bool Scheduler::make_room(std::size_t more_bytes) {
+  while (is_over_limit(more_bytes)) {
+    Job* job = backlog_.most_expendable();
+    const bool results_crowd = memory_.results_bytes > limits_.job_memory_bytes / 2;
+    if (results_crowd && (job == nullptr || find_placement(*job, outbox_).obstacle == Obstacle::none)) {
+      jobs_.drop_oldest_result();
+    } else if (job != nullptr) {
+      mark<"a job is returned for lack of room">();
+      jobs_.give_back(*job, Returned::full);
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
+
+void Scheduler::dispatch() {
+  // Each queue sends one job and then goes to the back, so that tenants share the workers that they have in common.
+  while (Queue* queue = backlog_.next_dispatchable()) {
+    Job* job = nullptr;
+    Placement placement;
+    for (Job* candidate : candidates_of(*queue)) {
+      if (candidate == nullptr || placement.link != nullptr) break;
+      job = candidate;
+      placement = find_placement(*job, outbox_);
+      // The queue stays marked, since nothing else would mark it when there is room again.
+      if (placement.obstacle == Obstacle::pushes_backed_up) return;
+    }
+    Backlog::unmark(*queue);
+    if (placement.link == nullptr) continue;
+    jobs_.start(*job, *placement.link);
+    backlog_.mark_dispatchable(*queue);
+  }
+}
+
+}  // namespace jobstream::core

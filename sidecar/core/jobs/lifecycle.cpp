@@ -1,0 +1,365 @@
+#include "sidecar/core/jobs/lifecycle.hpp"
+
+#include "codec/base/invariant.hpp"
+#include "codec/base/marks.hpp"
+#include "codec/messages/replies.hpp"
+
+namespace jobstream::core {
+namespace {
+
+using codec::Ending;
+using codec::EventKind;
+using codec::Returned;
+using codec::unknown_run;
+
+bool are_different(codec::RunId one, codec::RunId other) {
+  return one != unknown_run && other != unknown_run && one != other;
+}
+
+/// Whether the offer is for the run that the record knows. If either names no run, the broker's word decides.
+bool continues(const Job& record, const codec::OfferedJob& offer) {
+  if (record.state() == JobState::closed || are_different(record.run(), offer.run)) return false;
+  if (!offer.again && (offer.run == unknown_run || record.run() == unknown_run)) return false;
+  const Provenance* worker = record.lease() != nullptr    ? &record.lease()->provenance
+                             : record.result() != nullptr ? &record.result()->provenance
+                                                          : nullptr;
+  return worker == nullptr || worker->profile->serves(offer.job_type, offer.tenant);
+}
+
+}  // namespace
+
+Lifecycle::Lifecycle(const Parts& parts, codec::RunId first_run)
+    : limits_(parts.limits),
+      clock_(parts.clock),
+      memory_(parts.memory),
+      backlog_(parts.backlog),
+      leases_(parts.leases),
+      outbox_(parts.outbox),
+      reclaim_window_end_(clock_.now() + limits_.reclaim_window),
+      last_run_(first_run) {}
+
+void Lifecycle::broker_started(Broker& broker) {
+  broker.record = &broker_record(*broker.space, broker.name);
+  broker.record->session = &broker;
+}
+
+void Lifecycle::broker_ended(Broker& broker, const std::vector<Message>& unsent) {
+  BrokerRecord& record = *broker.record;
+  for (Job* job : offered_jobs(broker)) withdraw(*job, leave(*job));
+
+  codec::Incoming decoded;
+  for (const Message& message : unsent) {
+    codec::read_incoming(message.body.view(), decoded);
+    auto next_result = message.results.begin();
+    for (const codec::Event& event : decoded.events) {
+      if (event.kind != EventKind::completed && event.kind != EventKind::failed) continue;
+      const Provenance& provenance = *next_result++;
+      Job* job = record.jobs.find(event.key);
+      if (job != nullptr && (job->state_ != JobState::closed || job->run_ != provenance.run)) continue;
+      mark<"an unsent result is kept">();
+      if (job != nullptr) leave(*job);
+      keep(job != nullptr ? *job : create(record, event.key), event, provenance);
+    }
+  }
+  record.session = nullptr;
+  erase_if_unused(record);
+}
+
+void Lifecycle::match(Job& record, const codec::OfferedJob& offer) {
+  if (continues(record, offer)) return;
+  leave(record);
+  if (record.state_ == JobState::running) mark<"a new run revokes the last one's lease">();
+  if (record.state_ == JobState::finished) mark<"a new run drops the last one's result">();
+  revoke_lease(record);
+  record.result_.reset();
+  // The lost leases stay. A key always means the same input, so a job that kills gateways is still the same job.
+  record.run_ = unknown_run;
+  record.lost_latest_lease_ = record.may_run_elsewhere_ = false;
+  record.follows_another_run_ = true;
+  wait(record);
+}
+
+void Lifecycle::deliver(Job& job) {
+  mark<"a kept result answers an offer">();
+  leave(job);
+  const std::unique_ptr<KeptResult> result = std::move(job.result_);
+  codec::Event event;
+  codec::Cursor cursor(result->event, codec::max_request_depth);
+  codec::read_event(cursor, event);
+  outbox_.tell(*job.broker_->session, event, result->provenance);
+  close(job, true);
+}
+
+Job* Lifecycle::admit(Broker& broker, const codec::OfferedJob& offer, Job* record) {
+  Instant held_until = offer.again ? reclaim_window_end_ : Instant();
+  if (record != nullptr) {
+    const Instant due_at = leave(*record);
+    if (record->state_ == JobState::held) held_until = std::max(held_until, due_at);
+    if (record->lost_leases_ > 0) mark<"lost leases outlive an offer">();
+  }
+  Job& job = add_offer(*broker.record, offer, record);
+  if (offer.run != unknown_run) job.run_ = offer.run;
+  if (offer.again) job.may_run_elsewhere_ = true;
+
+  if (job.state_ == JobState::running) {
+    mark<"an offer takes over an unmatched lease">();
+    job.attempt_ = 1;
+    Leases::rebind(*job.lease_, job);
+    enter(job, JobState::running);
+    tell_activated(*job.lease_);
+  } else if (job.names_stream_) {
+    enter(job, JobState::waiting);
+  } else {
+    const bool is_exhausted = job.lost_leases_ >= limits_.max_attempts && held_until <= clock_.now();
+    wait(job, held_until);
+    if (is_exhausted) return nullptr;
+  }
+  return &job;
+}
+
+void Lifecycle::refuse(Broker& broker, codec::KeyView key, Returned reason) {
+  ++broker.space->counters.returned[codec::index_of(reason)];
+  outbox_.tell(broker, {.kind = EventKind::returned, .key = key, .reason = codec::name_of(reason)});
+}
+
+void Lifecycle::cancel(Broker& broker, codec::KeyView key) {
+  Job* job = broker.record->jobs.find(key);
+  // The broker may have offered an unknown key to the sidecar before this one.
+  if (job == nullptr) return close(create(*broker.record, key), true);
+
+  const bool may_be_running = !job->is_offered() || job->state_ == JobState::running;
+  if (job->state_ == JobState::held) mark<"a held job is cancelled">();
+  if (job->is_offered()) refuse(broker, key, Returned::cancelled);
+  leave(*job);
+  revoke_lease(*job);
+  job->result_.reset();
+  close(*job, may_be_running);
+}
+
+void Lifecycle::start(Job& job, WorkerQueueLink& link) {
+  Worker& worker = *link.worker;
+  invariant(job.state_ == JobState::waiting && link.queue == job.queue_,
+            "a waiting job goes to a worker that serves it");
+  invariant(worker.taken_slots < worker.capacity, "a push never takes a worker over its capacity");
+  invariant(worker.gateway->subscribed && !draining_, "nothing is pushed without a subscription, or in a drain");
+  invariant(!job.on_last_attempt_ || worker.gateway->last_attempts_running == 0,
+            "a gateway is pushed one last attempt at a time");
+  leave(job);
+  TypeCounters& counters = *job.queue_->type->counters;
+  ++counters.pushed;
+  if (job.attempt_++ == 0) counters.wait_time.observe(clock_.now() - job.offered_at_);
+  // A run that the broker did not name is named here, so that its result cannot answer one that the broker does name.
+  while (job.run_ == unknown_run) job.run_ = ++last_run_;
+  job.lost_latest_lease_ = false;
+
+  const auto tenant_index = static_cast<std::uint16_t>(&link - worker.queues.data());
+  Lease& lease = leases_.grant(worker, tenant_index, job, worker.stream->profile->properties.lease);
+  job.lease_ = &lease;
+  enter(job, JobState::running);
+  Leases::note_push(lease, outbox_.push(lease, clock_.unix_ms_at(lease.deadline)));
+  tell_activated(lease);
+}
+
+void Lifecycle::finish(Lease& lease, codec::Event result) {
+  Job& job = *lease.job;
+  count_result(lease, result.kind);
+  leave(job);
+  job.lease_ = nullptr;
+  result.key = job.key();
+  if (job.is_offered()) {
+    outbox_.tell(*job.broker_->session, result, lease.provenance);
+    // A gateway that misses our reply reports the failure again, and that must not answer the retry.
+    close(job, result.kind == EventKind::failed);
+  } else {
+    mark<"an unmatched lease's result is kept">();
+    keep(job, result, lease.provenance);
+  }
+  leases_.erase(lease);
+}
+
+void Lifecycle::lose(Lease& lease, Ending ending) {
+  Job& job = *lease.job;
+  const bool is_voluntary = ending == Ending::released || ending == Ending::bye;
+  const bool may_come_back = !is_voluntary && ending != Ending::deadline;
+  const Instant held_until = clock_.now() + (may_come_back ? lease.provenance.profile->properties.reclaim : Millis(0));
+  leave(job);
+  if (ending == Ending::deadline) {
+    revoke_lease(job);
+  } else {
+    leases_.erase(*std::exchange(job.lease_, nullptr));
+  }
+
+  if (job.is_offered() && (job.names_stream_ || draining_)) {
+    refuse(*job.broker_->session, job.key(), job.names_stream_ ? Returned::yielded : Returned::draining);
+    return withdraw(job, {});
+  }
+  if (!is_voluntary) {
+    set_lost_leases(job, job.lost_leases_ + 1U);
+    job.lost_latest_lease_ = job.may_run_elsewhere_ = true;
+  }
+  if (job.is_offered() && (job.lost_leases_ < limits_.max_attempts || held_until > clock_.now())) {
+    Broker& broker = *job.broker_->session;
+    ++broker.space->counters.requeued[codec::index_of(ending)];
+    if (broker.progress)
+      outbox_.tell(broker, {.kind = EventKind::requeued, .key = job.key(), .reason = codec::name_of(ending)});
+    if (ending == Ending::released) job.offered_at_ = next_place_in_queue();
+  }
+  wait(job, held_until);
+}
+
+Lease* Lifecycle::reclaim(Worker& worker, const codec::Claim& claim) {
+  const Profile& profile = *worker.stream->profile;
+  BrokerRecord& broker = broker_record(*worker.gateway->space, claim.broker);
+  Job* job = broker.jobs.find(claim.key);
+  std::optional<std::uint16_t> tenant_index = 0;
+  if (job == nullptr) {
+    mark<"an unknown job is reclaimed">();
+    job = &create(broker, claim.key);
+  } else if (job->state_ == JobState::closed) {
+    mark<"a closed job is not reclaimed">();
+    return nullptr;
+  } else if (are_different(job->run_, claim.run)) {
+    mark<"another run is not reclaimed">();
+    return nullptr;
+  } else if (job->state_ == JobState::running || job->state_ == JobState::finished) {
+    mark<"a job that has moved is not reclaimed">();
+    return nullptr;
+  } else {
+    if (job->is_offered()) tenant_index = profile.serves(job->queue_->type->name, job->queue_->tenant);
+    if (!tenant_index || !job->may_run_elsewhere_) return nullptr;
+    job->state_ == JobState::held ? mark<"a held job is reclaimed">() : mark<"a job is reclaimed after its hold">();
+    leave(*job);
+  }
+
+  if (job->lost_latest_lease_) set_lost_leases(*job, job->lost_leases_ - 1U);
+  job->lost_latest_lease_ = false;
+  if (claim.run != unknown_run) job->run_ = claim.run;
+  job->attempt_ = std::max(job->attempt_, 1U);
+  job->lease_ = &leases_.grant(worker, *tenant_index, *job, claim.lease.value_or(profile.properties.lease));
+  enter(*job, JobState::running);
+  if (job->is_offered()) tell_activated(*job->lease_);
+  return job->lease_;
+}
+
+void Lifecycle::give_back(Job& job, Returned reason) {
+  refuse(*job.broker_->session, job.key(), reason);
+  withdraw(job, leave(job));
+}
+
+bool Lifecycle::drop_oldest_result() {
+  if (results_.empty()) return false;
+  Job& job = *results_.front().job;
+  leave(job);
+  erase(job);
+  return true;
+}
+
+void Lifecycle::trim_tombstones() {
+  while (memory_.tombstones_bytes > std::max(limits_.job_memory_bytes / 16, mebibyte)) {
+    Job& job = *tombstones_.front().job;
+    leave(job);
+    erase(job);
+  }
+}
+
+void Lifecycle::forget_all(Namespace& space) {
+  // A broker's record goes with its last job.
+  while (!space.broker_records.empty()) {
+    for (Job* job : space.broker_records.begin()->second->jobs.sorted_by(&Job::key)) {
+      leave(*job);
+      erase(*job);
+    }
+  }
+}
+
+void Lifecycle::on_timer() {
+  const Instant now = clock_.now();
+  while (leases_.next_deadline() <= now) {
+    mark<"a lease passes its deadline">();
+    lose(*leases_.next_to_expire(), Ending::deadline);
+  }
+  for (Timers* timers : {&holds_, &results_, &tombstones_}) {
+    while (!timers->empty() && timers->front().due_at <= now) {
+      Job& job = *timers->front().job;
+      leave(job);
+      timers == &holds_ ? wait(job) : erase(job);
+    }
+  }
+}
+
+Instant Lifecycle::next_due() const {
+  Instant due_at = leases_.next_deadline();
+  for (const Timers* timers : {&holds_, &results_, &tombstones_}) {
+    if (!timers->empty()) due_at = std::min(due_at, timers->front().due_at);
+  }
+  return due_at;
+}
+
+void Lifecycle::wait(Job& job, Instant held_until) {
+  // A held job may yet be reclaimed, so its attempts are judged only afterwards.
+  if (held_until > clock_.now()) return enter(job, JobState::held, held_until);
+  if (!job.is_offered()) {
+    if (!job.has_past()) return erase(job);
+    return enter(job, JobState::waiting, clock_.now() + limits_.tombstone_lifetime);
+  }
+  if (job.lost_leases_ < limits_.max_attempts) return enter(job, JobState::waiting);
+  mark<"a job's attempts are exhausted">();
+  refuse(*job.broker_->session, job.key(), Returned::attempts_exhausted);
+  close(job, true);
+}
+
+void Lifecycle::withdraw(Job& job, Instant held_until) {
+  if (job.lease_ != nullptr) return enter(remove_offer(job), JobState::running);
+  if (!job.has_past()) return erase(job);
+  // Without a lost lease, a hold came from the reclaim window, which will hold the next offer just as well.
+  if (job.lost_leases_ == 0) held_until = {};
+  wait(remove_offer(job), held_until);
+}
+
+void Lifecycle::keep(Job& job, const codec::Event& result, Provenance provenance) {
+  codec::Buffer encoded;
+  codec::write_event(encoded, result);
+  job.run_ = provenance.run;
+  set_lost_leases(job, 0);
+  job.result_ = std::make_unique<KeptResult>(KeptResult{std::string(encoded.view()), std::move(provenance)});
+  enter(job, JobState::finished, clock_.now() + limits_.result_retention);
+}
+
+void Lifecycle::close(Job& job, bool needs_tombstone) {
+  if (!needs_tombstone && !job.may_run_elsewhere_ && !job.has_past()) return erase(job);
+  Job& tombstone = remove_offer(job);
+  set_lost_leases(tombstone, 0);
+  enter(tombstone, JobState::closed, clock_.now() + limits_.tombstone_lifetime);
+}
+
+void Lifecycle::revoke_lease(Job& job) {
+  Lease* lease = std::exchange(job.lease_, nullptr);
+  if (lease == nullptr) return;
+  leases_.revoke(*lease);
+  outbox_.revoke(*lease);
+}
+
+void Lifecycle::count_result(const Lease& lease, EventKind kind) {
+  const Job& job = *lease.job;
+  // A type with neither an offered job nor a worker has no series to count in.
+  const JobType* type =
+      job.is_offered() ? job.queue_->type : find_in(job.broker_->space->types, lease.provenance.profile->job_type);
+  if (type == nullptr) return;
+  ++(kind == EventKind::completed ? type->counters->completed : type->counters->failed);
+  type->counters->run_time.observe(clock_.now() - lease.started_at);
+}
+
+void Lifecycle::tell_activated(const Lease& lease) {
+  const Job& job = *lease.job;
+  Broker& broker = *job.broker_->session;
+  if (!broker.progress) return;
+  outbox_.tell(broker, {.kind = EventKind::activated,
+                        .key = job.key(),
+                        .gateway = lease.worker->gateway->name,
+                        .worker_id = lease.worker->id,
+                        .worker_name = lease.provenance.profile->properties.worker_name,
+                        .deadline_unix_ms = clock_.unix_ms_at(lease.deadline),
+                        .attempt = job.attempt_});
+}
+
+}  // namespace jobstream::core

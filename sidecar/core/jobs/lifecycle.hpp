@@ -1,0 +1,122 @@
+#pragma once
+
+#include "sidecar/core/output/outbox.hpp"
+#include "sidecar/core/workers/leases.hpp"
+
+namespace jobstream::core {
+
+/// Owns the jobs' records, and makes every transition between their states. Its callers say what happened, or what
+/// they have chosen to do. Any call may move or destroy the record that it is given.
+///
+/// lifecycle.cpp has the transitions, and records.cpp the bookkeeping and the invariants that all of them go through.
+class Lifecycle {
+ public:
+  struct Parts {
+    const Limits& limits;
+    const Clock& clock;
+    JobMemory& memory;
+    Backlog& backlog;
+    Leases& leases;
+    Outbox& outbox;
+  };
+
+  Lifecycle(const Parts& parts, codec::RunId first_run);
+
+  // What brokers do.
+
+  static void broker_started(Broker& broker);
+  /// `unsent` are the events that the session never got. The results among them are kept.
+  void broker_ended(Broker& broker, const std::vector<Message>& unsent);
+  /// Compares an offer with the record, which has none. The lease, result or hold of any other run ends here.
+  /// The record stays where it is.
+  void match(Job& record, const codec::OfferedJob& offer);
+  /// Answers an offer with a finished job's result.
+  void deliver(Job& job);
+  /// Takes an offer, after match() if the key had a record. Returns null if that has exhausted its attempts.
+  Job* admit(Broker& broker, const codec::OfferedJob& offer, Job* record);
+  /// Returns an offer that was never admitted.
+  void refuse(Broker& broker, codec::KeyView key, codec::Returned reason);
+  void cancel(Broker& broker, codec::KeyView key);
+
+  // What gateways do.
+
+  /// The lease must be good, and is destroyed.
+  void finish(Lease& lease, codec::Event result);
+  /// Ends a good lease without a result. One that passed its deadline is revoked, and any other is destroyed.
+  void lose(Lease& lease, codec::Ending ending);
+  /// Returns the new lease, or null if the gateway must stop the job.
+  Lease* reclaim(Worker& worker, const codec::Claim& claim);
+
+  // What the sidecar chooses.
+
+  /// Pushes a waiting job.
+  void start(Job& job, WorkerQueueLink& link);
+  /// Ends an offer as `full`, `draining` or `yielded`. The job is not over, so its lease, hold and lost leases stay.
+  void give_back(Job& job, codec::Returned reason);
+  /// From now on a job that loses its lease is given back, and no reclaim is granted.
+  void start_draining() { draining_ = true; }
+  /// Returns false if there is none.
+  bool drop_oldest_result();
+  /// Drops the oldest tombstones while there are too many.
+  void trim_tombstones();
+  /// For a namespace whose sessions have all ended.
+  void forget_all(Namespace& space);
+
+  /// Acts on the leases, holds, results and tombstones that have run out.
+  void on_timer();
+  [[nodiscard]] Instant next_due() const;
+
+  [[nodiscard]] bool is_draining() const { return draining_; }
+  [[nodiscard]] std::size_t running_offered_count() const { return running_offered_count_; }
+  /// Oldest first.
+  static std::vector<Job*> offered_jobs(const Broker& broker);
+  /// What a record without an offer counts for, with a share for its timer and its broker's record.
+  static std::size_t unoffered_cost_bytes(std::string_view broker, codec::KeyView key);
+
+ private:
+  using Timers = SortedList<JobTimer, &JobTimer::by_due, &JobTimer::due_at>;
+
+  // A transition is leave(), then any changes to the record, then enter() or erase(). In between, the record is in no
+  // queue, timer or count, and keeps its old state. These four go on from there to the state that suits the job.
+  void wait(Job& job, Instant held_until = {});
+  void withdraw(Job& job, Instant held_until);
+  void keep(Job& job, const codec::Event& result, Provenance provenance);
+  void close(Job& job, bool needs_tombstone);
+
+  void revoke_lease(Job& job);
+  void count_result(const Lease& lease, codec::EventKind kind);
+  void tell_activated(const Lease& lease);
+  void set_lost_leases(Job& job, std::uint32_t count) const;
+  Instant next_place_in_queue();
+
+  static BrokerRecord& broker_record(Namespace& space, std::string_view name);
+  static void erase_if_unused(BrokerRecord& broker);
+  /// These three take and give a record that is between states.
+  static Job& create(BrokerRecord& broker, codec::KeyView key);
+  Job& add_offer(BrokerRecord& broker, const codec::OfferedJob& offer, Job* record);
+  Job& remove_offer(Job& job);
+  static Job& move_record(Job& from, Job::Ptr to);
+  /// Returns when its timer was due, if it had one.
+  Instant leave(Job& job);
+  void enter(Job& job, JobState state, Instant due_at = never);
+  void erase(Job& job);
+  void count(const Job& job, bool entering);
+  static void check(const Job& job);
+
+  const Limits& limits_;
+  const Clock& clock_;
+  JobMemory& memory_;
+  Backlog& backlog_;
+  Leases& leases_;
+  Outbox& outbox_;
+  Timers holds_;
+  Timers results_;
+  Timers tombstones_;
+  Instant reclaim_window_end_;
+  Instant last_place_in_queue_;
+  codec::RunId last_run_;
+  std::size_t running_offered_count_ = 0;
+  bool draining_ = false;
+};
+
+}  // namespace jobstream::core

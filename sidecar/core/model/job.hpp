@@ -1,0 +1,124 @@
+#pragma once
+
+#include <memory>
+
+#include "codec/base/intrusive.hpp"
+#include "codec/base/keyed_table.hpp"
+#include "sidecar/core/model/profile.hpp"
+
+namespace jobstream::core {
+
+class Job;
+struct BrokerRecord;
+struct Lease;
+struct Queue;
+
+/// docs/architecture.md has the diagram. Whether a broker has offered the job is a separate fact.
+enum class JobState : std::uint8_t {
+  /// It goes out when a worker is free. Without an offer it is a tombstone, which remembers the lost leases.
+  waiting,
+  /// It may still be running at a gateway, which gets some time to reclaim it.
+  held,
+  /// It has a lease. Without an offer, the protocol calls the lease unmatched.
+  running,
+  /// Its result is kept until the broker offers it again.
+  finished,
+  /// It has had its final event. This tombstone refuses a gateway that comes back to reclaim it.
+  closed,
+};
+
+/// When a hold, a kept result or a tombstone runs out.
+struct JobTimer {
+  Job* job = nullptr;
+  Instant due_at;
+  SetHook by_due{};
+};
+
+struct KeptResult {
+  /// The final event, encoded.
+  std::string event;
+  Provenance provenance;
+};
+
+/// The one record of a broker name and key. Only Lifecycle changes it. The key's text, and an offer's headers and
+/// variables, follow it in the same allocation, so the record moves when it gains or loses an offer.
+class Job : public TableHook {
+ public:
+  struct Deleter {
+    void operator()(Job* job) const;
+  };
+  using Ptr = std::unique_ptr<Job, Deleter>;
+
+  /// What a job costs beyond its payload: this object, its table entry, and its lease while it runs.
+  static constexpr std::size_t overhead_bytes = 192;
+
+  [[nodiscard]] JobState state() const { return state_; }
+  [[nodiscard]] BrokerRecord& broker() const { return *broker_; }
+  [[nodiscard]] codec::KeyView key() const { return {key_number_, {payload(), key_bytes_}}; }
+  [[nodiscard]] codec::RunId run() const { return run_; }
+  [[nodiscard]] std::size_t cost_bytes() const {
+    return overhead_bytes + key_bytes_ + headers_bytes_ + variables_bytes_;
+  }
+  [[nodiscard]] std::uint32_t lost_leases() const { return lost_leases_; }
+  [[nodiscard]] bool is_on_last_attempt() const { return on_last_attempt_; }
+  [[nodiscard]] bool is_tombstone() const {
+    return state_ == JobState::closed || (state_ == JobState::waiting && !is_offered());
+  }
+
+  /// Set exactly while it is running.
+  [[nodiscard]] Lease* lease() const { return lease_; }
+  /// Set exactly while it is finished.
+  [[nodiscard]] const KeptResult* result() const { return result_.get(); }
+
+  /// The broker's current session has offered it, and is owed a final event. The rest describe that offer.
+  [[nodiscard]] bool is_offered() const { return queue_ != nullptr; }
+  [[nodiscard]] Queue& queue() const { return *queue_; }
+  [[nodiscard]] std::string_view headers() const { return {payload() + key_bytes_, headers_bytes_}; }
+  [[nodiscard]] std::string_view variables() const {
+    return {payload() + key_bytes_ + headers_bytes_, variables_bytes_};
+  }
+  /// No two jobs have the same, so it is also the job's place in its queue.
+  [[nodiscard]] Instant offered_at() const { return offered_at_; }
+  [[nodiscard]] std::uint32_t attempt() const { return attempt_; }
+  [[nodiscard]] bool names_stream() const { return names_stream_; }
+
+  /// The Backlog links this while the job is offered, and waiting or held.
+  SetHook in_queue;
+
+ private:
+  friend class Lifecycle;
+
+  Job() = default;
+  static Ptr make(BrokerRecord& broker, codec::KeyView key, std::string_view headers = {},
+                  std::string_view variables = {});
+  /// Whether the record knows something that a new offer would not tell it.
+  [[nodiscard]] bool has_past() const { return lost_leases_ > 0 || follows_another_run_; }
+  [[nodiscard]] const char* payload() const { return reinterpret_cast<const char*>(this + 1); }
+
+  BrokerRecord* broker_ = nullptr;
+  Queue* queue_ = nullptr;
+  Lease* lease_ = nullptr;
+  /// Set exactly while it is held, finished or a tombstone.
+  std::unique_ptr<JobTimer> timer_;
+  std::unique_ptr<KeptResult> result_;
+  Instant offered_at_;
+  std::uint64_t key_number_ = 0;
+  std::uint32_t headers_bytes_ = 0;
+  std::uint32_t variables_bytes_ = 0;
+  codec::RunId run_ = codec::unknown_run;
+  std::uint32_t attempt_ = 0;
+  std::uint16_t lost_leases_ = 0;
+  std::uint8_t key_bytes_ = 0;
+  JobState state_ = JobState::waiting;
+  bool names_stream_ : 1 = false;
+  /// It has lost a lease, and losing one more would exhaust its attempts.
+  bool on_last_attempt_ : 1 = false;
+  /// Its latest lease counts as lost, and a reclaim would take that back.
+  bool lost_latest_lease_ : 1 = false;
+  /// A gateway without a lease may have this run, because it lost one or had it from an earlier sidecar.
+  bool may_run_elsewhere_ : 1 = false;
+  /// A gateway may still have the run before this one, so the record must leave a tombstone when it ends.
+  bool follows_another_run_ : 1 = false;
+};
+
+}  // namespace jobstream::core

@@ -1,0 +1,61 @@
+// The root of what the core knows. A map or a table owns; every raw pointer is a link that its owner keeps true.
+//
+//   Namespace ── BrokerRecord ── Job ◀─────────────┐
+//       ├─ JobType ── Queue (one a tenant) ─▶ its waiting and held Jobs, and its free Workers
+//       ├─ Gateway ── Stream ── Worker ── Lease ───┘
+//       └─ Broker ─▶ the BrokerRecord of its name
+#pragma once
+
+#include <map>
+
+#include "sidecar/core/model/queue.hpp"
+#include "sidecar/core/model/session.hpp"
+
+namespace jobstream::core {
+
+/// What belongs to a broker's name, and so outlives its sessions. It lasts while it has a session or a job.
+struct BrokerRecord {
+  std::string name;
+  Namespace* space = nullptr;
+  Broker* session = nullptr;
+  KeyedTable<Job, Job::Deleter> jobs;
+};
+
+struct Namespace {
+  // The class Sessions keeps these.
+  std::string name;
+  bool permanent = false;
+  LinkedList<Session, &Session::in_namespace> sessions;
+  std::map<std::string_view, Gateway*> gateways;
+  std::map<std::string_view, Broker*> brokers;
+
+  // The Registry keeps these.
+  absl::flat_hash_map<std::uint64_t, Stream*> streams;
+  std::size_t worker_count = 0;
+
+  // The Backlog keeps these.
+  absl::flat_hash_map<std::string_view, std::unique_ptr<JobType>> types;
+  absl::flat_hash_map<QueueId, std::unique_ptr<Queue>> queues;
+  /// The one that was last asked for, or null.
+  Queue* recent_queue = nullptr;
+  LinkedList<Queue, &Queue::in_with_last_attempts> queues_with_last_attempts;
+
+  // Lifecycle keeps these.
+  std::map<std::string_view, std::unique_ptr<BrokerRecord>> broker_records;
+  std::size_t unmatched_leases = 0;
+  std::size_t kept_results = 0;
+
+  NamespaceCounters counters;
+  TypeCounters other_types_counters;
+};
+
+using Namespaces = std::map<std::string, Namespace, std::less<>>;
+
+/// The value under `key` in a map of pointers, or null.
+template <class Map, class KeyType>
+auto* find_in(const Map& map, const KeyType& key) {
+  const auto found = map.find(key);
+  return found == map.end() ? nullptr : std::to_address(found->second);
+}
+
+}  // namespace jobstream::core

@@ -1,0 +1,54 @@
+// Workers and streams. The Registry owns them.
+#pragma once
+
+#include "codec/base/intrusive.hpp"
+#include "sidecar/core/model/profile.hpp"
+
+namespace jobstream::core {
+
+struct Gateway;
+struct JobType;
+struct Queue;
+struct Stream;
+struct Worker;
+
+/// Joins a worker to one queue that it serves.
+struct WorkerQueueLink {
+  Worker* worker = nullptr;
+  Queue* queue = nullptr;
+  ListHook in_free_workers{};
+};
+
+struct Worker {
+  std::string id;
+  Gateway* gateway = nullptr;
+  /// Both are null once the worker is removed. It stays until its leases are reported.
+  Stream* stream = nullptr;
+  JobType* type = nullptr;
+  /// One for each tenant, in the profile's order.
+  std::vector<WorkerQueueLink> queues{};
+  std::uint32_t capacity = 0;
+  std::uint32_t taken_slots = 0;
+  /// The taken slots whose lease is revoked.
+  std::uint32_t revoked_slots = 0;
+  /// What it last added to its job type's counts.
+  std::uint32_t counted_free_slots = 0;
+  std::uint32_t counted_revoked_slots = 0;
+  std::uint16_t next_tenant = 0;
+  ListHook in_stream{};
+  ListHook in_free_workers{};
+};
+
+/// A gateway's workers that have one profile.
+struct Stream {
+  std::uint64_t number = 0;
+  Gateway* gateway = nullptr;
+  ProfileRef profile{};
+  LinkedList<Worker, &Worker::in_stream> workers{};
+  /// Those that can take a job now, in the order of their turns.
+  LinkedList<Worker, &Worker::in_free_workers> free_workers{};
+  ListHook in_gateway{};
+  ListHook in_type{};
+};
+
+}  // namespace jobstream::core

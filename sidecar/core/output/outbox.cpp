@@ -1,0 +1,200 @@
+#include "sidecar/core/output/outbox.hpp"
+
+namespace jobstream::core {
+namespace {
+
+/// Room for the next message, judged by the last: a busy channel seldom regrows, and an idle one takes little.
+std::size_t expected_after(std::size_t sent_bytes) { return std::min(sent_bytes + sent_bytes / 4, codec::batch_bytes); }
+
+}  // namespace
+
+LogEntry LogEntry::about(const Session& session, std::variant<Ended, Pushed> what) {
+  return {session.role, session.space->name, session.name, std::move(what)};
+}
+
+std::uint64_t Outbox::push(const Lease& lease, std::uint64_t deadline_unix_ms) {
+  const Job& job = *lease.job;
+  const Worker& worker = *lease.worker;
+  const Profile& profile = *lease.provenance.profile;
+  const Broker& broker = *job.broker().session;
+  PushChannel& channel = worker.gateway->pushes;
+  codec::PushWriter& writer = push_with_room(*worker.gateway, job.cost_bytes());
+
+  const PushChannel::GroupId group{worker.stream->number, lease.provenance.tenant_index, broker.serial,
+                                   deadline_unix_ms};
+  if (!writer.has_group() || group != channel.group) {
+    channel.group = group;
+    writer.start_group({profile.job_type, job.queue().tenant, broker.name, profile.properties.worker_name,
+                        profile.properties.lease, deadline_unix_ms});
+  }
+  writer.add_job({lease.id, job.key(), worker.id, job.attempt(), job.headers(), job.variables(), job.run()},
+                 profile.properties.fetch_variables);
+  if (writer.size_bytes() >= codec::batch_bytes) seal(channel);
+  if (logs_pushes_) {
+    log_.push_back(LogEntry::about(*worker.gateway, LogEntry::Pushed{broker.name, job.key().to_key(), profile.job_type,
+                                                                     worker.id, job.attempt()}));
+  }
+  return channel.last_seq();
+}
+
+void Outbox::revoke(const Lease& lease) {
+  push_with_room(*lease.worker->gateway, sizeof lease.id).add_revoked(lease.id);
+}
+
+void Outbox::note_read(const Lease& lease) {
+  PushChannel& channel = lease.worker->gateway->pushes;
+  channel.read_seq = std::clamp(lease.push_seq, channel.read_seq, channel.sent_seq);
+}
+
+codec::PushWriter& Outbox::push_with_room(Gateway& gateway, std::size_t more_bytes) {
+  PushChannel& channel = gateway.pushes;
+  if (channel.open && channel.open->size_bytes() + more_bytes > codec::batch_bytes) seal(channel);
+  if (gateway.subscribed && !gateway.in_outbox.is_linked()) {
+    gateways_.push_back(gateway);
+    has_new_output_ = true;
+  }
+  if (channel.open) return *channel.open;
+  return channel.open.emplace(channel.last_seq() + 1, channel.expected_bytes);
+}
+
+void Outbox::seal(PushChannel& channel) {
+  if (!channel.open) return;
+  Message& message = channel.sealed.emplace_back(Message{channel.open->finish()});
+  channel.open.reset();
+  channel.expected_bytes = expected_after(message.body.size());
+  message.cost_bytes = message.body.capacity();
+  unsent_push_bytes_ += message.cost_bytes;
+}
+
+void Outbox::tell(Broker& broker, const codec::Event& event, Provenance result) {
+  EventChannel& channel = broker.events;
+  codec::EventsWriter& writer = events_with_room(broker, event.variables.size() + event.error.size());
+  const std::size_t before_bytes = channel.open_bytes();
+  writer.add(event);
+  if (result.profile) channel.open_results.push_back(std::move(result));
+  charge(channel, channel.open_bytes() - before_bytes);
+}
+
+codec::EventsWriter& Outbox::events_with_room(Broker& broker, std::size_t more_bytes) {
+  EventChannel& channel = broker.events;
+  if (channel.open && channel.open->message().size() + more_bytes <= codec::batch_bytes) return *channel.open;
+  seal(channel);
+  if (!broker.in_outbox.is_linked()) {
+    brokers_.push_back(broker);
+    has_new_output_ = true;
+  }
+  auto& writer =
+      channel.open.emplace(broker.epoch, channel.sent_seq + channel.sealed.size() + 1, channel.expected_bytes);
+  charge(channel, channel.open_bytes());
+  return writer;
+}
+
+void Outbox::seal(EventChannel& channel) {
+  if (!channel.open) return;
+  const std::size_t cost_bytes = channel.open_bytes();
+  channel.expected_bytes = expected_after(channel.open->message().size());
+  channel.sealed.push_back({std::move(channel.open->message()), cost_bytes, std::exchange(channel.open_results, {})});
+  channel.open.reset();
+}
+
+void Outbox::charge(EventChannel& channel, std::size_t more_bytes) {
+  channel.cost_bytes += more_bytes;
+  memory_.events_bytes += more_bytes;
+}
+
+void Outbox::keep_alive(Session& session, Instant now) {
+  session.sent_at = now;
+  if (session.in_outbox.is_linked()) return;
+  if (session.role == codec::Role::broker) events_with_room(static_cast<Broker&>(session), 0);
+  if (session.role != codec::Role::gateway) return;
+  if (auto& gateway = static_cast<Gateway&>(session); gateway.subscribed) push_with_room(gateway, 0);
+}
+
+void Outbox::close(Gateway& gateway, codec::Ending ending) {
+  for (const Message& message : gateway.pushes.sealed) unsent_push_bytes_ -= message.cost_bytes;
+  last_pushes_.emplace_back(gateway.topic, Message{codec::PushWriter(gateway.pushes.sent_seq + 1, 0).finish(ending)});
+  has_new_output_ = true;
+}
+
+std::vector<Message> Outbox::close(Broker& broker, codec::Ending ending) {
+  EventChannel& channel = broker.events;
+  seal(channel);
+  memory_.events_bytes -= std::exchange(channel.cost_bytes, 0);
+  std::vector<Message> last;
+  // In a shutdown nothing can be kept for later, so this is the events' last chance.
+  if (ending == codec::Ending::shutdown) last.swap(channel.sealed);
+  codec::EventsWriter notice(broker.epoch, channel.sent_seq + last.size() + 1, 0, ending);
+  last.push_back({std::move(notice.message())});
+  last_events_.emplace_back(broker.envelope, std::move(last));
+  has_new_output_ = true;
+  return std::exchange(channel.sealed, {});
+}
+
+void Outbox::log_end(const Session& session, codec::Ending ending) {
+  log_.push_back(LogEntry::about(session, LogEntry::Ended{session.epoch, ending}));
+}
+
+Output& Outbox::take_output() {
+  has_new_output_ = false;
+  output_.pushes.clear();
+  output_.events.clear();
+  for (auto& [topic, message] : last_pushes_) output_.pushes.push_back({nullptr, &topic, {&message, 1}});
+  for (Session& session : gateways_) {
+    auto& gateway = static_cast<Gateway&>(session);
+    PushChannel& channel = gateway.pushes;
+    if (!channel.blocked) seal(channel);
+    output_.pushes.push_back({&gateway, &gateway.topic, channel.sealed, channel.sent_seq - channel.read_seq});
+  }
+  for (auto& [envelope, messages] : last_events_) output_.events.push_back({nullptr, &envelope, messages});
+  for (Session& session : brokers_) {
+    auto& broker = static_cast<Broker&>(session);
+    if (!broker.events.blocked) seal(broker.events);
+    output_.events.push_back({&broker, &broker.envelope, broker.events.sealed});
+  }
+  return output_;
+}
+
+void Outbox::on_sent(std::size_t pinned_push_bytes, Instant now) {
+  pinned_push_bytes_ = pinned_push_bytes;
+  for (const Output::Pushes& pushes : output_.pushes) {
+    if (pushes.gateway == nullptr) continue;
+    PushChannel& channel = pushes.gateway->pushes;
+    unsent_push_bytes_ -= drop_sent(*pushes.gateway, channel, pushes.sent_count, channel.open.has_value(), now);
+  }
+  for (const Output::Events& events : output_.events) {
+    if (events.broker == nullptr) continue;
+    EventChannel& channel = events.broker->events;
+    const std::size_t sent_bytes = drop_sent(*events.broker, channel, events.sent_count, channel.open.has_value(), now);
+    channel.cost_bytes -= sent_bytes;
+    memory_.events_bytes -= sent_bytes;
+  }
+  last_pushes_.clear();
+  last_events_.clear();
+}
+
+std::size_t Outbox::drop_sent(Session& session, Channel& channel, std::size_t count, bool has_open, Instant now) {
+  std::size_t cost_bytes = 0;
+  for (const Message& message : std::span(channel.sealed).first(count)) cost_bytes += message.cost_bytes;
+  channel.sealed.erase(channel.sealed.begin(), channel.sealed.begin() + static_cast<std::ptrdiff_t>(count));
+  channel.sent_seq += count;
+  if (count > 0) session.sent_at = now;
+  channel.blocked = !channel.sealed.empty();
+  if (channel.blocked) return cost_bytes;
+  if (has_open) {
+    has_new_output_ = true;
+  } else {
+    session.in_outbox.unlink();
+  }
+  return cost_bytes;
+}
+
+Broker* Outbox::most_backed_up_broker() {
+  Broker* worst = nullptr;
+  for (Session& session : brokers_) {
+    auto& broker = static_cast<Broker&>(session);
+    if (worst == nullptr || broker.events.cost_bytes > worst->events.cost_bytes) worst = &broker;
+  }
+  return worst;
+}
+
+}  // namespace jobstream::core

@@ -1,0 +1,62 @@
+// What the core returns to its owner.
+#pragma once
+
+#include <span>
+#include <variant>
+
+#include "sidecar/core/model/session.hpp"
+
+namespace jobstream::core {
+
+/// The messages that wait to be sent. The owner moves out the bodies of as many as the transport takes, in order, fills
+/// in the fields that say so, and hands it back to Core::on_sent() before any other call that changes the core.
+struct Output {
+  struct Pushes {
+    /// Null if the session has ended. Its last message gets one try.
+    Gateway* gateway = nullptr;
+    const std::string* topic = nullptr;
+    std::span<Message> messages;
+    /// The gateway has read all but this many of the messages that were sent before.
+    std::uint64_t maybe_unread = 0;
+
+    std::size_t sent_count = 0;
+  };
+
+  struct Events {
+    /// Null if the session has ended. Its last messages get one try.
+    Broker* broker = nullptr;
+    const codec::Envelope* envelope = nullptr;
+    std::span<Message> messages;
+
+    std::size_t sent_count = 0;
+    bool connection_gone = false;
+  };
+
+  std::vector<Pushes> pushes;
+  std::vector<Events> events;
+};
+
+/// Something that the core did and that its owner may want to log.
+struct LogEntry {
+  struct Ended {
+    std::string epoch;
+    codec::Ending ending;
+  };
+
+  struct Pushed {
+    std::string broker;
+    Key key;
+    std::string job_type;
+    std::string worker_id;
+    std::uint32_t attempt = 0;
+  };
+
+  static LogEntry about(const Session& session, std::variant<Ended, Pushed> what);
+
+  codec::Role role;
+  std::string space;
+  std::string name;
+  std::variant<Ended, Pushed> what;
+};
+
+}  // namespace jobstream::core

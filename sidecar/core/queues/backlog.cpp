@@ -1,0 +1,107 @@
+#include "sidecar/core/queues/backlog.hpp"
+
+namespace jobstream::core {
+namespace {
+
+Queue::Jobs& list_for(const Job& job) {
+  Queue& queue = job.queue();
+  if (job.state() == JobState::held) return queue.held;
+  return job.is_on_last_attempt() ? queue.last_attempts : queue.waiting;
+}
+
+}  // namespace
+
+Queue& Backlog::queue_for(Namespace& space, std::string_view job_type, std::string_view tenant) {
+  Queue*& queue = space.recent_queue;
+  if (queue == nullptr || queue->type->name != job_type || queue->tenant != tenant) {
+    queue = find_in(space.queues, QueueId(job_type, tenant));
+  }
+  if (queue == nullptr) queue = &make_queue(space, job_type, tenant);
+  return *queue;
+}
+
+Queue& Backlog::make_queue(Namespace& space, std::string_view job_type, std::string_view tenant) {
+  JobType* type = find_in(space.types, job_type);
+  if (type == nullptr) {
+    auto made = std::make_unique<JobType>(JobType{.name = std::string(job_type), .space = &space});
+    type = made.get();
+    if (labelled_types_ < max_labelled_types && job_type != other_types_label) {
+      type->own_counters = std::make_unique<TypeCounters>();
+      ++labelled_types_;
+    }
+    type->counters = type->own_counters ? type->own_counters.get() : &space.other_types_counters;
+    space.types.emplace(type->name, std::move(made));
+  }
+  auto made = std::make_unique<Queue>(Queue{.type = type, .tenant = std::string(tenant)});
+  Queue& queue = *made;
+  type->queues.push_back(queue);
+  space.queues.emplace(QueueId(type->name, queue.tenant), std::move(made));
+  return queue;
+}
+
+void Backlog::erase_if_unused(Queue& queue) {
+  if (queue.job_count > 0 || queue.worker_count > 0) return;
+  JobType& type = *queue.type;
+  Namespace& space = *type.space;
+  space.recent_queue = nullptr;
+  space.queues.erase(space.queues.find(QueueId(type.name, queue.tenant)));
+  if (!type.queues.empty()) return;
+  if (type.own_counters) --labelled_types_;
+  space.types.erase(space.types.find(type.name));
+}
+
+void Backlog::add_offered(const Job& job) {
+  Queue& queue = job.queue();
+  if (queue.job_count++ == 0) memory_.offered_bytes += cost_bytes(queue);
+  memory_.offered_bytes += job.cost_bytes();
+}
+
+void Backlog::remove_offered(const Job& job) {
+  Queue& queue = job.queue();
+  memory_.offered_bytes -= job.cost_bytes();
+  if (--queue.job_count == 0) memory_.offered_bytes -= cost_bytes(queue);
+  erase_if_unused(queue);
+}
+
+void Backlog::enqueue(Job& job) {
+  Queue& queue = job.queue();
+  list_for(job).add(job);
+  queue.waiting_bytes += job.cost_bytes();
+  ++queue.type->waiting;
+  if (!queue.last_attempts.empty() && !queue.in_with_last_attempts.is_linked())
+    queue.type->space->queues_with_last_attempts.push_back(queue);
+  mark_unranked(queue);
+  if (!queue.free_workers.empty()) mark_dispatchable(queue);
+}
+
+void Backlog::dequeue(Job& job) {
+  Queue& queue = job.queue();
+  list_for(job).remove(job);
+  queue.waiting_bytes -= job.cost_bytes();
+  --queue.type->waiting;
+  if (queue.last_attempts.empty()) queue.in_with_last_attempts.unlink();
+  mark_unranked(queue);
+}
+
+Job* Backlog::most_expendable() {
+  unranked_.clear_and_dispose([this](Queue* queue) { ranking_.place(*queue, queue->waiting_bytes); });
+  if (ranking_.empty()) return nullptr;
+  Queue& heaviest = ranking_.back();
+  Job* newest = nullptr;
+  for (Queue::Jobs* jobs : {&heaviest.waiting, &heaviest.last_attempts, &heaviest.held}) {
+    if (!jobs->empty() && (newest == nullptr || jobs->back().offered_at() > newest->offered_at()))
+      newest = &jobs->back();
+  }
+  return newest;
+}
+
+std::size_t Backlog::cost_bytes(const Queue& queue) {
+  constexpr std::size_t table_entries_bytes = 160;
+  return sizeof(Queue) + sizeof(JobType) + table_entries_bytes + queue.type->name.size() + queue.tenant.size();
+}
+
+void Backlog::mark_unranked(Queue& queue) {
+  if (!queue.in_unranked.is_linked()) unranked_.push_back(queue);
+}
+
+}  // namespace jobstream::core

@@ -1,0 +1,142 @@
+#include "sidecar/core/sessions/sessions.hpp"
+
+#include "codec/base/marks.hpp"
+
+namespace jobstream::core {
+namespace {
+
+using codec::Code;
+using codec::Refusal;
+using codec::Role;
+
+[[noreturn]] void reject_over_limit(std::size_t limit, std::string_view things) {
+  throw Refusal(Code::limit_exceeded, "the sidecar has its limit of " + std::to_string(limit) + ' ' +
+                                          std::string(things) + "; raise --max-" + std::string(things));
+}
+
+Instant last_report_due_at(const Session& session) {
+  return session.role == Role::gateway ? static_cast<const Gateway&>(session).last_report_due_at : never;
+}
+
+}  // namespace
+
+Session* Sessions::predecessor_of(const codec::Hello& hello) const {
+  const auto space = namespaces_.find(hello.space);
+  if (space == namespaces_.end() || hello.role == Role::operator_) return nullptr;
+  if (hello.role == Role::gateway) return find_in(space->second.gateways, hello.name);
+  return find_in(space->second.brokers, hello.name);
+}
+
+void Sessions::check_admission(const codec::Hello& hello, bool draining) const {
+  if (hello.session_timeout && *hello.session_timeout < 2 * limits_.heartbeat_interval) {
+    codec::reject_range("session_timeout_ms", static_cast<std::uint64_t>(2 * limits_.heartbeat_interval.count()),
+                        codec::max_session_timeout.count());
+  }
+  if (hello.role == Role::broker && draining) throw Refusal(Code::draining, "the sidecar is shutting down");
+  if (!namespaces_.contains(hello.space)) {
+    if (hello.role != Role::broker || !hello.create) {
+      throw Refusal(Code::unknown_namespace, "there is no namespace " + codec::quote(hello.space));
+    }
+    if (namespaces_.size() >= limits_.max_namespaces) reject_over_limit(limits_.max_namespaces, "namespaces");
+  }
+  if (size() >= limits_.max_sessions && predecessor_of(hello) == nullptr) {
+    reject_over_limit(limits_.max_sessions, "sessions");
+  }
+}
+
+Namespace& Sessions::open_namespace(std::string_view name) {
+  Namespace& space = namespaces_[std::string(name)];
+  space.name = name;
+  return space;
+}
+
+Session& Sessions::open(const codec::Hello& hello, const codec::Envelope& envelope, std::string_view principal) {
+  Namespace& space = open_namespace(hello.space);
+  std::unique_ptr<Session> session;
+  const std::string epoch = random_hex(1);
+  if (hello.role == Role::gateway) {
+    auto gateway = std::make_unique<Gateway>();
+    gateway->name = hello.name;
+    gateway->topic = codec::topic_of(space.name, hello.name, epoch);
+    space.gateways.emplace(gateway->name, gateway.get());
+    by_topic_.emplace(gateway->topic, gateway.get());
+    session = std::move(gateway);
+  } else if (hello.role == Role::broker) {
+    auto broker = std::make_unique<Broker>();
+    broker->name = hello.name;
+    broker->envelope = envelope;
+    broker->progress = hello.progress;
+    space.brokers.emplace(broker->name, broker.get());
+    session = std::move(broker);
+  } else {
+    session = std::make_unique<Session>();
+    session->name = hello.name;
+  }
+  session->role = hello.role;
+  session->serial = next_serial_++;
+  session->space = &space;
+  session->epoch = epoch;
+  session->token = random_hex(2);
+  session->principal = principal;
+  session->timeout = hello.session_timeout.value_or(limits_.heartbeat_timeout);
+  session->heard_at = session->sent_at = clock_.now();
+  space.sessions.push_back(*session);
+  schedule(*session);
+  const std::string_view token = session->token;
+  return *by_token_.emplace(token, std::move(session)).first->second;
+}
+
+void Sessions::erase(Session& session) {
+  if (session.role == Role::gateway) {
+    by_topic_.erase(static_cast<Gateway&>(session).topic);
+    session.space->gateways.erase(session.name);
+  }
+  if (session.role == Role::broker) session.space->brokers.erase(session.name);
+  by_token_.erase(by_token_.find(session.token));
+}
+
+std::string Sessions::random_hex(int words) {
+  std::string hex;
+  for (; words > 0; --words) {
+    std::uint64_t bits = random_();
+    for (int digit = 0; digit < 16; ++digit, bits >>= 4U) hex += "0123456789abcdef"[bits & 0xfU];
+  }
+  return hex;
+}
+
+void Sessions::await_last_reports(Gateway& gateway) {
+  gateway.last_report_due_at = clock_.now() + limits_.last_report_timeout;
+  if (!gateway.is_disconnecting()) disconnecting_.push_back(gateway);
+  schedule(gateway);
+}
+
+void Sessions::schedule(Session& session) {
+  due_.place(session, std::min({session.heard_at + session.timeout, session.sent_at + limits_.heartbeat_interval,
+                                last_report_due_at(session)}));
+}
+
+/// Hearing from a peer or sending to it only notes the time, so a timer often finds that nothing is due yet.
+std::optional<Sessions::Overdue> Sessions::next_overdue() {
+  const Instant now = clock_.now();
+  while (next_due() <= now) {
+    Session& session = due_.front();
+    if (last_report_due_at(session) <= now) return Overdue{&session, codec::Ending::disconnected};
+    if (session.heard_at + session.timeout <= now) {
+      mark<"a session misses its heartbeats">();
+      return Overdue{&session, codec::Ending::heartbeats_missed};
+    }
+    if (session.sent_at + limits_.heartbeat_interval <= now) outbox_.keep_alive(session, now);
+    schedule(session);
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> Sessions::tokens_of(const std::function<bool(const Session&)>& condition) const {
+  std::vector<std::string> tokens;
+  for (const Session& session : due_) {
+    if (condition(session)) tokens.push_back(session.token);
+  }
+  return tokens;
+}
+
+}  // namespace jobstream::core

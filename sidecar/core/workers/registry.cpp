@@ -1,0 +1,170 @@
+#include "sidecar/core/workers/registry.hpp"
+
+namespace jobstream::core {
+
+using codec::Code;
+using codec::Refusal;
+
+std::uint64_t Registry::add(Gateway& gateway, std::string_view worker_id, const codec::AddWorker& request) {
+  const codec::Registration& wanted = request.registration;
+  Worker* worker = find_in(gateway.workers, worker_id);
+  if (worker == nullptr) {
+    if (worker_count_ >= max_workers_) {
+      throw Refusal(Code::limit_exceeded,
+                    "the sidecar has its limit of " + std::to_string(max_workers_) + " workers; raise --max-workers");
+    }
+    auto made = std::make_unique<Worker>(Worker{.id = std::string(worker_id), .gateway = &gateway});
+    worker = made.get();
+    gateway.workers.emplace(worker->id, std::move(made));
+    ++worker_count_;
+  }
+
+  if (worker->stream == nullptr) {
+    worker->queues.reserve(wanted.properties.tenants.size());
+    for (const std::string& tenant : wanted.properties.tenants) {
+      Queue& queue = backlog_.queue_for(*gateway.space, wanted.job_type, tenant);
+      ++queue.worker_count;
+      if (gateway.subscribed) ++queue.subscribed_worker_count;
+      worker->queues.push_back({worker, &queue});
+    }
+    worker->next_tenant = 0;
+    worker->type = worker->queues.front().queue->type;
+    worker->stream = &stream_for(gateway, wanted, *worker->type);
+    worker->stream->workers.push_back(*worker);
+    ++gateway.space->worker_count;
+  } else if (static_cast<const codec::Registration&>(*worker->stream->profile) != wanted) {
+    throw Refusal(Code::worker_conflict,
+                  "worker " + codec::quote(worker_id) +
+                      " is registered with another job_type or other properties; remove it first");
+  }
+  worker->capacity = request.capacity;
+  update_availability(*worker);
+  return worker->stream->number;
+}
+
+Stream& Registry::stream_for(Gateway& gateway, const codec::Registration& registration, JobType& type) {
+  const ProfileRef profile = profiles_.intern(registration);
+  auto& stream = gateway.streams[profile.get()];
+  if (!stream) {
+    stream = std::make_unique<Stream>(Stream{next_stream_++, &gateway, profile});
+    gateway.stream_order.push_back(*stream);
+    type.streams.push_back(*stream);
+    gateway.space->streams.emplace(stream->number, stream.get());
+  }
+  return *stream;
+}
+
+std::size_t Registry::remove(Gateway& gateway, std::string_view worker_id) {
+  Worker* worker = find_in(gateway.workers, worker_id);
+  if (worker == nullptr || worker->stream == nullptr) return 0;
+  remove(*worker);
+  return 1;
+}
+
+std::size_t Registry::remove_stream(Gateway& gateway, const codec::Registration& registration) {
+  Stream* stream = find_in(gateway.streams, profiles_.intern(registration).get());
+  return stream == nullptr ? 0 : remove(*stream);
+}
+
+std::size_t Registry::remove_all(Gateway& gateway) {
+  std::size_t removed = 0;
+  while (!gateway.stream_order.empty()) removed += remove(gateway.stream_order.front());
+  return removed;
+}
+
+std::size_t Registry::remove(Stream& stream) {
+  // The stream goes with its last worker, so it cannot be asked whether any are left.
+  const std::size_t count = stream.workers.size();
+  for (std::size_t left = count; left > 0; --left) remove(stream.workers.front());
+  return count;
+}
+
+void Registry::remove(Worker& worker) {
+  Gateway& gateway = *worker.gateway;
+  Stream& stream = *std::exchange(worker.stream, nullptr);
+  update_availability(worker);
+  worker.type = nullptr;
+  worker.in_stream.unlink();
+  --gateway.space->worker_count;
+  if (stream.workers.empty()) {
+    gateway.space->streams.erase(stream.number);
+    gateway.streams.erase(stream.profile.get());
+  }
+  for (const WorkerQueueLink& link : std::exchange(worker.queues, {})) {
+    --link.queue->worker_count;
+    if (gateway.subscribed) --link.queue->subscribed_worker_count;
+    backlog_.erase_if_unused(*link.queue);
+  }
+  erase_if_unused(worker);
+}
+
+void Registry::erase_if_unused(Worker& worker) {
+  if (worker.stream != nullptr || worker.taken_slots > 0) return;
+  auto& workers = worker.gateway->workers;
+  workers.erase(workers.find(worker.id));
+  --worker_count_;
+}
+
+void Registry::set_subscribed(Gateway& gateway, bool subscribed) {
+  if (std::exchange(gateway.subscribed, subscribed) == subscribed) return;
+  for (Stream& stream : gateway.stream_order) {
+    for (Worker& worker : stream.workers) {
+      for (const WorkerQueueLink& link : worker.queues)
+        subscribed ? ++link.queue->subscribed_worker_count : --link.queue->subscribed_worker_count;
+      update_availability(worker);
+    }
+  }
+}
+
+void Registry::take_slot(Worker& worker, std::uint16_t tenant_index) {
+  ++worker.taken_slots;
+  worker.next_tenant = tenant_index + 1U < worker.queues.size() ? static_cast<std::uint16_t>(tenant_index + 1U) : 0;
+  update_availability(worker);
+  if (!worker.in_free_workers.is_linked()) return;
+
+  WorkerQueueLink& link = worker.queues[tenant_index];
+  link.in_free_workers.unlink();
+  link.queue->free_workers.push_back(link);
+  worker.in_free_workers.unlink();
+  worker.stream->free_workers.push_back(worker);
+}
+
+void Registry::revoke_slot(Worker& worker) {
+  ++worker.revoked_slots;
+  update_availability(worker);
+}
+
+void Registry::free_slot(Worker& worker, bool was_revoked) {
+  if (was_revoked) --worker.revoked_slots;
+  --worker.taken_slots;
+  update_availability(worker);
+  erase_if_unused(worker);
+}
+
+void Registry::update_availability(Worker& worker) {
+  const bool is_free = worker.stream != nullptr && worker.gateway->subscribed && worker.taken_slots < worker.capacity;
+  if (worker.type != nullptr) {
+    JobType& type = *worker.type;
+    type.free_slots -= std::exchange(worker.counted_free_slots, is_free ? worker.capacity - worker.taken_slots : 0);
+    type.free_slots += worker.counted_free_slots;
+    type.revoked_slots -=
+        std::exchange(worker.counted_revoked_slots, worker.stream != nullptr ? worker.revoked_slots : 0);
+    type.revoked_slots += worker.counted_revoked_slots;
+  }
+  if (is_free == worker.in_free_workers.is_linked()) return;
+  if (!is_free) {
+    worker.in_free_workers.unlink();
+    for (WorkerQueueLink& link : worker.queues) link.in_free_workers.unlink();
+    return;
+  }
+  worker.stream->free_workers.push_back(worker);
+  // Queues are served in the order that they are marked. Starting after the tenant that was served last therefore
+  // makes tenants take turns.
+  for (std::size_t step = 0; step < worker.queues.size(); ++step) {
+    WorkerQueueLink& link = worker.queues[(worker.next_tenant + step) % worker.queues.size()];
+    link.queue->free_workers.push_back(link);
+    backlog_.mark_dispatchable(*link.queue);
+  }
+}
+
+}  // namespace jobstream::core
