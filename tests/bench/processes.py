@@ -17,7 +17,6 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BUILD_DIR") or ROOT / "build").resolve()
 JOBSTREAM = BUILD / "jobstream"
-DRIVER = BUILD / "jobstream-bench"
 PATIENCE_S = 60.0
 
 Event = dict[str, Any]
@@ -102,8 +101,9 @@ class Process:
 class Rig:
     """One trial's processes and scratch folder."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, build: Path) -> None:
         self.folder = folder
+        self.jobstream, self.driver = build / "jobstream", build / "jobstream-bench"
         self.processes: list[Process] = []
 
     def spawn(self, *arguments: object, keep_output: bool = False) -> Process:
@@ -113,9 +113,9 @@ class Rig:
 
 
 @contextlib.contextmanager
-def new_rig() -> Iterator[Rig]:
+def new_rig(build: Path = BUILD) -> Iterator[Rig]:
     with tempfile.TemporaryDirectory(prefix="jobstream-bench-") as folder:
-        rig = Rig(Path(folder))
+        rig = Rig(Path(folder), build)
         try:
             yield rig
         finally:

@@ -9,7 +9,7 @@ import subprocess
 from dataclasses import dataclass
 from typing import Any
 
-from .processes import DRIVER, JOBSTREAM, PATIENCE_S, Process, Rig, free_ports
+from .processes import PATIENCE_S, Process, Rig, free_ports
 
 # Debian keeps it in a folder that only root has on its path.
 NATS_SERVER = shutil.which("nats-server") or "/usr/sbin/nats-server"
@@ -23,7 +23,7 @@ class Server:
     client_flags: list[str]
 
     def client(self, role: str, *flags: object) -> Process:
-        return self.rig.spawn(DRIVER, self.system, role, *self.client_flags, *flags)
+        return self.rig.spawn(self.rig.driver, self.system, role, *self.client_flags, *flags)
 
 
 @dataclass
@@ -69,8 +69,8 @@ def _wait_for_port(process: Process, port: int) -> None:
 def _make_keys(rig: Rig) -> tuple[list[str], list[str]]:
     """Returns the sidecar's flags and its clients'."""
     sidecar, client, authorized = (rig.folder / name for name in ("sidecar", "client", "authorized_keys"))
-    subprocess.run([JOBSTREAM, "keygen", sidecar], check=True, capture_output=True)
-    public_key = subprocess.run([JOBSTREAM, "keygen", client], check=True, capture_output=True, text=True).stdout
+    subprocess.run([rig.jobstream, "keygen", sidecar], check=True, capture_output=True)
+    public_key = subprocess.run([rig.jobstream, "keygen", client], check=True, capture_output=True, text=True).stdout
     authorized.write_text(f"gateway,broker default {public_key}")
     return (
         ["--secret-key", f"{sidecar}.key_secret", "--authorized-keys", str(authorized)],
@@ -83,7 +83,7 @@ def start_sidecar(rig: Rig, *flags: object, curve: bool = False) -> Sidecar:
     listen, push, web = (f"127.0.0.1:{port}" for port in ports)
     own_keys, client_keys = _make_keys(rig) if curve else ([], [])
     addresses = ["--listen", f"tcp://{listen}", "--push", f"tcp://{push}", "--http", web]
-    process = rig.spawn(JOBSTREAM, "serve", *addresses, *own_keys, *flags, keep_output=True)
+    process = rig.spawn(rig.jobstream, "serve", *addresses, *own_keys, *flags, keep_output=True)
     _wait_for_port(process, ports[2])
     return Sidecar(rig, "jobstream", process, ["--server", listen, *client_keys], push, ports[2])
 
@@ -94,7 +94,7 @@ def start_peer(rig: Rig, system: str) -> Server:
     command: list[object]
     if system == "relay":
         client_flags += ["--push", f"127.0.0.1:{push_port}"]
-        command = [DRIVER, "relay", "server", *client_flags]
+        command = [rig.driver, "relay", "server", *client_flags]
     elif system == "redis":
         command = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", rig.folder]
     else:

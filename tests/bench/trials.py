@@ -4,7 +4,7 @@ import signal
 import time
 from dataclasses import dataclass
 
-from .processes import JOBSTREAM, PATIENCE_S, Event, Process, Rig, require
+from .processes import PATIENCE_S, Event, Process, Rig, require
 from .servers import Server, Sidecar, start_peer, start_sidecar
 
 # Room for the jobs that are running, or on their way to or from the queue, while a backlog is served.
@@ -93,7 +93,7 @@ def flow(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
 def tapped(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
     """The plain case while `jobstream tap` writes a line for each job to a file."""
     sidecar = start_sidecar(rig)
-    tap = rig.spawn(JOBSTREAM, "tap", "--push", sidecar.push, "--no-variables", keep_output=True)
+    tap = rig.spawn(rig.jobstream, "tap", "--push", sidecar.push, "--no-variables", keep_output=True)
     tap.until("listening", lambda: "listening" in tap.log.read_text())
     sample = _run_load(sidecar, [_start_worker(sidecar, work)], work, sizes)
     tap.until("it has printed a job", lambda: b"job_type=" in tap.log.read_bytes())
