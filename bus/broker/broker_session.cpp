@@ -45,7 +45,7 @@ void BrokerSession::write_cancels() {
   });
 }
 
-void BrokerSession::write_offers() {
+[[gnu::flatten]] void BrokerSession::write_offers() {
   codec::RequestDraft request(codec::Op::offer, std::min(offers_.unsent_bytes(), request_batch_bytes()));
   request.start_list("jobs");
   while (PendingOffer* offer = offers_.next_to_send()) {
@@ -75,9 +75,9 @@ void BrokerSession::write_offer(PendingOffer& offer, codec::RequestDraft& reques
   offer.run != codec::unknown_run ? OfferTable::forget_run(offer) : give_up(offer, "too_large");
 }
 
-void BrokerSession::on_events(const std::vector<codec::Event>& events) {
+[[gnu::flatten]] void BrokerSession::on_events(const std::vector<codec::Event>& events) {
   using codec::EventKind;
-  if (outcomes_.empty()) outcomes_.reserve(events.size());
+
   for (const codec::Event& event : events) {
     PendingOffer* offer = offers_.find(event.key);
     if (offer == nullptr || offer->state != OfferState::sent) continue;

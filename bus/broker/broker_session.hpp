@@ -24,7 +24,10 @@ class BrokerSession : public Session {
   [[nodiscard]] std::size_t pending_count() const { return offers_.size(); }
   [[nodiscard]] Instant next_due() const override { return std::min(Session::next_due(), offers_.next_due()); }
 
-  std::vector<Outcome> take_outcomes() { return std::exchange(outcomes_, {}); }
+  /// `next` is an empty vector, whose room the next outcomes use.
+  std::vector<Outcome> take_outcomes(std::vector<Outcome> next = {}) {
+    return std::exchange(outcomes_, std::move(next));
+  }
   [[nodiscard]] bool has_outcomes() const { return !outcomes_.empty(); }
 
  private:

@@ -14,30 +14,35 @@ constexpr Millis longest_pause(500);
 }  // namespace
 
 codec::OfferedJob PendingOffer::to_message() const {
-  const std::string_view payload = bytes.view().substr(key_bytes);
+  const std::string_view maps = payload().substr(key_bytes);
   return {.key = key(),
           .job_type = queue->job_type(),
           .tenant = queue->tenant(),
-          .headers = payload.substr(0, headers_bytes),
-          .variables = payload.substr(headers_bytes),
+          .headers = maps.substr(0, headers_bytes),
+          .variables = maps.substr(headers_bytes),
           .stream = stream,
           .again = again,
           .run = run};
 }
 
-Admission OfferTable::add(const Offer& offer, std::optional<std::uint64_t> stream, bool over_limit) {
+[[gnu::flatten]] Admission OfferTable::add(const Offer& offer, std::optional<std::uint64_t> stream, bool over_limit) {
   if (find(codec::KeyView::of(offer.key)) != nullptr) return Admission::duplicate;
   OfferQueue& queue = queue_for(offer);
   const bool full = queue.offer_count >= limits_.max_pending_jobs || queue.total_bytes >= limits_.max_pending_bytes;
   if (full && !over_limit) return Admission::busy;
 
   const std::string_view headers = offer.headers.view().msgpack();
-  auto made = std::make_unique<PendingOffer>();
+  const std::string_view variables = offer.variables.view().msgpack();
+  const std::size_t payload_bytes = offer.key.text().size() + headers.size() + variables.size();
+  auto made = pool_.make<PendingOffer>(payload_bytes);
   PendingOffer& pending = *made;
   pending.queue = &queue;
   pending.serial = next_serial_++;
   pending.key_number = offer.key.number();
-  pending.bytes.assign({offer.key.text(), headers, offer.variables.view().msgpack()});
+  pending.payload_bytes = payload_bytes;
+  char* end = reinterpret_cast<char*>(&pending + 1);
+  for (const auto part : {std::string_view(offer.key.text()), headers, variables})
+    end = std::copy(part.begin(), part.end(), end);
   pending.key_bytes = offer.key.text().size();
   pending.headers_bytes = headers.size();
   pending.stream = stream;
@@ -46,7 +51,7 @@ Admission OfferTable::add(const Offer& offer, std::optional<std::uint64_t> strea
   offers_.insert(std::move(made));
 
   ++queue.offer_count;
-  queue.total_bytes += pending.bytes.size();
+  queue.total_bytes += payload_bytes;
   queue.fresh.push_back(pending);
   unsent_bytes_ += pending.message_bytes();
   update_sendable(queue);
@@ -61,7 +66,7 @@ OfferQueue& OfferTable::queue_for(const Offer& offer) {
   queue_name_.assign(offer.job_type).append(1, '\0').append(offer.tenant);
   queue = queues_.find({0, queue_name_});
   if (queue == nullptr) {
-    auto made = std::make_unique<OfferQueue>();
+    auto made = pool_.make<OfferQueue>();
     made->name = queue_name_;
     made->job_type_bytes = offer.job_type.size();
     queue = &queues_.insert(std::move(made));
@@ -72,11 +77,12 @@ OfferQueue& OfferTable::queue_for(const Offer& offer) {
 void OfferTable::erase(PendingOffer& offer) {
   OfferQueue& queue = *offer.queue;
   leave_state(offer);
-  queue.total_bytes -= offer.bytes.size();
-  offers_.extract(offer);
+  const std::size_t payload_bytes = offer.payload_bytes;
+  queue.total_bytes -= payload_bytes;
+  pool_.recycle(offers_.extract(offer), payload_bytes);
   if (--queue.offer_count > 0) return update_sendable(queue);
   if (recent_queue_ == &queue) recent_queue_ = nullptr;
-  queues_.extract(queue);
+  pool_.recycle(queues_.extract(queue));
 }
 
 void OfferTable::leave_state(PendingOffer& offer) {

@@ -2,8 +2,8 @@
 
 #include "codec/base/intrusive.hpp"
 #include "codec/base/keyed_table.hpp"
+#include "codec/base/pool.hpp"
 #include "codec/messages/requests.hpp"
-#include "codec/msgpack/buffer.hpp"
 #include "jobstream/broker.hpp"
 
 namespace jobstream::bus {
@@ -19,20 +19,21 @@ enum class OfferState : std::uint8_t {
   returned,
 };
 
-/// A job from its acceptance to its outcome. The OfferTable owns it, and makes every change to it.
+/// A job from its acceptance to its outcome. The OfferTable owns it, and makes every change to it. The key's
+/// text, the headers and the variables follow it in the same allocation.
 struct PendingOffer : TableHook {
-  [[nodiscard]] codec::KeyView key() const { return {key_number, bytes.view().substr(0, key_bytes)}; }
+  [[nodiscard]] codec::KeyView key() const { return {key_number, payload().substr(0, key_bytes)}; }
+  [[nodiscard]] std::string_view payload() const { return {reinterpret_cast<const char*>(this + 1), payload_bytes}; }
   [[nodiscard]] codec::OfferedJob to_message() const;
   /// No less than it takes in a request, apart from its type and tenant.
-  [[nodiscard]] std::size_t message_bytes() const { return bytes.size() + framing_bytes; }
+  [[nodiscard]] std::size_t message_bytes() const { return payload_bytes + framing_bytes; }
 
   static constexpr std::size_t framing_bytes = 96;
 
   OfferQueue* queue = nullptr;
   std::uint64_t serial = 0;
   std::uint64_t key_number = 0;
-  /// The key's text, the headers, then the variables.
-  codec::Buffer bytes;
+  std::size_t payload_bytes = 0;
   std::size_t key_bytes = 0;
   std::size_t headers_bytes = 0;
   std::optional<std::uint64_t> stream;
@@ -81,6 +82,7 @@ class OfferTable {
   /// Throws std::invalid_argument for a bad job type or tenant.
   Admission add(const Offer& offer, std::optional<std::uint64_t> stream, bool over_limit);
   [[nodiscard]] PendingOffer* find(codec::KeyView key) const { return offers_.find(key); }
+
   void erase(PendingOffer& offer);
 
   /// Null if every unsent offer waits for its window.
@@ -110,8 +112,9 @@ class OfferTable {
   void update_sendable(OfferQueue& queue);
 
   Limits limits_;
-  KeyedTable<OfferQueue> queues_;
-  KeyedTable<PendingOffer> offers_;
+  Pool pool_;
+  KeyedTable<OfferQueue, PooledDeleter> queues_;
+  KeyedTable<PendingOffer, PooledDeleter> offers_;
   /// The one that was last asked for, or null.
   OfferQueue* recent_queue_ = nullptr;
   /// Kept for its buffer.

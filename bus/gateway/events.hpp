@@ -5,7 +5,6 @@
 #include <stop_token>
 #include <variant>
 
-#include "codec/msgpack/buffer.hpp"
 #include "jobstream/connection.hpp"
 #include "jobstream/key.hpp"
 
@@ -22,8 +21,7 @@ struct JobData {
   TaskId task = 0;
   Key key;
   std::uint32_t attempt = 0;
-  /// The views point into these.
-  codec::Buffer bytes;
+  /// The views point into the allocation that the JobData is in.
   std::string_view job_type;
   std::string_view tenant;
   std::string_view broker;
@@ -35,8 +33,9 @@ struct JobData {
 
 /// The task takes a slot until the application reports it.
 struct TaskStarted {
-  std::unique_ptr<JobData> data;
-  WorkerContext worker;
+  std::shared_ptr<JobData> data;
+  /// The worker's context, which lives at least until then.
+  void* worker = nullptr;
 };
 
 /// A running task is to stop. It must be reported all the same.

@@ -63,7 +63,12 @@ void SidecarLink::on_over() {
 }
 
 void SidecarLink::on_push(const codec::Push& push) {
-  for (const codec::PushedJob& job : push.jobs) table_.on_pushed(tasks_, push.groups[job.group_index], job, now());
+  for (auto first = push.jobs.begin(); first != push.jobs.end();) {
+    const auto last =
+        std::find_if(first, push.jobs.end(), [&](const auto& job) { return job.group_index != first->group_index; });
+    table_.on_pushed(tasks_, push.groups[first->group_index], {first, last}, now());
+    first = last;
+  }
   if (push.revoked.empty()) return;
   // Revocations are rare and come in batches, so one walk for each batch beats an index that every job pays for.
   std::vector<std::uint64_t> revoked = push.revoked;
@@ -197,7 +202,7 @@ void SidecarLink::write_extensions() {
   if (request.item_count() > 0) send(std::move(request), {});
 }
 
-void SidecarLink::write_reports(Op op, TaskQueue& queue) {
+[[gnu::flatten]] void SidecarLink::write_reports(Op op, TaskQueue& queue) {
   codec::RequestDraft request(op, std::min(tasks_.unsent_report_bytes, codec::batch_bytes));
   request.start_list("jobs");
   const std::uint64_t batch = ++last_report_batch_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/smart_ptr/local_shared_ptr.hpp>
 #include <deque>
 
 #include "bus/gateway/events.hpp"
@@ -39,7 +40,7 @@ struct Task : TableHook {
   LocalWorker* worker = nullptr;
 
   // These name its run, at any sidecar.
-  std::shared_ptr<const std::string> broker;
+  boost::local_shared_ptr<const std::string> broker;
   Key job_key;
   codec::RunId run = codec::unknown_run;
 
@@ -52,7 +53,7 @@ struct Task : TableHook {
   Millis extension{};
 
   /// Set while it is queued.
-  std::unique_ptr<JobData> data;
+  std::shared_ptr<JobData> data;
   std::stop_source stop{std::nostopstate};
 
   // Set once it is reported.

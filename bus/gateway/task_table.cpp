@@ -1,51 +1,44 @@
 #include "bus/gateway/task_table.hpp"
 
+#include <boost/smart_ptr/make_local_shared.hpp>
+
 #include "codec/base/invariant.hpp"
 #include "codec/base/marks.hpp"
 
 namespace jobstream::bus {
-namespace {
 
-/// A copy, since a view would pin the whole message for as long as its slowest job runs.
-std::unique_ptr<JobData> copy_input(const Task& task, const codec::PushGroup& group, const codec::PushedJob& job) {
-  auto data = std::make_unique<JobData>();
-  data->task = task.id;
-  data->key = task.job_key;
-  data->attempt = job.attempt;
-  data->bytes.assign({group.job_type, group.tenant, group.broker, job.headers, job.variables});
-  std::string_view rest = data->bytes.view();
-  const auto take = [&rest](std::size_t size) { return std::exchange(rest, rest.substr(size)).substr(0, size); };
-  data->job_type = take(group.job_type.size());
-  data->tenant = take(group.tenant.size());
-  data->broker = take(group.broker.size());
-  data->headers = take(job.headers.size());
-  data->variables = rest;
-  return data;
-}
+[[gnu::flatten]] void TaskTable::on_pushed(SidecarTasks& sidecar, const codec::PushGroup& group,
+                                           std::span<const codec::PushedJob> jobs, Instant now) {
+  if (!recent_broker_ || *recent_broker_ != group.broker)
+    recent_broker_ = boost::make_local_shared<std::string>(group.broker);
+  inputs_.start_group(group);
+  LocalWorker* worker = nullptr;
+  for (const codec::PushedJob& job : jobs) {
+    auto made = pool_.make<Task>();
+    made->id = ++last_id_;
+    Task& task = tasks_.insert(std::move(made));
+    task.broker = recent_broker_;
+    task.job_key = job.key.to_key();
+    task.run = job.run;
+    task.sidecar = &sidecar;
+    task.lease = job.lease;
+    task.deadline = now + group.lease;
+    sidecar.all.push_back(task);
 
-}  // namespace
-
-void TaskTable::on_pushed(SidecarTasks& sidecar, const codec::PushGroup& group, const codec::PushedJob& job,
-                          Instant now) {
-  if (!recent_broker_ || *recent_broker_ != group.broker) recent_broker_ = std::make_shared<std::string>(group.broker);
-  auto made = std::make_unique<Task>();
-  made->id = ++last_id_;
-  Task& task = tasks_.insert(std::move(made));
-  task.broker = recent_broker_;
-  task.job_key = job.key.to_key();
-  task.run = job.run;
-  task.sidecar = &sidecar;
-  task.lease = job.lease;
-  task.deadline = now + group.lease;
-  sidecar.all.push_back(task);
-
-  // The worker may have been removed, or replaced under its ID, while the job was on its way.
-  LocalWorker* worker = workers_.find(job.worker_id);
-  if (worker == nullptr || worker->registration.job_type != group.job_type) return release_unstarted(task);
-  task.worker = worker;
-  task.data = copy_input(task, group, job);
-  worker->tasks.push_back(task);
-  admit(task, now);
+    if (worker == nullptr || worker->id != job.worker_id) {
+      worker = workers_.find(job.worker_id);
+      // The worker may have been removed, or replaced under its ID, while the job was on its way.
+      if (worker != nullptr && worker->registration.job_type != group.job_type) worker = nullptr;
+    }
+    if (worker == nullptr) {
+      release_unstarted(task);
+      continue;
+    }
+    task.worker = worker;
+    task.data = inputs_.copy(task.id, job);
+    worker->tasks.push_back(task);
+    admit(task, now);
+  }
 }
 
 void TaskTable::admit(Task& task, Instant now) {
@@ -61,7 +54,7 @@ void TaskTable::start(Task& task, Instant now) {
   invariant(worker.has_free_slot(), "a task starts only in a free slot");
   task.in_queue.unlink();
   task.state = TaskState::running;
-  events_.emplace_back(TaskStarted{std::move(task.data), worker.context});
+  events_.emplace_back(TaskStarted{std::move(task.data), worker.context.get()});
   // The handler is owed its whole lease, however long the job was queued.
   if (task.deadline - now < worker.lease() - worker.lease() / 100) extend(task, worker.lease(), now);
   workers_.take_slot(worker, now);
@@ -86,8 +79,9 @@ void TaskTable::release_unstarted(Task& task) {
   queue_report(task);
 }
 
-void TaskTable::report(Task& task, TaskReport report, Instant now) {
+[[gnu::flatten]] void TaskTable::report(Task& task, TaskReport report, Instant now) {
   invariant(task.state == TaskState::running, "a task is reported once");
+  prefetch_after(task);
   task.state = TaskState::reported;
   task.report = report.op;
   if (!report.result.empty()) task.result = report.result;
@@ -113,9 +107,12 @@ void TaskTable::on_report_sent(Task& task, std::uint64_t batch) {
   task.sidecar->unanswered_reports.push_back(task);
 }
 
-void TaskTable::on_reports_answered(SidecarTasks& sidecar, std::uint64_t batch) {
+[[gnu::flatten]] void TaskTable::on_reports_answered(SidecarTasks& sidecar, std::uint64_t batch) {
   TaskQueue& reports = sidecar.unanswered_reports;
-  while (!reports.empty() && reports.front().report_batch <= batch) detach(reports.front());
+  while (!reports.empty() && reports.front().report_batch <= batch) {
+    prefetch_after(reports.front());
+    detach(reports.front());
+  }
 }
 
 void TaskTable::fail_instead(Task& task, Failure failure) {
@@ -216,7 +213,7 @@ void TaskTable::detach(Task& task) {
 void TaskTable::erase_if_done(Task& task) {
   if (task.sidecar != nullptr || task.state == TaskState::running) return;
   LocalWorker* worker = task.worker;
-  tasks_.extract(task);
+  pool_.recycle(tasks_.extract(task));
   if (worker != nullptr && worker->removed && worker->tasks.empty())
     events_.emplace_back(WorkerGone{workers_.erase(*worker)});
 }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "bus/gateway/input_copier.hpp"
 #include "bus/gateway/workers.hpp"
+#include "codec/base/pool.hpp"
 #include "codec/messages/push.hpp"
 
 namespace jobstream::bus {
@@ -19,6 +21,7 @@ class TaskTable {
   explicit TaskTable(Workers& workers) : workers_(workers) {}
 
   [[nodiscard]] Task* find(TaskId id) const { return tasks_.find({id}); }
+
   [[nodiscard]] std::size_t size() const { return tasks_.size(); }
   /// For the owner to take.
   [[nodiscard]] std::vector<GatewayEvent>& events() { return events_; }
@@ -34,7 +37,8 @@ class TaskTable {
 
   // What a sidecar does.
 
-  void on_pushed(SidecarTasks& sidecar, const codec::PushGroup& group, const codec::PushedJob& job, Instant now);
+  void on_pushed(SidecarTasks& sidecar, const codec::PushGroup& group, std::span<const codec::PushedJob> jobs,
+                 Instant now);
   void on_revoked(Task& task);
   /// Its tasks have no lease until they are reclaimed.
   void on_session_lost(SidecarTasks& sidecar);
@@ -62,14 +66,18 @@ class TaskTable {
   void start_queued(LocalWorker& worker, Instant now);
   static void release_unstarted(Task& task);
   static void queue_report(Task& task);
+  /// Tasks mostly end in the order of their IDs.
+  void prefetch_after(const Task& task) const { prefetch(tasks_.first_in_bucket({task.id + prefetch_distance})); }
   void detach(Task& task);
   void erase_if_done(Task& task);
 
   Workers& workers_;
-  KeyedTable<Task> tasks_;
+  Pool pool_;
+  InputCopier inputs_;
+  KeyedTable<Task, PooledDeleter> tasks_;
   std::vector<GatewayEvent> events_;
   /// Jobs in a row mostly have one broker, and share this copy of its name.
-  std::shared_ptr<const std::string> recent_broker_;
+  boost::local_shared_ptr<const std::string> recent_broker_;
   TaskId last_id_ = 0;
 };
 

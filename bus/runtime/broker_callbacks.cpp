@@ -31,12 +31,12 @@ void BrokerCallbacks::deliver_outcomes(int ready_fd) {
     std::array ready{readable(ready_fd)};
     poll_for(ready, std::chrono::hours(1));
     deliveries_.poll(batches);
-    for (const Outcomes& outcomes : batches) {
+    for (Outcomes& outcomes : batches) {
       if (outcomes.empty()) return;
       for (const Outcome& outcome : outcomes) {
         if (on_outcome_) on_outcome_(outcome);
       }
-      engine_.on_delivered(outcomes.size());
+      engine_.on_delivered(std::move(outcomes));
     }
   }
 }

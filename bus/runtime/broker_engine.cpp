@@ -34,7 +34,8 @@ Instant BrokerEngine::turn(Instant now) {
 bool BrokerEngine::publish_events() {
   std::vector<BrokerEvent> events;
   for (Notice& notice : loop_.take_notices()) events.emplace_back(std::move(notice));
-  if (Outcomes outcomes = session_->take_outcomes(); !outcomes.empty()) {
+  if (session_->has_outcomes()) {
+    Outcomes outcomes = session_->take_outcomes(std::exchange(spare_outcomes_, {}));
     undelivered_count_ += outcomes.size();
     events.emplace_back(std::move(outcomes));
   }
@@ -43,9 +44,12 @@ bool BrokerEngine::publish_events() {
   return true;
 }
 
-void BrokerEngine::on_delivered(std::size_t outcome_count) {
+void BrokerEngine::on_delivered(Outcomes outcomes) {
+  const std::size_t count = outcomes.size();
+  outcomes.clear();
   const auto lock = loop_.lock();
-  undelivered_count_ -= outcome_count;
+  undelivered_count_ -= count;
+  spare_outcomes_.swap(outcomes);
   progressed_.notify_all();
 }
 

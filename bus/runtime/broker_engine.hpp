@@ -27,8 +27,8 @@ class BrokerEngine {
   /// `after_turn` is for a consumer of the events that lives on the I/O thread.
   void start(IoLoop::AfterTurn after_turn = {});
   [[nodiscard]] EventQueue<BrokerEvent>& events() { return events_; }
-  /// The application has dealt with this many outcomes, which makes room for more offers.
-  void on_delivered(std::size_t outcome_count);
+  /// The application has dealt with these outcomes, which makes room for more offers.
+  void on_delivered(Outcomes outcomes);
 
   Admission offer(const Offer& offer, std::optional<std::uint64_t> stream, WhenBusy when_busy);
   void cancel(const Key& key);
@@ -56,6 +56,8 @@ class BrokerEngine {
   /// Notified when outcomes are delivered, and when the session is over.
   std::condition_variable progressed_;
   std::size_t undelivered_count_ = 0;
+  /// Kept for its buffer.
+  Outcomes spare_outcomes_;
   bool closing_ = false;
 };
 

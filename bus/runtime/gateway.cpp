@@ -11,7 +11,7 @@ std::string_view bytes_unless_empty(const Variables& variables) {
 
 }  // namespace
 
-Job::Job(std::shared_ptr<bus::GatewayCallbacks> gateway, std::unique_ptr<bus::JobData> data)
+Job::Job(std::shared_ptr<bus::GatewayCallbacks> gateway, std::shared_ptr<bus::JobData> data)
     : gateway_(std::move(gateway)), data_(std::move(data)) {}
 
 Job::Job(Job&& other) noexcept = default;
@@ -94,7 +94,7 @@ void Gateway::remove_sidecar(std::string_view endpoint, std::chrono::millisecond
 
 std::string Gateway::add_worker(Worker worker, Handler handler) {
   if (!handler) throw std::invalid_argument("a worker needs a handler");
-  return callbacks_->engine().add_worker(std::move(worker), std::make_shared<Handler>(std::move(handler)));
+  return callbacks_->engine().add_worker(std::move(worker), std::make_shared<bus::SharedHandler>(std::move(handler)));
 }
 
 void Gateway::set_capacity(std::string_view worker_id, std::uint32_t capacity) {

@@ -22,7 +22,7 @@ TaskReport dropped_failure() { return failure("the handler dropped the job witho
 
 GatewayCallbacks::GatewayCallbacks(Connection connection)
     : on_notice_(take_notice_callback(connection)),
-      pool_([this](TaskStarted started) { run_handler(std::move(started)); }),
+      pool_([this](Gateway::Handler& handler, std::shared_ptr<JobData> job) { run_handler(handler, std::move(job)); }),
       engine_(std::move(connection)) {
   engine_.start({[this] { return consume_events(); }, [this] { return pool_.has_queued(); }});
 }
@@ -35,8 +35,7 @@ Instant GatewayCallbacks::consume_events() {
     } else if (auto* revoked = std::get_if<TaskRevoked>(&event)) {
       revoked->stop.request_stop();
     } else if (auto* gone = std::get_if<WorkerGone>(&event)) {
-      // A handler's destructor may block, so it runs in the pool too.
-      started_.push_back({nullptr, std::move(gone->worker)});
+      pool_.retire(std::move(gone->worker));
     } else {
       on_notice_(*std::get<std::unique_ptr<Notice>>(event));
     }
@@ -61,13 +60,12 @@ void GatewayCallbacks::stop() {
   } while (!events_.empty());
 }
 
-void GatewayCallbacks::run_handler(TaskStarted started) {
-  if (!started.data) return;
-  const TaskId id = started.data->task;
+void GatewayCallbacks::run_handler(Gateway::Handler& handler, std::shared_ptr<JobData> job) {
+  const TaskId id = job->task;
   std::optional<TaskReport> report;
   handling = {this, id};
   try {
-    (*static_cast<Gateway::Handler*>(started.worker.get()))(Job(shared_from_this(), std::move(started.data)));
+    handler(Job(shared_from_this(), std::move(job)));
     if (handling.dropped) report = dropped_failure();
   } catch (const std::exception& error) {
     report = failure(codec::repair_utf8(error.what()), "exception");

@@ -20,7 +20,7 @@ class GatewayCallbacks : public std::enable_shared_from_this<GatewayCallbacks> {
 
  private:
   Instant consume_events();
-  void run_handler(TaskStarted started);
+  void run_handler(Gateway::Handler& handler, std::shared_ptr<JobData> job);
 
   std::function<void(const Notice&)> on_notice_;
   std::vector<GatewayEvent> events_;

@@ -16,6 +16,12 @@ void HandlerPool::post(std::vector<TaskStarted>& tasks, Instant now) {
   if (waking_count_ == 0) enlist_thread();
 }
 
+void HandlerPool::retire(WorkerContext handler) {
+  const std::lock_guard lock(mutex_);
+  retired_.push_back(std::move(handler));
+  if (waking_count_ == 0) enlist_thread();
+}
+
 void HandlerPool::supervise(Instant now) {
   if (!has_queued()) return;
   const std::lock_guard lock(mutex_);
@@ -48,16 +54,29 @@ void HandlerPool::enlist_thread() {
 }
 
 void HandlerPool::work(Threads::iterator self) {
+  // A handler may still be running after it has reported its worker's last job, so the thread shares it. It does so
+  // for a whole series of jobs, because threads that count references to one object slow each other down.
+  std::shared_ptr<SharedHandler> handler;
   std::unique_lock lock(mutex_);
   --waking_count_;
-  while (!queue_.empty() || wait_for_work(self, lock)) {
-    if (queue_.empty()) continue;
-    TaskStarted task = std::move(queue_.front());
-    queue_.pop_front();
-    ++taken_since_supervision_;
-    if (queue_.empty()) has_queued_ = false;
-    lock.unlock();
-    run_(std::move(task));
+  while (true) {
+    if (!retired_.empty() || (queue_.empty() && handler)) {
+      std::vector<WorkerContext> retired = std::exchange(retired_, {});
+      lock.unlock();
+      handler.reset();
+      retired.clear();
+    } else if (!queue_.empty()) {
+      TaskStarted task = queue_.take_front();
+      ++taken_since_supervision_;
+      if (queue_.empty()) has_queued_ = false;
+      lock.unlock();
+      if (handler.get() != task.worker) handler = static_cast<SharedHandler*>(task.worker)->shared_from_this();
+      run_(handler->call, std::move(task.data));
+    } else if (wait_for_work(self, lock)) {
+      continue;
+    } else {
+      break;
+    }
     lock.lock();
   }
   std::thread previous = std::exchange(last_ended_, std::move(self->handle));
@@ -86,7 +105,7 @@ void HandlerPool::stop() {
   all_ended_.wait(lock, [this] { return busy_.empty() && idle_.empty(); });
   std::thread last = std::move(last_ended_);
   // Something is left only if the system had no thread to give. It is destroyed once the lock is free.
-  const std::deque<TaskStarted> left = std::exchange(queue_, {});
+  const std::vector<WorkerContext> retired = std::exchange(retired_, {});
   lock.unlock();
   if (last.joinable()) last.join();
 }

@@ -2,16 +2,24 @@
 
 #include <atomic>
 #include <condition_variable>
-#include <deque>
 #include <functional>
 #include <list>
 #include <mutex>
 #include <thread>
 
 #include "bus/gateway/events.hpp"
+#include "codec/base/fifo.hpp"
 #include "codec/base/units.hpp"
+#include "jobstream/gateway.hpp"
 
 namespace jobstream::bus {
+
+/// A worker's context in the callback API.
+struct SharedHandler : std::enable_shared_from_this<SharedHandler> {
+  explicit SharedHandler(Gateway::Handler function) : call(std::move(function)) {}
+
+  Gateway::Handler call;
+};
 
 /// Runs handlers on as few threads as keeps them from waiting. Quick handlers share one thread, which is fastest.
 /// When handlers block, threads are added, up to one for each running job, and they end again once they are idle.
@@ -22,13 +30,17 @@ class HandlerPool {
   /// How long a thread waits for work before it ends. The last one stays.
   static constexpr Millis idle_timeout{2000};
 
-  explicit HandlerPool(std::function<void(TaskStarted)> run) : run_(std::move(run)) {}
+  using Run = std::function<void(Gateway::Handler&, std::shared_ptr<JobData>)>;
+
+  explicit HandlerPool(Run run) : run_(std::move(run)) {}
   HandlerPool(const HandlerPool&) = delete;
   HandlerPool& operator=(const HandlerPool&) = delete;
   ~HandlerPool() { stop(); }
 
-  /// Empties `tasks`.
+  /// Empties `tasks`. Their workers' contexts are SharedHandlers.
   void post(std::vector<TaskStarted>& tasks, Instant now);
+  /// Destroys a handler on one of the threads, since its destructor may block.
+  void retire(WorkerContext handler);
   /// Adds threads if the queue has moved too slowly since the last call.
   void supervise(Instant now);
   /// Runs what is queued, and waits for the handlers.
@@ -49,9 +61,10 @@ class HandlerPool {
   bool wait_for_work(Threads::iterator self, std::unique_lock<std::mutex>& lock);
   void enlist_thread();
 
-  std::function<void(TaskStarted)> run_;
+  Run run_;
   std::mutex mutex_;
-  std::deque<TaskStarted> queue_;
+  Fifo<TaskStarted> queue_;
+  std::vector<WorkerContext> retired_;
   std::atomic<bool> has_queued_ = false;
   Threads busy_;
   /// The one that became idle last is woken first, so that a light load lets the others time out.

@@ -5,7 +5,8 @@
 
 namespace jobstream {
 
-/// A ring that grows, for queues that every job passes through. Looking ahead in a std::deque costs several times more.
+/// A ring that grows, for queues that every job passes through. Unlike a std::deque, it allocates nothing once it is
+/// large enough.
 template <class Item>
 class Fifo : public boost::circular_buffer<Item> {
  public:

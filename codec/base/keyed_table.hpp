@@ -11,19 +11,11 @@ namespace jobstream {
 
 using TableHook = boost::intrusive::unordered_set_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>>;
 
-/// Integer keys mostly count up, so each aligned run of 256 gets neighbouring buckets, which stay in the cache. The
-/// runs themselves are scattered, so that no stride makes keys collide more than chance would.
-struct KeyHash {
-  std::size_t operator()(codec::KeyView key) const {
-    if (!key.text.empty()) return std::hash<std::string_view>()(key.text);
-    // These are the multipliers of SplitMix64.
-    std::uint64_t bits = (key.number >> 8U) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ (bits >> 32U)) * 0x94d049bb133111eb;
-    return (bits ^ (bits >> 32U)) + key.number % 256;
-  }
-};
-
 /// Owns records that derive from TableHook, and finds them by their key().
+///
+/// Integer keys mostly count up. With next to no hashing they never collide and their buckets are neighbours, so a
+/// lookup loads no other record. Keys with an unlucky stride would share one bucket instead, so the table watches for a
+/// long chain, and then switches to a real hash for good.
 template <class Record, class Deleter = std::default_delete<Record>>
 class KeyedTable {
  public:
@@ -39,10 +31,18 @@ class KeyedTable {
     return found == table_.end() ? nullptr : &*found.unconst();
   }
 
+  /// The record that find() would look at first, without loading it. It is for prefetching.
+  [[nodiscard]] const Record* first_in_bucket(codec::KeyView key) const {
+    const std::size_t bucket = table_.bucket(key);
+    return table_.begin(bucket) == table_.end(bucket) ? nullptr : &*table_.begin(bucket);
+  }
+
   /// The key must be new.
   Record& insert(Owned record) {
     if (table_.size() >= buckets_.size()) grow();
-    return *table_.insert(*record.release()).first;
+    const auto inserted = table_.insert(*record.release()).first;
+    if (!mode_.scatters && ++insertions_ % insertions_per_check == 0) scatter_if_chain_is_long(inserted->key());
+    return *inserted;
   }
 
   Owned extract(Record& record) {
@@ -71,19 +71,47 @@ class KeyedTable {
     type operator()(const Record& record) const { return record.key(); }
   };
 
-  using Table =
-      boost::intrusive::unordered_set<Record, boost::intrusive::key_of_value<KeyOf>, boost::intrusive::hash<KeyHash>,
-                                      boost::intrusive::power_2_buckets<true>>;
+  struct HashMode {
+    /// There are two to this power.
+    unsigned bucket_bits = 3;
+    bool scatters = false;
+  };
+
+  struct Hash {
+    std::size_t operator()(codec::KeyView key) const {
+      if (!key.text.empty()) return std::hash<std::string_view>()(key.text);
+      // Adding the higher bits spreads strides that are powers of two, as a prime number of buckets would at the cost
+      // of a division.
+      if (!mode->scatters) return key.number + (key.number >> mode->bucket_bits);
+      return std::hash<std::string_view>()({reinterpret_cast<const char*>(&key.number), sizeof key.number});
+    }
+
+    const HashMode* mode;
+  };
+
+  static constexpr std::size_t max_chain_length = 4;
+  static constexpr std::size_t insertions_per_check = 7;
+
+  using Table = boost::intrusive::unordered_set<Record, boost::intrusive::key_of_value<KeyOf>,
+                                                boost::intrusive::hash<Hash>, boost::intrusive::power_2_buckets<true>>;
   using Buckets = std::vector<typename Table::bucket_type>;
 
   [[gnu::noinline]] void grow() {
-    Buckets more(2 * buckets_.size());
+    Buckets more(std::size_t{1} << ++mode_.bucket_bits);
     table_.rehash({more.data(), more.size()});
     buckets_.swap(more);
   }
 
-  Buckets buckets_ = Buckets(8);
-  Table table_{{buckets_.data(), buckets_.size()}};
+  [[gnu::noinline]] void scatter_if_chain_is_long(codec::KeyView key) {
+    if (table_.bucket_size(table_.bucket(key)) <= max_chain_length) return;
+    mode_.scatters = true;
+    table_.full_rehash();
+  }
+
+  HashMode mode_;
+  std::size_t insertions_ = 0;
+  Buckets buckets_ = Buckets(std::size_t{1} << mode_.bucket_bits);
+  Table table_{{buckets_.data(), buckets_.size()}, Hash{&mode_}};
 };
 
 }  // namespace jobstream

@@ -16,11 +16,11 @@ namespace {
   read_item_fields(cursor, "the item", Field{"key", [&](auto name) { key = read_key(cursor, name); }},
                    Field{"job_type", [&](auto name) { job.job_type = read_label(cursor, name); }},
                    Field{"variables", [&](auto name) { job.variables = read_variables(cursor, name); }},
+                   Field{"run", read_run_field},
                    Field{"tenant", [&](auto name) { job.tenant = read_label(cursor, name); }},
                    Field{"headers", [&](auto name) { job.headers = read_variables(cursor, name); }},
                    Field{"stream", [&](auto name) { job.stream = read_unsigned(cursor, name); }},
-                   Field{"again", [&](auto name) { job.again = read_bool(cursor, name); }},
-                   Field{"run", read_run_field});
+                   Field{"again", [&](auto name) { job.again = read_bool(cursor, name); }});
   if (!key) reject_missing("key");
   job.key = *key;
   require(!job.job_type.empty(), "job_type");
@@ -38,11 +38,11 @@ namespace {
   const bool has_headers = job.headers != empty_map;
   writer.map(3 + count_present(has_tenant, has_headers, job.stream.has_value(), job.again, job.run != unknown_run));
   writer.field("key", job.key).field("job_type", job.job_type).field("variables", Packed{job.variables});
+  if (job.run != unknown_run) writer.field("run", job.run);
   if (has_tenant) writer.field("tenant", job.tenant);
   if (has_headers) writer.field("headers", Packed{job.headers});
   if (job.stream) writer.field("stream", *job.stream);
   if (job.again) writer.field("again", true);
-  if (job.run != unknown_run) writer.field("run", job.run);
 }
 
 List<OfferedJob> read_offer(RequestReader& request) { return request.read_list("jobs", read_offered_job); }

@@ -35,6 +35,10 @@ function(jobstream_configure target)
     ${Boost_INCLUDE_DIRS} ${JOBSTREAM_MSGPACK_INCLUDE_DIR} ${JOBSTREAM_CPPZMQ_INCLUDE_DIR}
     ${JOBSTREAM_RAPIDJSON_INCLUDE_DIR} ${JOBSTREAM_UTFCPP_INCLUDE_DIR})
   target_compile_definitions(${target} PRIVATE MSGPACK_NO_BOOST)
+  if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+    # It turns the pools off. Compilers do not agree on a macro for every sanitizer.
+    target_compile_definitions(${target} PRIVATE JOBSTREAM_SANITIZED)
+  endif()
   target_compile_options(${target} PRIVATE ${JOBSTREAM_WARNING_FLAGS})
 endfunction()
 

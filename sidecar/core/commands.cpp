@@ -1,6 +1,7 @@
 // Which part of the core runs each command.
 #include "codec/base/marks.hpp"
 #include "sidecar/core/core.hpp"
+#include "sidecar/core/dispatch/warm_up.hpp"
 #include "sidecar/core/inspect/inspect.hpp"
 
 namespace jobstream::core {
@@ -69,7 +70,8 @@ codec::Result Core::run(Session& session, const codec::Request& request, std::st
     case Op::evict: return evict(*session.space, std::get<codec::Evict>(arguments));
     case Op::offer:
       std::get<codec::List<codec::OfferedJob>>(arguments).for_each(
-          [&](const codec::OfferedJob& offer) { scheduler_.offer(static_cast<Broker&>(session), offer); });
+          [&](const codec::OfferedJob& offer) { scheduler_.offer(static_cast<Broker&>(session), offer); },
+          [&](auto stretch) { warm_up(static_cast<Broker&>(session), stretch); });
       break;
     case Op::cancel:
       std::get<codec::List<codec::KeyView>>(arguments).for_each([&](codec::KeyView key) {
@@ -109,7 +111,7 @@ codec::Stale Core::report(Gateway& gateway, Op op, const codec::List<codec::Repo
 
   codec::Stale stale;
   const std::size_t leases_before = gateway.leases.size();
-  reports.for_each([&](const codec::Report& report) {
+  const auto apply = [&](const codec::Report& report) {
     Lease* lease = gateway.leases.find({report.lease});
     if (lease == nullptr) return stale.leases.push_back(report.lease);
     Outbox::note_read(*lease);
@@ -123,7 +125,8 @@ codec::Stale Core::report(Gateway& gateway, Op op, const codec::List<codec::Repo
     } else {
       jobs_.finish(*lease, result_of(op, report));
     }
-  });
+  };
+  reports.for_each(apply, [&](auto stretch) { warm_up(gateway, stretch); });
   gateway.space->counters.stale_reports += stale.leases.size();
   if (gateway.is_disconnecting() && gateway.leases.size() < leases_before) {
     mark<"a report counts after its gateway's subscription has ended">();

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import random
 import shlex
 import statistics
 import sys
@@ -49,9 +50,9 @@ def main() -> None:
         parser.error("--runs must be at least 2, and --seconds above 0")
 
     contenders: list[tuple[str, list[Sample]]] = [(contender, []) for contender in arguments.contenders]
-    for run in range(arguments.runs):
-        # Every other run goes backwards, so that no build always follows the same one.
-        for contender, samples in reversed(contenders) if run % 2 else contenders:
+    for _ in range(arguments.runs):
+        # The order is shuffled, because a build's place in it is worth a few percent.
+        for contender, samples in random.sample(contenders, len(contenders)):
             samples.append(measure(contender, arguments.load, arguments.seconds))
     print("Each figure is a median, then the median and the quartiles of its ratio within a run.")
     for contender, samples in contenders:

@@ -2,21 +2,39 @@
 
 #include "tests/check.hpp"
 
+namespace {
+
+/// Counts how often the table looks at a record.
+struct CountedRecord : jobstream::TableHook {
+  [[nodiscard]] jobstream::codec::KeyView key() const {
+    ++looks;
+    return {number};
+  }
+
+  static inline std::size_t looks = 0;
+  std::uint64_t number = 0;
+};
+
+}  // namespace
+
 BOOST_AUTO_TEST_SUITE(keyed_table)
 
-BOOST_AUTO_TEST_CASE(no_stride_makes_integer_keys_share_buckets) {
-  constexpr std::size_t count = 1U << 14U;
-  // Primes that tables are sized by, Fibonacci numbers, round numbers, and powers of two with their neighbours.
-  std::vector<std::uint64_t> strides{97, 12'289, 24'593, 49'157, 196'613, 832'040, 1'134'903'170, 1000, 1'000'000'000};
-  for (unsigned shift = 1; shift <= 49; ++shift)
-    strides.insert(strides.end(), {(1ULL << shift) - 1, 1ULL << shift, (1ULL << shift) + 1});
-  for (const std::uint64_t stride : strides) {
-    std::vector<std::size_t> bucket_sizes(count);
-    std::size_t comparisons = 0;
-    for (std::uint64_t index = 0; index < count; ++index)
-      comparisons += ++bucket_sizes[jobstream::KeyHash()({index * stride}) % count];
-    // By chance alone, finding a key takes 1.5 comparisons.
-    BOOST_TEST(comparisons < 2 * count, "stride " << stride << " takes " << comparisons << " comparisons");
+BOOST_AUTO_TEST_CASE(no_stride_makes_integer_keys_slow_to_find) {
+  constexpr std::size_t count = 5000;
+  // The table ends with 8,192 buckets.
+  for (const std::uint64_t stride :
+       {1ULL, 1000ULL, 4095ULL, 6151ULL, 8191ULL, 8192ULL, 8193ULL, 1ULL << 22U, 1ULL << 32U}) {
+    jobstream::KeyedTable<CountedRecord> table;
+    for (std::uint64_t index = 0; index < count; ++index) {
+      auto record = std::make_unique<CountedRecord>();
+      record->number = index * stride;
+      table.insert(std::move(record));
+    }
+    CountedRecord::looks = 0;
+    std::size_t found = 0;
+    for (std::uint64_t index = 0; index < count; ++index) found += table.find({index * stride}) != nullptr ? 1 : 0;
+    BOOST_TEST(found == count);
+    BOOST_TEST(CountedRecord::looks < 3 * count, "stride " << stride << " takes " << CountedRecord::looks << " looks");
   }
 }
 

@@ -102,7 +102,7 @@ void Gateway::begin(const bus::TaskStarted& started) {
   const JobId job{started.data->broker, started.data->key};
   const int live_executions = ++scenario_.live_executions[job];
   check(!scenario_.gentle || live_executions == 1, "gentle faults start no running job twice");
-  const std::string& worker_id = *std::static_pointer_cast<std::string>(started.worker);
+  const std::string& worker_id = *static_cast<std::string*>(started.worker);
   const auto longest = world().calm ? 20ms : world().one_of<Millis>({1ms, 20ms, 300ms, 3s});
   executions_[++scenario_.executions_started] = {started.data->task, job, worker_id,
                                                  world().now() + world().up_to(longest)};

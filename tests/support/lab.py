@@ -101,6 +101,9 @@ class Process:
     def json_lines(self):
         return [json.loads(line) for line in self.stdout().split("\n")[:-1]]
 
+    def proc_state(self):
+        return Path(f"/proc/{self.popen.pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
+
     def proc_status(self, field):
         """A number from /proc/PID/status; memory is in KiB."""
         return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{self.popen.pid}/status").read_text())[1])

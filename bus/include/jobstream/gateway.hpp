@@ -60,13 +60,13 @@ class Job {
 
  private:
   friend class bus::GatewayCallbacks;
-  Job(std::shared_ptr<bus::GatewayCallbacks> gateway, std::unique_ptr<bus::JobData> data);
+  Job(std::shared_ptr<bus::GatewayCallbacks> gateway, std::shared_ptr<bus::JobData> data);
   [[nodiscard]] bus::JobData& data() const;
   /// Notes that the job is being reported, and returns its task's ID.
   std::uint64_t task_to_report();
 
   std::shared_ptr<bus::GatewayCallbacks> gateway_;
-  std::unique_ptr<bus::JobData> data_;
+  std::shared_ptr<bus::JobData> data_;
   bool reported_ = false;
 };
 

@@ -32,7 +32,14 @@ void Scheduler::offer(Broker& broker, const codec::OfferedJob& offer) {
   }
 
   Job* job = jobs_.admit(broker, offer, record);
-  if (job != nullptr && offer.stream && job->state() == JobState::waiting) offer_to_stream(*job, *offer.stream);
+  if (job != nullptr && offer.stream) {
+    offer_to_stream(*job, *offer.stream);
+  } else if (job != nullptr) {
+    // A job with nothing ahead of it need not go through its queue.
+    const bool is_next = job->queue().waiting_bytes == 0 && !backlog_.any_dispatchable() && !is_over_limit(0);
+    if (WorkerQueueLink* link = is_next ? find_placement(*job, outbox_).link : nullptr) return jobs_.start(*job, *link);
+    jobs_.enqueue(*job);
+  }
   settle();
 }
 

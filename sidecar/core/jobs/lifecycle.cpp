@@ -28,6 +28,9 @@ bool continues(const Job& record, const codec::OfferedJob& offer) {
 
 }  // namespace
 
+// Every job goes through admit(), start() and finish(). They are flattened, so that the bookkeeping and the checks
+// fold down to what their one transition needs.
+
 Lifecycle::Lifecycle(const Parts& parts, codec::RunId first_run)
     : limits_(parts.limits),
       clock_(parts.clock),
@@ -90,7 +93,7 @@ void Lifecycle::deliver(Job& job) {
   close(job, true);
 }
 
-Job* Lifecycle::admit(Broker& broker, const codec::OfferedJob& offer, Job* record) {
+[[gnu::flatten]] Job* Lifecycle::admit(Broker& broker, const codec::OfferedJob& offer, Job* record) {
   Instant held_until = offer.again ? reclaim_window_end_ : Instant();
   if (record != nullptr) {
     const Instant due_at = leave(*record);
@@ -107,13 +110,13 @@ Job* Lifecycle::admit(Broker& broker, const codec::OfferedJob& offer, Job* recor
     Leases::rebind(*job.lease_, job);
     enter(job, JobState::running);
     tell_activated(*job.lease_);
-  } else if (job.names_stream_) {
-    enter(job, JobState::waiting);
-  } else {
-    const bool is_exhausted = job.lost_leases_ >= limits_.max_attempts && held_until <= clock_.now();
-    wait(job, held_until);
-    if (is_exhausted) return nullptr;
+    return nullptr;
   }
+  if (!job.names_stream_ && (held_until > clock_.now() || job.lost_leases_ >= limits_.max_attempts)) {
+    wait(job, held_until);
+    return nullptr;
+  }
+  job.state_ = JobState::waiting;
   return &job;
 }
 
@@ -136,7 +139,7 @@ void Lifecycle::cancel(Broker& broker, codec::KeyView key) {
   close(*job, may_be_running);
 }
 
-void Lifecycle::start(Job& job, WorkerQueueLink& link) {
+[[gnu::flatten]] void Lifecycle::start(Job& job, WorkerQueueLink& link) {
   Worker& worker = *link.worker;
   invariant(job.state_ == JobState::waiting && link.queue == job.queue_,
             "a waiting job goes to a worker that serves it");
@@ -160,7 +163,7 @@ void Lifecycle::start(Job& job, WorkerQueueLink& link) {
   tell_activated(lease);
 }
 
-void Lifecycle::finish(Lease& lease, codec::Event result) {
+[[gnu::flatten]] void Lifecycle::finish(Lease& lease, codec::Event result) {
   Job& job = *lease.job;
   count_result(lease, result.kind);
   leave(job);

@@ -32,8 +32,10 @@ class Lifecycle {
   void match(Job& record, const codec::OfferedJob& offer);
   /// Answers an offer with a finished job's result.
   void deliver(Job& job);
-  /// Takes an offer, after match() if the key had a record. Returns null if that has exhausted its attempts.
+  /// Takes an offer, after match() if the key had a record. If the job is neither running, held nor exhausted, it is
+  /// returned outside any queue, and the caller passes it to start(), give_back() or enqueue().
   Job* admit(Broker& broker, const codec::OfferedJob& offer, Job* record);
+  void enqueue(Job& admitted) { enter(admitted, JobState::waiting); }
   /// Returns an offer that was never admitted.
   void refuse(Broker& broker, codec::KeyView key, codec::Returned reason);
   void cancel(Broker& broker, codec::KeyView key);
@@ -92,10 +94,11 @@ class Lifecycle {
   static BrokerRecord& broker_record(Namespace& space, std::string_view name);
   static void erase_if_unused(BrokerRecord& broker);
   /// These three take and give a record that is between states.
-  static Job& create(BrokerRecord& broker, codec::KeyView key);
+  Job& create(BrokerRecord& broker, codec::KeyView key);
   Job& add_offer(BrokerRecord& broker, const codec::OfferedJob& offer, Job* record);
   Job& remove_offer(Job& job);
-  static Job& move_record(Job& from, Job::Ptr to);
+  Job& move_record(Job& from, Pooled<Job> to);
+  void destroy(Job& job);
   /// Returns when its timer was due, if it had one.
   Instant leave(Job& job);
   void enter(Job& job, JobState state, Instant due_at = never);
@@ -109,6 +112,7 @@ class Lifecycle {
   Backlog& backlog_;
   Leases& leases_;
   Outbox& outbox_;
+  Pool pool_{};
   Timers holds_;
   Timers results_;
   Timers tombstones_;

@@ -31,8 +31,9 @@ void Lifecycle::check(const Job& job) {
             "every hold, result and tombstone expires, and nothing else does");
   invariant(!job.is_offered() || may_go_out || state == JobState::running, "an offer ends with its final event");
   invariant(!job.is_offered() || job.broker_->session != nullptr, "an offer ends with its session");
-  invariant(job.in_queue.is_linked() == (job.is_offered() && may_go_out && !job.names_stream_),
-            "a job is queued exactly while it is offered and waits for any worker");
+  invariant(job.in_queue.is_linked() == (job.is_offered() && may_go_out),
+            "a job is queued exactly while it is offered and does not run");
+  invariant(!job.names_stream_ || state == JobState::running, "a job that names a stream never waits");
 }
 
 Instant Lifecycle::leave(Job& job) {
@@ -49,7 +50,7 @@ void Lifecycle::enter(Job& job, JobState state, Instant due_at) {
     Timers& timers = state == JobState::held ? holds_ : state == JobState::finished ? results_ : tombstones_;
     timers.add(*job.timer_);
   }
-  if (job.is_offered() && state != JobState::running && !job.names_stream_) backlog_.enqueue(job);
+  if (job.is_offered() && state != JobState::running) backlog_.enqueue(job);
   count(job, true);
   check(job);
 }
@@ -78,10 +79,12 @@ std::size_t Lifecycle::unoffered_cost_bytes(std::string_view broker, codec::KeyV
   return Job::overhead_bytes + sizeof(JobTimer) + sizeof(BrokerRecord) + broker.size() + key.text.size();
 }
 
-Job& Lifecycle::create(BrokerRecord& broker, codec::KeyView key) { return broker.jobs.insert(Job::make(broker, key)); }
+Job& Lifecycle::create(BrokerRecord& broker, codec::KeyView key) {
+  return broker.jobs.insert(Job::make(pool_, broker, key));
+}
 
 Job& Lifecycle::add_offer(BrokerRecord& broker, const codec::OfferedJob& offer, Job* record) {
-  Job::Ptr made = Job::make(broker, offer.key, offer.headers, offer.variables);
+  Pooled<Job> made = Job::make(pool_, broker, offer.key, offer.headers, offer.variables);
   Job& job = record != nullptr ? move_record(*record, std::move(made)) : broker.jobs.insert(std::move(made));
   job.queue_ = &backlog_.queue_for(*broker.space, offer.job_type, offer.tenant);
   job.offered_at_ = next_place_in_queue();
@@ -93,11 +96,11 @@ Job& Lifecycle::add_offer(BrokerRecord& broker, const codec::OfferedJob& offer, 
 Job& Lifecycle::remove_offer(Job& job) {
   if (!job.is_offered()) return job;
   backlog_.remove_offered(job);
-  return move_record(job, Job::make(*job.broker_, job.key()));
+  return move_record(job, Job::make(pool_, *job.broker_, job.key()));
 }
 
 /// Carries over everything that does not belong to an offer.
-Job& Lifecycle::move_record(Job& from, Job::Ptr to) {
+Job& Lifecycle::move_record(Job& from, Pooled<Job> to) {
   to->state_ = from.state_;
   to->run_ = from.run_;
   to->lease_ = from.lease_;
@@ -108,15 +111,20 @@ Job& Lifecycle::move_record(Job& from, Job::Ptr to) {
   to->follows_another_run_ = from.follows_another_run_;
   if (to->lease_ != nullptr) Leases::rebind(*to->lease_, *to);
   auto& jobs = from.broker_->jobs;
-  jobs.extract(from);
+  destroy(from);
   return jobs.insert(std::move(to));
+}
+
+void Lifecycle::destroy(Job& job) {
+  const std::size_t payload_bytes = job.payload_bytes();
+  pool_.recycle(job.broker_->jobs.extract(job), payload_bytes);
 }
 
 void Lifecycle::erase(Job& job) {
   invariant(job.lease_ == nullptr, "a running job keeps its record");
   BrokerRecord& broker = *job.broker_;
   if (job.is_offered()) backlog_.remove_offered(job);
-  broker.jobs.extract(job);
+  destroy(job);
   erase_if_unused(broker);
 }
 

@@ -4,6 +4,7 @@
 
 #include "codec/base/intrusive.hpp"
 #include "codec/base/keyed_table.hpp"
+#include "codec/base/pool.hpp"
 #include "sidecar/core/model/profile.hpp"
 
 namespace jobstream::core {
@@ -44,11 +45,6 @@ struct KeptResult {
 /// variables, follow it in the same allocation, so the record moves when it gains or loses an offer.
 class Job : public TableHook {
  public:
-  struct Deleter {
-    void operator()(Job* job) const;
-  };
-  using Ptr = std::unique_ptr<Job, Deleter>;
-
   /// What a job costs beyond its payload: this object, its table entry, and its lease while it runs.
   static constexpr std::size_t overhead_bytes = 192;
 
@@ -56,9 +52,7 @@ class Job : public TableHook {
   [[nodiscard]] BrokerRecord& broker() const { return *broker_; }
   [[nodiscard]] codec::KeyView key() const { return {key_number_, {payload(), key_bytes_}}; }
   [[nodiscard]] codec::RunId run() const { return run_; }
-  [[nodiscard]] std::size_t cost_bytes() const {
-    return overhead_bytes + key_bytes_ + headers_bytes_ + variables_bytes_;
-  }
+  [[nodiscard]] std::size_t cost_bytes() const { return overhead_bytes + payload_bytes(); }
   [[nodiscard]] std::uint32_t lost_leases() const { return lost_leases_; }
   [[nodiscard]] bool is_on_last_attempt() const { return on_last_attempt_; }
   [[nodiscard]] bool is_tombstone() const {
@@ -87,12 +81,16 @@ class Job : public TableHook {
 
  private:
   friend class Lifecycle;
+  friend class jobstream::Pool;
 
   Job() = default;
-  static Ptr make(BrokerRecord& broker, codec::KeyView key, std::string_view headers = {},
-                  std::string_view variables = {});
+  static Pooled<Job> make(Pool& pool, BrokerRecord& broker, codec::KeyView key, std::string_view headers = {},
+                          std::string_view variables = {});
   /// Whether the record knows something that a new offer would not tell it.
   [[nodiscard]] bool has_past() const { return lost_leases_ > 0 || follows_another_run_; }
+  [[nodiscard]] std::size_t payload_bytes() const {
+    return std::size_t{key_bytes_} + headers_bytes_ + variables_bytes_;
+  }
   [[nodiscard]] const char* payload() const { return reinterpret_cast<const char*>(this + 1); }
 
   BrokerRecord* broker_ = nullptr;

@@ -18,7 +18,7 @@ struct BrokerRecord {
   std::string name;
   Namespace* space = nullptr;
   Broker* session = nullptr;
-  KeyedTable<Job, Job::Deleter> jobs;
+  KeyedTable<Job, PooledDeleter> jobs;
 };
 
 struct Namespace {

@@ -3,6 +3,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "codec/base/pool.hpp"
 #include "sidecar/core/model/channels.hpp"
 #include "sidecar/core/model/lease.hpp"
 
@@ -57,7 +58,7 @@ struct Gateway : Session {
   absl::flat_hash_map<std::string_view, std::unique_ptr<Worker>> workers;
 
   // The class Leases keeps these.
-  KeyedTable<Lease> leases;
+  KeyedTable<Lease, PooledDeleter> leases;
   std::uint32_t last_attempts_running = 0;
 
   PushChannel pushes;

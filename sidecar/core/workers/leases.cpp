@@ -3,7 +3,7 @@
 namespace jobstream::core {
 
 Lease& Leases::grant(Worker& worker, std::uint16_t tenant_index, Job& job, Millis duration) {
-  auto made = std::make_unique<Lease>();
+  auto made = pool_.make<Lease>();
   Lease& lease = *made;
   lease.id = next_id_++;
   lease.worker = &worker;
@@ -59,7 +59,7 @@ void Leases::erase(Lease& lease) {
   Worker& worker = *lease.worker;
   const bool was_revoked = lease.is_revoked();
   if (!was_revoked) part_from_job(lease);
-  worker.gateway->leases.extract(lease);
+  pool_.recycle(worker.gateway->leases.extract(lease));
   registry_.free_slot(worker, was_revoked);
 }
 

@@ -36,6 +36,7 @@ class Leases {
   Backlog& backlog_;
   Registry& registry_;
   std::map<Instant, DeadlineGroup> deadlines_;
+  Pool pool_;
   std::uint64_t next_id_;
 };
 
