@@ -1,5 +1,6 @@
 #include "bus/zmq/listener.hpp"
 
+#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -45,7 +46,10 @@ std::string_view principal_of(const zmq::message_t& frame) {
 int descriptor_of(const zmq::message_t& frame) { return zmq_msg_get(frame.handle(), ZMQ_SRCFD); }
 
 Listener::Listener(zmq::context_t& context, Options options)
-    : context_(context), options_(std::move(options)), zap_(context, zmq::socket_type::router) {
+    : context_(context),
+      options_(std::move(options)),
+      zap_(context, zmq::socket_type::router),
+      hang_ups_(Descriptor::checked(epoll_create1(EPOLL_CLOEXEC), "epoll_create1")) {
   zap_.raw().bind("inproc://zeromq.zap.01");
 }
 
@@ -107,19 +111,34 @@ void Listener::on_poll() {
     request.push_back(frame.to_string());
     if (!frame.more()) answer(std::exchange(request, {}));
   }
-  for (Monitor& monitor : monitors_) {
-    while (const auto event = monitor.receive()) {
-      if (event->kind == ZMQ_EVENT_ACCEPTED) {
-        closed_fds_.erase(static_cast<int>(event->value));
-      } else if (event->kind == ZMQ_EVENT_DISCONNECTED) {
-        closed_fds_.insert(static_cast<int>(event->value));
-        // Its last messages may have arrived since the poll.
-        monitor.watched().assume_readable();
-      } else {
-        options_.on_rejection("bad_handshake", "a peer without keys, or with the wrong server key");
-      }
+  for (Monitor& monitor : monitors_) read_events(monitor);
+}
+
+void Listener::read_events(Monitor& monitor) {
+  while (const auto event = monitor.receive()) {
+    const auto fd = static_cast<int>(event->value);
+    if (event->kind == ZMQ_EVENT_ACCEPTED) {
+      closed_fds_.erase(fd);
+    } else if (event->kind == ZMQ_EVENT_DISCONNECTED) {
+      closed_fds_.insert(fd);
+      if (subscribed_fds_.erase(fd) > 0) subscriber_departed_ = true;
+      // Its last messages may have arrived since the poll.
+      monitor.watched().assume_readable();
+    } else {
+      options_.on_rejection("bad_handshake", "a peer without keys, or with the wrong server key");
     }
   }
+}
+
+bool Listener::take_subscriber_departure() {
+  // The kernel knows first. Once libzmq has closed the descriptor, only the push socket's monitor does.
+  for (epoll_event event{}; epoll_wait(hang_ups_.get(), &event, 1, 0) > 0;) {
+    if (subscribed_fds_.erase(event.data.fd) > 0) subscriber_departed_ = true;
+  }
+  Monitor& push_monitor = monitors_.back();
+  push_monitor.socket().assume_readable();
+  read_events(push_monitor);
+  return std::exchange(subscriber_departed_, false);
 }
 
 void Listener::answer(const std::vector<std::string>& request) {
@@ -140,9 +159,12 @@ void Listener::answer(const std::vector<std::string>& request) {
 }
 
 void Listener::note_subscriber(const zmq::message_t& subscription) {
+  const int fd = descriptor_of(subscription);
+  epoll_event hang_up{EPOLLRDHUP | EPOLLONESHOT, {.fd = fd}};
+  // This fails if the connection is watched already, or has closed.
+  if (epoll_ctl(hang_ups_.get(), EPOLL_CTL_ADD, fd, &hang_up) == 0) subscribed_fds_.insert(fd);
   const std::string_view principal = principal_of(subscription);
   if (!is_key(principal)) return;
-  const int fd = descriptor_of(subscription);
   subscribers_by_fd_[fd] = {std::string(principal), peer_address_of(fd)};
   // The key may have been removed between this peer's handshake and its subscription.
   if (!options_.admits(principal)) disconnect_removed_subscribers();

@@ -36,10 +36,12 @@ class Listener {
   void close();
 
   void note_subscriber(const zmq::message_t& subscription);
+  /// Whether a subscriber's connection has closed since the last call. The push socket must be bound last.
+  bool take_subscriber_departure();
   /// Cuts the push connections of keys that are no longer admitted.
   void disconnect_removed_subscribers();
 
-  /// Whether the latest connection with this descriptor had closed by the last on_poll().
+  /// Whether the latest connection with this descriptor is known to have closed.
   [[nodiscard]] bool was_closed(int fd) const { return closed_fds_.contains(fd); }
   [[nodiscard]] bool has_keys() const { return options_.keys.has_value(); }
   [[nodiscard]] const std::vector<Socket*>& sockets() const { return sockets_; }
@@ -53,12 +55,17 @@ class Listener {
   Endpoint bind_ipc(Socket& socket, const Endpoint& endpoint);
   Endpoint bind_tcp(Socket& socket, const Endpoint& endpoint);
   void answer(const std::vector<std::string>& request);
+  void read_events(Monitor& monitor);
 
   zmq::context_t& context_;
   Options options_;
   Socket zap_;
+  /// An epoll instance that watches the subscribers' connections.
+  Descriptor hang_ups_;
   std::list<Monitor> monitors_;
   std::set<int> closed_fds_;
+  std::set<int> subscribed_fds_;
+  bool subscriber_departed_ = false;
   std::vector<std::string> ipc_paths_;
   std::vector<Socket*> sockets_{&zap_};
   std::map<int, Subscriber> subscribers_by_fd_;

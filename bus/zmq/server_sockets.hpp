@@ -42,7 +42,9 @@ class ServerSockets {
   void wait(std::span<pollfd> others, Instant::duration timeout);
   bool receive(Command& command);
   std::optional<Subscription> receive_subscription();
-  /// Whether the connection had closed when wait() returned. Once receive() finds nothing, all that it sent is read.
+  /// If a subscriber's connection has just closed, waits a moment for receive_subscription() to have the news.
+  void await_ended_subscriptions();
+  /// Whether the connection is known to have closed. Once receive() then finds nothing, all that it sent is read.
   [[nodiscard]] bool was_closed(int fd) const { return listener_.was_closed(fd); }
 
   /// These take the body only if they send it. Traffic that `may_wait` is refused while the connection has much unsent.

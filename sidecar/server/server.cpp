@@ -105,6 +105,8 @@ class Server::Loop : Transport {
 
   void read_input() {
     const bool has_read_all = read_commands();
+    // The service must know that a gateway is dead before it replies, since that would reset the connection.
+    sockets_.await_ended_subscriptions();
     for (int left = messages_per_turn; left > 0; --left) {
       const auto subscription = sockets_.receive_subscription();
       if (!subscription) break;

@@ -117,7 +117,8 @@ BOOST_AUTO_TEST_CASE(sidecars_and_workers_come_and_go_while_it_runs) {
   gateway.remove_sidecar(second.endpoint());
   gateway.set_capacity(id, 7);
   until([&] {
-    return second_broker.streams("pay").empty() && broker.streams("pay").at(0).workers().at(0).capacity == 7;
+    const auto streams = broker.streams("pay");
+    return second_broker.streams("pay").empty() && streams.size() == 1 && streams[0].workers().at(0).capacity == 7;
   });
   gateway.remove_worker(id);
   until([this] { return broker.streams("pay").empty(); });

@@ -3,13 +3,17 @@
 import signal
 
 import pytest
+import zmq
 from support.lab import until
+from support.wire import Peer
 
 
-@pytest.mark.parametrize("count, size_bytes", [(60, 10_000), (3, 500_000)])
+@pytest.mark.parametrize("count, size_bytes", [(300, 1000), (60, 10_000), (3, 200_000)])
 def test_the_results_that_a_dying_gateway_has_sent_all_count(lab, connect, count, size_bytes):
     sidecar = lab.sidecar("--heartbeat-interval", "30s", "--heartbeat-timeout", "60s")
-    gateway = connect(sidecar.endpoint).hello("gateway", "gw").add_worker("t", capacity=count + 1).subscribe()
+    context = zmq.Context()
+    lab.callback(context.destroy, linger=0)
+    gateway = Peer(context, sidecar.endpoint).hello("gateway", "gw").add_worker("t", capacity=count + 1).subscribe()
     broker = connect(sidecar.endpoint).hello("broker", "b", progress=True)
     broker.ok("offer", jobs=[{"key": key, "job_type": "t"} for key in range(count + 1)])
     *finished, unfinished = gateway.take_jobs(count + 1)
@@ -22,6 +26,7 @@ def test_the_results_that_a_dying_gateway_has_sent_all_count(lab, connect, count
         gateway.send("complete", jobs=[{"lease": job["lease"], "variables": {"v": bytes(size_bytes)}}])
     gateway.dealer.linger = 60_000
     gateway.close()
+    context.term()
     sidecar.signal(signal.SIGCONT)
 
     events = [(event["key"], event["event"]) for event in broker.take_events(count + 1)]

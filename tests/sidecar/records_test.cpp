@@ -82,8 +82,7 @@ BOOST_AUTO_TEST_CASE(an_ordinary_job_leaves_no_tombstone) {
   Peer& gw = gateway();
   Peer& b = broker();
   gw.add("w1", 1);
-  b.offer({1, 2});
-  b.send("cancel", R"("keys":[2])");
+  b.offer({1});
   gw.report("complete", 1);
   gw.send("bye");
   b.send("bye");

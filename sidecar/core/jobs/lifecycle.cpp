@@ -130,13 +130,12 @@ void Lifecycle::cancel(Broker& broker, codec::KeyView key) {
   // The broker may have offered an unknown key to the sidecar before this one.
   if (job == nullptr) return close(create(*broker.record, key), true);
 
-  const bool may_be_running = !job->is_offered() || job->state_ == JobState::running;
   if (job->state_ == JobState::held) mark<"a held job is cancelled">();
   if (job->is_offered()) refuse(broker, key, Returned::cancelled);
   leave(*job);
   revoke_lease(*job);
   job->result_.reset();
-  close(*job, may_be_running);
+  close(*job, true);
 }
 
 [[gnu::flatten]] void Lifecycle::start(Job& job, WorkerQueueLink& link) {
