@@ -121,7 +121,7 @@ void Listener::read_events(Monitor& monitor) {
       closed_fds_.erase(fd);
     } else if (event->kind == ZMQ_EVENT_DISCONNECTED) {
       closed_fds_.insert(fd);
-      if (subscribed_fds_.erase(fd) > 0) subscriber_departed_ = true;
+      note_hang_up(fd);
       // Its last messages may have arrived since the poll.
       monitor.watched().assume_readable();
     } else {
@@ -130,15 +130,17 @@ void Listener::read_events(Monitor& monitor) {
   }
 }
 
-bool Listener::take_subscriber_departure() {
+void Listener::note_hang_up(int fd) {
+  if (auto entry = topics_by_fd_.extract(fd)) hung_up_topics_.push_back(std::move(entry.mapped()));
+}
+
+std::vector<std::string> Listener::take_hung_up_topics() {
   // The kernel knows first. Once libzmq has closed the descriptor, only the push socket's monitor does.
-  for (epoll_event event{}; epoll_wait(hang_ups_.get(), &event, 1, 0) > 0;) {
-    if (subscribed_fds_.erase(event.data.fd) > 0) subscriber_departed_ = true;
-  }
+  for (epoll_event event{}; epoll_wait(hang_ups_.get(), &event, 1, 0) > 0;) note_hang_up(event.data.fd);
   Monitor& push_monitor = monitors_.back();
   push_monitor.socket().assume_readable();
   read_events(push_monitor);
-  return std::exchange(subscriber_departed_, false);
+  return std::exchange(hung_up_topics_, {});
 }
 
 void Listener::answer(const std::vector<std::string>& request) {
@@ -162,7 +164,8 @@ void Listener::note_subscriber(const zmq::message_t& subscription) {
   const int fd = descriptor_of(subscription);
   epoll_event hang_up{EPOLLRDHUP | EPOLLONESHOT, {.fd = fd}};
   // This fails if the connection is watched already, or has closed.
-  if (epoll_ctl(hang_ups_.get(), EPOLL_CTL_ADD, fd, &hang_up) == 0) subscribed_fds_.insert(fd);
+  if (epoll_ctl(hang_ups_.get(), EPOLL_CTL_ADD, fd, &hang_up) == 0)
+    topics_by_fd_[fd] = subscription.to_string_view().substr(1);
   const std::string_view principal = principal_of(subscription);
   if (!is_key(principal)) return;
   subscribers_by_fd_[fd] = {std::string(principal), peer_address_of(fd)};

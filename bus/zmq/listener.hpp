@@ -36,8 +36,8 @@ class Listener {
   void close();
 
   void note_subscriber(const zmq::message_t& subscription);
-  /// Whether a subscriber's connection has closed since the last call. The push socket must be bound last.
-  bool take_subscriber_departure();
+  /// The topics whose first subscriber has hung up since the last call. The push socket must be bound last.
+  std::vector<std::string> take_hung_up_topics();
   /// Cuts the push connections of keys that are no longer admitted.
   void disconnect_removed_subscribers();
 
@@ -56,6 +56,7 @@ class Listener {
   Endpoint bind_tcp(Socket& socket, const Endpoint& endpoint);
   void answer(const std::vector<std::string>& request);
   void read_events(Monitor& monitor);
+  void note_hang_up(int fd);
 
   zmq::context_t& context_;
   Options options_;
@@ -64,8 +65,8 @@ class Listener {
   Descriptor hang_ups_;
   std::list<Monitor> monitors_;
   std::set<int> closed_fds_;
-  std::set<int> subscribed_fds_;
-  bool subscriber_departed_ = false;
+  std::map<int, std::string> topics_by_fd_;
+  std::vector<std::string> hung_up_topics_;
   std::vector<std::string> ipc_paths_;
   std::vector<Socket*> sockets_{&zap_};
   std::map<int, Subscriber> subscribers_by_fd_;

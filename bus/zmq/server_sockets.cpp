@@ -92,16 +92,11 @@ std::optional<ServerSockets::Subscription> ServerSockets::receive_subscription()
   return std::nullopt;
 }
 
-// libzmq reports the end of a subscription only after a round trip between its thread and ours.
-void ServerSockets::await_ended_subscriptions() {
-  constexpr Millis longest_wait(20);
-  if (!listener_.take_subscriber_departure()) return;
-  const Instant deadline = std::chrono::steady_clock::now() + longest_wait;
-  while (!pushes_.has_input() && std::chrono::steady_clock::now() < deadline) {
-    std::array entries{pushes_.poll_entry()};
-    poll_for(entries, deadline - std::chrono::steady_clock::now());
-    pushes_.note(entries[0]);
-  }
+void ServerSockets::wait_for_subscription(Instant::duration timeout) {
+  if (pushes_.has_input()) return;
+  std::array entries{pushes_.poll_entry()};
+  poll_for(entries, timeout);
+  pushes_.note(entries[0]);
 }
 
 ServerSockets::Sent ServerSockets::send(const codec::Envelope& envelope, codec::Buffer& body, bool may_wait) {

@@ -42,8 +42,8 @@ class ServerSockets {
   void wait(std::span<pollfd> others, Instant::duration timeout);
   bool receive(Command& command);
   std::optional<Subscription> receive_subscription();
-  /// If a subscriber's connection has just closed, waits a moment for receive_subscription() to have the news.
-  void await_ended_subscriptions();
+  /// Returns when receive_subscription() may have something, or after `timeout`.
+  void wait_for_subscription(Instant::duration timeout);
   /// Whether the connection is known to have closed. Once receive() then finds nothing, all that it sent is read.
   [[nodiscard]] bool was_closed(int fd) const { return listener_.was_closed(fd); }
 

@@ -17,7 +17,7 @@ class LineError : public std::invalid_argument {
 
 /// Reads UTF-8, UTF-16 or UTF-32, with or without a byte-order mark, as UTF-8 whose lines all end in '\n'.
 /// After the first four bytes it asks for input only when the next character is needed, so it can follow a pipe.
-/// Broken UTF-16 or UTF-32 throws LineError. UTF-8 is passed on unchecked, so that a comment may hold any bytes.
+/// Broken UTF-16 or UTF-32 throws LineError. UTF-8 is passed on unchecked, so that a comment may have any bytes.
 class TextReader {
  public:
   /// Waits for more input and returns it, or returns nothing at the end. The bytes must last until the next call.

@@ -10,7 +10,7 @@
 
 namespace jobstream::codec {
 
-/// Bad JSON, or JSON that MessagePack cannot hold exactly.
+/// Bad JSON, or JSON that MessagePack cannot carry exactly.
 class JsonError : public ValueError {
  public:
   explicit JsonError(const std::string& message, bool is_truncated = false)

@@ -71,6 +71,11 @@ void Core::on_subscription(std::string_view topic, bool subscribed) {
   scheduler_.settle();
 }
 
+bool Core::is_subscribed_with_leases(std::string_view topic) const {
+  const Gateway* gateway = sessions_.find_by_topic(topic);
+  return gateway != nullptr && gateway->subscribed && !gateway->leases.empty();
+}
+
 std::vector<ConnectionId> Core::awaited_connections() {
   std::vector<ConnectionId> connections;
   for (const Gateway& gateway : sessions_.disconnecting()) connections.push_back(gateway.connection);

@@ -34,7 +34,8 @@ class Core {
   /// A gateway whose subscription ends gets no more jobs. If it has leases, its session lasts until its last reports
   /// have been read, because they come on another connection and may be behind.
   void on_subscription(std::string_view topic, bool subscribed);
-  /// The command connections of such gateways.
+  [[nodiscard]] bool is_subscribed_with_leases(std::string_view topic) const;
+  /// The command connections of the gateways whose last reports are awaited.
   [[nodiscard]] std::vector<ConnectionId> awaited_connections();
   /// The connection has closed, and all that it sent has been executed.
   void on_connection_drained(ConnectionId connection);

@@ -105,16 +105,32 @@ class Server::Loop : Transport {
 
   void read_input() {
     const bool has_read_all = read_commands();
-    // The service must know that a gateway is dead before it replies, since that would reset the connection.
-    sockets_.await_ended_subscriptions();
+    read_subscriptions();
+    await_dead_gateways();
+    if (!has_read_all) return;
+    for (const core::ConnectionId connection : core_.awaited_connections()) {
+      if (sockets_.was_closed(static_cast<int>(connection))) core_.on_connection_drained(connection);
+    }
+  }
+
+  void read_subscriptions() {
     for (int left = messages_per_turn; left > 0; --left) {
       const auto subscription = sockets_.receive_subscription();
       if (!subscription) break;
       core_.on_subscription(subscription->topic, subscription->subscribed);
     }
-    if (!has_read_all) return;
-    for (const core::ConnectionId connection : core_.awaited_connections()) {
-      if (sockets_.was_closed(static_cast<int>(connection))) core_.on_connection_drained(connection);
+  }
+
+  /// A reply to a dead gateway would reset its connection and lose its last reports, so the core must know of the death
+  /// first. libzmq reports the end of a subscription only after a round trip between its thread and this one.
+  void await_dead_gateways() {
+    const std::vector<std::string> topics = sockets_.listener().take_hung_up_topics();
+    const Instant deadline = topics.empty() ? Instant() : Clock::now() + 20ms;
+    for (const std::string& topic : topics) {
+      while (core_.is_subscribed_with_leases(topic) && Clock::now() < deadline) {
+        sockets_.wait_for_subscription(deadline - Clock::now());
+        read_subscriptions();
+      }
     }
   }
 

@@ -8,7 +8,7 @@ namespace jobstream::sim {
 /// Call it after a flush.
 void audit(const core::Core& core);
 
-/// Also checks that the core holds nothing but its permanent namespaces.
+/// Also checks that the core has nothing but its permanent namespaces.
 void audit_empty(const core::Core& core);
 
 }  // namespace jobstream::sim

@@ -7,7 +7,7 @@
 
 namespace jobstream::sim {
 
-/// Watches what goes into and out of one life of a sidecar, and holds it to the protocol's promise.
+/// Watches what goes into and out of one life of a sidecar, and checks it against the protocol's promise.
 /// Every result carries the number of the execution that made it, so each can be traced to its report.
 class Referee {
  public:

@@ -17,8 +17,8 @@ class Violation : public std::logic_error {
   using std::logic_error::logic_error;
 };
 
-inline void check(bool holds, const char* invariant) {
-  if (!holds) throw Violation(invariant);
+inline void check(bool is_true, const char* invariant) {
+  if (!is_true) throw Violation(invariant);
 }
 
 class World {
