@@ -1,4 +1,4 @@
-"""Checks each folder's includes against the table in docs/architecture.md. The compiler cannot: all headers are in reach."""
+"""Checks includes against the table in docs/architecture.md. The compiler cannot: all headers are in reach."""
 
 import re
 import sys

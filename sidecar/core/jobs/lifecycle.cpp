@@ -29,7 +29,7 @@ bool continues(const Job& record, const codec::OfferedJob& offer) {
 }  // namespace
 
 // Every job goes through admit(), start() and finish(). They are flattened, so that the bookkeeping and the checks
-// fold down to what their one transition needs.
+// fold down to what their one transition needs. What they call only rarely is marked noinline, to keep them small.
 
 Lifecycle::Lifecycle(const Parts& parts, codec::RunId first_run)
     : limits_(parts.limits),
@@ -297,7 +297,7 @@ Instant Lifecycle::next_due() const {
   return due_at;
 }
 
-void Lifecycle::wait(Job& job, Instant held_until) {
+[[gnu::noinline]] void Lifecycle::wait(Job& job, Instant held_until) {
   // A held job may yet be reclaimed, so its attempts are judged only afterwards.
   if (held_until > clock_.now()) return enter(job, JobState::held, held_until);
   if (!job.is_offered()) {
@@ -318,7 +318,7 @@ void Lifecycle::withdraw(Job& job, Instant held_until) {
   wait(remove_offer(job), held_until);
 }
 
-void Lifecycle::keep(Job& job, const codec::Event& result, Provenance provenance) {
+[[gnu::noinline]] void Lifecycle::keep(Job& job, const codec::Event& result, Provenance provenance) {
   codec::Buffer encoded;
   codec::write_event(encoded, result);
   job.run_ = provenance.run;

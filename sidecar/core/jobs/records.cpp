@@ -93,14 +93,14 @@ Job& Lifecycle::add_offer(BrokerRecord& broker, const codec::OfferedJob& offer, 
   return job;
 }
 
-Job& Lifecycle::remove_offer(Job& job) {
+[[gnu::noinline]] Job& Lifecycle::remove_offer(Job& job) {
   if (!job.is_offered()) return job;
   backlog_.remove_offered(job);
   return move_record(job, Job::make(pool_, *job.broker_, job.key()));
 }
 
 /// Carries over everything that does not belong to an offer.
-Job& Lifecycle::move_record(Job& from, Pooled<Job> to) {
+[[gnu::noinline]] Job& Lifecycle::move_record(Job& from, Pooled<Job> to) {
   to->state_ = from.state_;
   to->run_ = from.run_;
   to->lease_ = from.lease_;

@@ -8,7 +8,7 @@ std::size_t expected_after(std::size_t sent_bytes) { return std::min(sent_bytes 
 
 }  // namespace
 
-LogEntry LogEntry::about(const Session& session, std::variant<Ended, Pushed> what) {
+[[gnu::noinline]] LogEntry LogEntry::about(const Session& session, std::variant<Ended, Pushed> what) {
   return {session.role, session.space->name, session.name, std::move(what)};
 }
 
@@ -57,7 +57,7 @@ codec::PushWriter& Outbox::push_with_room(Gateway& gateway, std::size_t more_byt
   return channel.open.emplace(channel.last_seq() + 1, channel.expected_bytes);
 }
 
-void Outbox::seal(PushChannel& channel) {
+[[gnu::noinline]] void Outbox::seal(PushChannel& channel) {
   if (!channel.open) return;
   Message& message = channel.sealed.emplace_back(Message{channel.open->finish()});
   channel.open.reset();
@@ -89,7 +89,7 @@ codec::EventsWriter& Outbox::events_with_room(Broker& broker, std::size_t more_b
   return writer;
 }
 
-void Outbox::seal(EventChannel& channel) {
+[[gnu::noinline]] void Outbox::seal(EventChannel& channel) {
   if (!channel.open) return;
   const std::size_t cost_bytes = channel.open_bytes();
   channel.expected_bytes = expected_after(channel.open->message().size());

@@ -20,7 +20,7 @@ Queue& Backlog::queue_for(Namespace& space, std::string_view job_type, std::stri
   return *queue;
 }
 
-Queue& Backlog::make_queue(Namespace& space, std::string_view job_type, std::string_view tenant) {
+[[gnu::noinline]] Queue& Backlog::make_queue(Namespace& space, std::string_view job_type, std::string_view tenant) {
   JobType* type = find_in(space.types, job_type);
   if (type == nullptr) {
     auto made = std::make_unique<JobType>(JobType{.name = std::string(job_type), .space = &space});
