@@ -35,7 +35,7 @@ def describe(samples: list[Sample], references: list[Sample], metric: str) -> st
     ratios = [sample[metric] / reference[metric] for sample, reference in zip(samples, references, strict=True)]
     lower, median, upper = statistics.quantiles(ratios, n=4, method="inclusive")
     value = statistics.median(sample[metric] for sample in samples)
-    return f"{metric} {value:.4g}: {median:.3f}× ({lower:.2f} to {upper:.2f})"
+    return f"{metric} {value:.4g}: {median:.3f}x ({lower:.2f} to {upper:.2f})"
 
 
 def main() -> None:
