@@ -72,7 +72,7 @@ class Workers {
   [[nodiscard]] const std::map<std::string, Ref, std::less<>>& all() const { return workers_; }
 
  private:
-  LocalWorker& live_worker(std::string_view id) const;
+  [[nodiscard]] LocalWorker& live_worker(std::string_view id) const;
   void announce(LocalWorker& worker) { changed_.push_back(worker.shared_from_this()); }
   void schedule(LocalWorker& worker);
 

@@ -77,7 +77,7 @@ class Job : public TableHook {
   [[nodiscard]] bool names_stream() const { return names_stream_; }
 
   /// The Backlog links this while the job is offered, and waiting or held.
-  SetHook in_queue;
+  SetHook in_queue{};
 
  private:
   friend class Lifecycle;
