@@ -38,7 +38,8 @@ codec::Event result_of(Op op, const codec::Report& report) {
 codec::Result Core::execute(Session& session, const codec::Request& request, std::string_view worker_id,
                             ConnectionId connection) {
   sessions_.note_command(session, connection);
-  if (!may_send(session.role, request.op)) {
+  // A request without a known op carries its own refusal, which says more than this one would.
+  if (request.op != Op::unknown && !may_send(session.role, request.op)) {
     throw Refusal(Code::forbidden, "the role " + std::string(codec::name_of(session.role)) + " may not send " +
                                        std::string(codec::name_of(request.op)));
   }

@@ -5,7 +5,7 @@ import re
 import urllib.request
 
 import pytest
-from compat.versions import CURRENT
+from compat.versions import CURRENT, fields_of
 from support.lab import until
 
 SERIES = re.compile(r"^(jobstream_\w+)(?:\{(.*)\})? \S+$", re.M)
@@ -64,15 +64,6 @@ def test_every_route_answers_with_the_same_type(sidecars):
     routes = re.findall(r"/\w*", hint)
     assert status == new.get("/no-such-route")[0] == 404 and "/metrics" in routes
     assert [content_type(new, route) for route in routes] == [content_type(old, route) for route in routes]
-
-
-def fields_of(value, path=""):
-    """The path and type of each leaf of a JSON value."""
-    if isinstance(value, dict):
-        return {field for name, each in value.items() for field in fields_of(each, f"{path}.{name}")}
-    if isinstance(value, list):
-        return {f"{path}[]"} | {field for each in value for field in fields_of(each, f"{path}[]")}
-    return {f"{path}: {type(value).__name__}"}
 
 
 def test_the_status_has_every_field(sidecars):

@@ -42,6 +42,15 @@ def mixes(*parts):
     return pytest.mark.parametrize("mix", choices, ids=ids, indirect=True)
 
 
+def fields_of(value, path=""):
+    """The path and type of each leaf of a decoded message."""
+    if isinstance(value, dict):
+        return {field for name, each in value.items() for field in fields_of(each, f"{path}.{name}")}
+    if isinstance(value, list):
+        return {f"{path}[]"} | {field for each in value for field in fields_of(each, f"{path}[]")}
+    return {f"{path}: {type(value).__name__}"}
+
+
 class Mix:
     """Starts each part of a system in the version chosen for it."""
 

@@ -21,6 +21,12 @@ BOOST_AUTO_TEST_CASE(equivalent_workers_share_a_stream_whose_number_is_never_reu
   BOOST_TEST(contains(gw.send("remove_workers", R"("gateway":"other")"), "forbidden"));
 }
 
+BOOST_AUTO_TEST_CASE(an_unknown_op_is_told_apart_from_another_roles) {
+  Peer& b = broker();
+  BOOST_TEST(contains(b.send("teleport"), "unknown_op"));
+  BOOST_TEST(contains(b.send("drain"), "forbidden"));
+}
+
 BOOST_AUTO_TEST_CASE(workers_take_turns_with_a_backlog_too) {
   Peer& one = gateway("one");
   Peer& two = gateway("two");

@@ -31,7 +31,10 @@ class Peer:
             self.sub.close()
 
     def send(self, op, worker_id=None, **fields):
-        body = msgpack.packb({"op": op, "session": self.session, **fields})
+        self.send_body({"op": op, "session": self.session, **fields}, worker_id)
+
+    def send_body(self, request, worker_id=None):
+        body = msgpack.packb(request)
         self.dealer.send_multipart([worker_id.encode(), body] if worker_id else [body])
 
     def receive(self):
