@@ -6,7 +6,7 @@ namespace jobstream::bus {
 namespace {
 
 using namespace std::chrono_literals;
-using Kind = codec::Incoming::Kind;
+using codec::Incoming;
 
 /// The first attempt is short, so that a silent sidecar is reported within two seconds.
 constexpr Millis first_greeting_timeout = 1500ms;
@@ -72,8 +72,9 @@ void Session::on_command_message(std::string_view body, Instant now) {
   now_ = now;
   try {
     codec::read_incoming(body, incoming_);
-    if (incoming_.kind == Kind::unknown) return;
-    if (incoming_.kind != Kind::events) return phase_ == Phase::greeting ? on_greeting(incoming_) : on_reply(incoming_);
+    if (incoming_.kind == Incoming::Kind::unknown) return;
+    if (incoming_.kind != Incoming::Kind::events)
+      return phase_ == Phase::greeting ? on_greeting(incoming_) : on_reply(incoming_);
     if (phase_ == Phase::greeting || incoming_.epoch != welcome_.epoch || !accept_seq(incoming_.seq)) return;
     on_events(incoming_.events);
     note_ending(incoming_.ended);
@@ -119,7 +120,7 @@ void Session::note_ending(std::string_view reason) {
 }
 
 void Session::on_greeting(const codec::Incoming& reply) {
-  if (reply.kind == Kind::error) {
+  if (reply.kind == Incoming::Kind::error) {
     const std::string cause = codec::printable(reply.message) + " (" + codec::printable(reply.code) + ')';
     // A namespace may yet be created for a gateway, or again for whoever has been in it before.
     const bool may_appear = setup_.role == codec::Role::gateway || sessions_opened_ > 0;

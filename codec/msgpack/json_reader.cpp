@@ -5,6 +5,7 @@
 #include <clocale>
 #include <cmath>
 #include <cstdlib>
+#include <cstring>
 #include <set>
 
 #include "codec/base/text.hpp"
@@ -121,16 +122,31 @@ class TextInput : public rapidjson::MemoryStream {
 
 // NOLINTEND(readability-identifier-naming)
 
+/// Enough of the text at a mistake to find it in its line.
+template <class Input>
+std::string take_word(Input& input) {
+  constexpr std::size_t max_bytes = 24;
+  std::string word(1, input.Take());
+  while (word.size() < max_bytes && !input.at_end() && std::strchr(" \t\r\n,]}", input.Peek()) == nullptr)
+    word += input.Take();
+  return word;
+}
+
 template <class Input>
 [[noreturn]] void reject_syntax(Input& input, rapidjson::ParseErrorCode code) {
   std::string cause = rapidjson::GetParseError_En(code);
   cause.pop_back();  // the full stop
   // RapidJSON takes a NUL for the end of the text, and calls a raw tab in a string an invalid escape.
   const char next = input.Peek();
-  if (!input.at_end() && next == '\0') cause = "a NUL byte";
-  if (code == rapidjson::kParseErrorStringEscapeInvalid && next > '\0' && next < ' ')
+  const bool is_truncated = input.at_end();
+  if (!is_truncated && next == '\0') {
+    cause = "a NUL byte";
+  } else if (code == rapidjson::kParseErrorStringEscapeInvalid && next > '\0' && next < ' ') {
     cause = "a string has the control character " + quote({&next, 1}) + " without an escape";
-  throw JsonError("not valid JSON: " + cause, input.at_end());
+  } else if (!is_truncated && next != '\n') {
+    cause += ", at " + quote(take_word(input));
+  }
+  throw JsonError("not valid JSON: " + cause, is_truncated);
 }
 
 template <class Input>

@@ -31,7 +31,7 @@ BOOST_AUTO_TEST_CASE(json_that_would_change_is_refused) {
   BOOST_TEST(contains(error("{\"s\":\"\t\"}"), "control character"));
   BOOST_TEST(contains(error(R"({"n":1.8e308})"), "too big"));
   BOOST_TEST(contains(error(R"({"n":1e99999999999})"), "too big"));
-  BOOST_TEST(contains(error(R"({"n":NaN})"), "not valid JSON"));
+  BOOST_TEST(contains(error(R"({"n":NaN})"), R"(not valid JSON: Invalid value, at "NaN")"));
   BOOST_TEST(contains(error("{} {}"), "not valid JSON"));
   BOOST_TEST(contains(error(std::string(1'000'000, '[')), "nest too deep"));
 }
