@@ -1,4 +1,6 @@
 // Reads the protocol's field types off a cursor. A wrong one throws an `invalid` Refusal that names the field.
+//
+// The optionals here are not const, because GCC 12 would then keep them on the stack, and stall on each one.
 #pragma once
 
 #include <limits>
@@ -21,7 +23,7 @@ inline void require(bool present, std::string_view field) {
 }
 
 inline std::uint32_t enter_fields(Cursor& cursor, std::string_view field) {
-  const auto entries = cursor.enter_map();
+  auto entries = cursor.enter_map();
   if (!entries) reject_field(field, "a map");
   return *entries;
 }
@@ -29,7 +31,7 @@ inline std::uint32_t enter_fields(Cursor& cursor, std::string_view field) {
 template <class Read>
 void read_remaining_fields(Cursor& cursor, std::string_view field, std::uint32_t count, Read&& read) {
   for (; count > 0; --count) {
-    const auto name = cursor.take_string();
+    auto name = cursor.take_string();
     if (!name) reject_field(field, "a map with string keys");
     if (cursor.take_nil()) continue;
     const char* value = cursor.position();
@@ -72,7 +74,7 @@ void read_item_fields(Cursor& cursor, std::string_view item, Field<Read>... fiel
 /// Calls `read()` for each item of an array.
 template <class Read>
 void read_items(Cursor& cursor, std::string_view field, Read&& read) {
-  const auto items = cursor.enter_array();
+  auto items = cursor.enter_array();
   if (!items) reject_field(field, "an array");
   for (std::uint32_t left = *items; left > 0; --left) read();
   cursor.leave();
@@ -80,7 +82,7 @@ void read_items(Cursor& cursor, std::string_view field, Read&& read) {
 
 inline std::uint64_t read_unsigned(Cursor& cursor, std::string_view field, std::uint64_t min = 0,
                                    std::uint64_t max = std::numeric_limits<std::uint64_t>::max()) {
-  const auto number = cursor.take_unsigned();
+  auto number = cursor.take_unsigned();
   if (!number || *number < min || *number > max) reject_range(field, min, max);
   return *number;
 }
@@ -99,13 +101,13 @@ inline std::uint32_t read_run(Cursor& cursor, std::string_view field) {
 }
 
 inline bool read_bool(Cursor& cursor, std::string_view field) {
-  const auto flag = cursor.take_bool();
+  auto flag = cursor.take_bool();
   if (!flag) reject_field(field, "true or false");
   return *flag;
 }
 
 inline std::string_view read_string(Cursor& cursor, std::string_view field) {
-  const auto text = cursor.take_string();
+  auto text = cursor.take_string();
   if (!text) reject_field(field, "a string");
   return *text;
 }
@@ -118,20 +120,20 @@ inline std::string_view read_utf8(Cursor& cursor, std::string_view field) {
 }
 
 inline std::string_view read_name(Cursor& cursor, std::string_view field) {
-  const auto text = cursor.take_string();
+  auto text = cursor.take_string();
   if (!text || !is_name(*text)) reject_field(field, name_rule);
   return *text;
 }
 
 inline std::string_view read_label(Cursor& cursor, std::string_view field) {
-  const auto text = cursor.take_string();
+  auto text = cursor.take_string();
   if (!text || !is_label(*text)) reject_field(field, label_rule);
   return *text;
 }
 
 inline KeyView read_key(Cursor& cursor, std::string_view field) {
-  if (const auto number = cursor.take_unsigned()) return {.number = *number};
-  const auto text = cursor.take_string();
+  if (auto number = cursor.take_unsigned()) return {.number = *number};
+  auto text = cursor.take_string();
   if (!text || text->empty() || text->size() > max_label_bytes || !is_utf8(*text)) {
     reject_field(field, "an unsigned integer or 1 to 255 bytes of UTF-8");
   }
@@ -141,7 +143,7 @@ inline KeyView read_key(Cursor& cursor, std::string_view field) {
 /// The bytes of a map with string keys and any values.
 inline std::string_view read_variables(Cursor& cursor, std::string_view field) {
   const char* start = cursor.position();
-  const auto entries = cursor.enter_map();
+  auto entries = cursor.enter_map();
   if (!entries) reject_field(field, "a map");
   if (!cursor.skip_named_values(*entries)) reject_field(field, "a map with string keys");
   cursor.leave();

@@ -162,7 +162,7 @@ void Lifecycle::cancel(Broker& broker, codec::KeyView key) {
   tell_activated(lease);
 }
 
-[[gnu::flatten]] void Lifecycle::finish(Lease& lease, codec::Event result) {
+[[gnu::flatten]] void Lifecycle::finish(Lease& lease, codec::Event&& result) {
   Job& job = *lease.job;
   count_result(lease, result.kind);
   leave(job);

@@ -43,7 +43,7 @@ class Lifecycle {
   // What gateways do.
 
   /// The lease must be good, and is destroyed.
-  void finish(Lease& lease, codec::Event result);
+  void finish(Lease& lease, codec::Event&& result);
   /// Ends a good lease without a result. One that passed its deadline is revoked, and any other is destroyed.
   void lose(Lease& lease, codec::Ending ending);
   /// Returns the new lease, or null if the gateway must stop the job.
