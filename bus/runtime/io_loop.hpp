@@ -39,7 +39,7 @@ class IoLoop {
   /// Makes a wire, and the session that `make` builds on it.
   template <class Make>
   auto& connect(const Endpoint& endpoint, Make&& make) {
-    SocketWire& wire = wires_.emplace_back(context_, endpoint, keys_, wakeup_);
+    SocketWire& wire = wires_.emplace_back(context_, endpoint, keys_, wakeup_, recent_messages_);
     auto& session =
         make(Session::Setup{wire, notices_, endpoint.to_string(), connection_, role_, false, secure_random()});
     wire.attach(session);
@@ -68,6 +68,7 @@ class IoLoop {
   std::condition_variable changed_;
   zmq::context_t context_;
   std::shared_ptr<Wakeup> wakeup_ = std::make_shared<Wakeup>();
+  RecentMessages recent_messages_;
   std::list<SocketWire> wires_;
   std::vector<Notice> notices_;
   Instant wake_at_;

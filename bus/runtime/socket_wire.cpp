@@ -3,8 +3,9 @@
 namespace jobstream::bus {
 
 SocketWire::SocketWire(zmq::context_t& context, Endpoint endpoint, const std::optional<ClientKeys>& keys,
-                       const std::shared_ptr<Wakeup>& wakeup)
+                       const std::shared_ptr<Wakeup>& wakeup, RecentMessages& recent_messages)
     : endpoint_(std::move(endpoint)),
+      recent_messages_(recent_messages),
       commands_(context, zmq::socket_type::dealer, keys, wakeup),
       pushes_(context, zmq::socket_type::sub, keys, wakeup) {}
 
@@ -52,6 +53,7 @@ void SocketWire::pump(Dialer& dialer, void (Session::*on_message)(std::string_vi
   for (int left = messages_per_turn; dialer.socket() != nullptr && dialer.socket()->receive(frame);) {
     if (frame.more()) continue;
     (session_->*on_message)(frame.to_string_view(), now);
+    recent_messages_.keep(frame);
     if (--left == 0) return;
   }
   const auto fault = dialer.advance();

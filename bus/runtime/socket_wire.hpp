@@ -1,5 +1,6 @@
 #pragma once
 
+#include "bus/runtime/recent_messages.hpp"
 #include "bus/session/session.hpp"
 #include "bus/zmq/dialer.hpp"
 
@@ -10,7 +11,7 @@ namespace jobstream::bus {
 class SocketWire : public Wire {
  public:
   SocketWire(zmq::context_t& context, Endpoint endpoint, const std::optional<ClientKeys>& keys,
-             const std::shared_ptr<Wakeup>& wakeup);
+             const std::shared_ptr<Wakeup>& wakeup, RecentMessages& recent_messages);
 
   void attach(Session& session) { session_ = &session; }
   [[nodiscard]] const Session* session() const { return session_; }
@@ -31,6 +32,7 @@ class SocketWire : public Wire {
   void pump(Dialer& dialer, void (Session::*on_message)(std::string_view, Instant), Instant now);
 
   Endpoint endpoint_;
+  RecentMessages& recent_messages_;
   Session* session_ = nullptr;
   Dialer commands_;
   Dialer pushes_;
