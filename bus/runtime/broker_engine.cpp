@@ -5,6 +5,8 @@ namespace {
 
 /// An application that falls this far behind delays offers of every type.
 constexpr std::size_t max_undelivered_outcomes = 32'768;
+/// A busy broker has a few batches on their way to the application at once.
+constexpr std::size_t max_spare_batches = 4;
 
 }  // namespace
 
@@ -35,7 +37,7 @@ bool BrokerEngine::publish_events() {
   std::vector<BrokerEvent> events;
   for (Notice& notice : loop_.take_notices()) events.emplace_back(std::move(notice));
   if (session_->has_outcomes()) {
-    Outcomes outcomes = session_->take_outcomes(std::exchange(spare_outcomes_, {}));
+    Outcomes outcomes = session_->take_outcomes(take_spare_outcomes());
     undelivered_count_ += outcomes.size();
     events.emplace_back(std::move(outcomes));
   }
@@ -44,12 +46,19 @@ bool BrokerEngine::publish_events() {
   return true;
 }
 
+Outcomes BrokerEngine::take_spare_outcomes() {
+  if (spare_outcomes_.empty()) return {};
+  Outcomes spare = std::move(spare_outcomes_.back());
+  spare_outcomes_.pop_back();
+  return spare;
+}
+
 void BrokerEngine::on_delivered(Outcomes outcomes) {
   const std::size_t count = outcomes.size();
   outcomes.clear();
   const auto lock = loop_.lock();
   undelivered_count_ -= count;
-  spare_outcomes_.swap(outcomes);
+  if (spare_outcomes_.size() < max_spare_batches) spare_outcomes_.push_back(std::move(outcomes));
   progressed_.notify_all();
 }
 

@@ -46,6 +46,7 @@ class BrokerEngine {
   Instant turn(Instant now);
   /// Returns whether there were any.
   bool publish_events();
+  Outcomes take_spare_outcomes();
   [[nodiscard]] bool is_idle() const {
     return session_->pending_count() == 0 && !session_->has_outcomes() && undelivered_count_ == 0;
   }
@@ -56,8 +57,8 @@ class BrokerEngine {
   /// Notified when outcomes are delivered, and when the session is over.
   std::condition_variable progressed_;
   std::size_t undelivered_count_ = 0;
-  /// Kept for its buffer.
-  Outcomes spare_outcomes_;
+  /// Empty vectors, whose room is used again.
+  std::vector<Outcomes> spare_outcomes_;
   bool closing_ = false;
 };
 

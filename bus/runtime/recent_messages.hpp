@@ -14,7 +14,7 @@ namespace jobstream::bus {
 /// the kernel, and the next messages fault them in again. A few that stay allocated keep the heap from shrinking.
 class RecentMessages {
  public:
-  static constexpr std::size_t max_messages = 16;
+  static constexpr std::size_t max_messages = 32;
   /// Smaller messages are parts of libzmq's receive buffer, which it can reuse only when all of them are gone.
   static constexpr std::size_t min_message_bytes = 8 * kibibyte;
   /// A batch may run over by its last job.
