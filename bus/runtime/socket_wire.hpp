@@ -1,8 +1,8 @@
 #pragma once
 
-#include "bus/runtime/recent_messages.hpp"
 #include "bus/session/session.hpp"
 #include "bus/zmq/dialer.hpp"
+#include "bus/zmq/recent_messages.hpp"
 
 namespace jobstream::bus {
 

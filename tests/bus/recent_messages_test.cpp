@@ -1,5 +1,5 @@
 // What a client keeps of the messages that it has read.
-#include "bus/runtime/recent_messages.hpp"
+#include "bus/zmq/recent_messages.hpp"
 
 #include <boost/test/unit_test.hpp>
 #include <string>
