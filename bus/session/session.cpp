@@ -11,6 +11,7 @@ using codec::Incoming;
 /// The first attempt is short, so that a silent sidecar is reported within two seconds.
 constexpr Millis first_greeting_timeout = 1500ms;
 constexpr Millis later_greeting_timeout = 3s;
+constexpr Millis shortest_greeting_timeout = 500ms;
 constexpr Millis bye_timeout = 1s;
 constexpr std::size_t max_unanswered_bytes = 4 * mebibyte;
 
@@ -57,14 +58,18 @@ Instant Session::next_due() const {
 void Session::dial() {
   const Connection& connection = setup_.connection;
   phase_ = Phase::greeting;
-  phase_deadline_ = now_ + (failed_dials_ == 0 ? first_greeting_timeout : later_greeting_timeout);
+  const Millis timeout = failed_dials_ == 0 ? first_greeting_timeout : later_greeting_timeout;
+  // TCP takes a second to repeat a lost SYN, so a new connection finds a healed network sooner than an old one does.
+  const std::optional<Millis> hold_left = shortest_hold_left();
+  phase_deadline_ = now_ + (hold_left ? std::clamp(*hold_left / 4, shortest_greeting_timeout, timeout) : timeout);
   // Only a broker's first session can find jobs that this process does not know of.
-  const codec::Hello hello{.role = setup_.role,
-                           .name = connection.name,
-                           .space = connection.namespace_name,
-                           .session_timeout = connection.session_timeout,
-                           .create = setup_.create_namespace,
-                           .list_remembered = setup_.role == codec::Role::broker && sessions_opened_ == 0};
+  codec::Hello hello{.role = setup_.role,
+                     .name = connection.name,
+                     .space = connection.namespace_name,
+                     .session_timeout = connection.session_timeout,
+                     .create = setup_.create_namespace,
+                     .list_remembered = setup_.role == codec::Role::broker && sessions_opened_ == 0};
+  complete_hello(hello);
   setup_.wire.dial(codec::draft_hello(hello).finish(next_id_++, {}));
 }
 
@@ -76,6 +81,7 @@ void Session::on_command_message(std::string_view body, Instant now) {
     if (incoming_.kind != Incoming::Kind::events)
       return phase_ == Phase::greeting ? on_greeting(incoming_) : on_reply(incoming_);
     if (phase_ == Phase::greeting || incoming_.epoch != welcome_.epoch || !accept_seq(incoming_.seq)) return;
+    if (incoming_.roster) on_roster(*incoming_.roster);
     on_events(incoming_.events);
     note_ending(incoming_.ended);
   } catch (const codec::Refusal& error) {
@@ -108,12 +114,17 @@ bool Session::accept_seq(std::uint64_t seq) {
     return false;
   }
   last_seq_ = seq;
-  last_numbered_at_ = now_;
+  last_numbered_at_ = heard_at_ = now_;
   return true;
 }
 
 void Session::note_ending(std::string_view reason) {
   if (reason.empty()) return;
+  if (reason == "deposed") {
+    mark<"a leader is deposed">();
+    return finish(Notice::Kind::failed, reason,
+                  setup_.connection.name + " is deposed at " + endpoint() + ": it has a leader with a higher term");
+  }
   const std::string hint =
       reason == "replaced" ? "; is another process using the name " + setup_.connection.name + '?' : "";
   reconnect(reason, "the sidecar ended it (" + codec::printable(reason) + ')' + hint);
@@ -133,7 +144,7 @@ void Session::on_greeting(const codec::Incoming& reply) {
   welcome_ = codec::read_welcome(reply.body);
   setup_.wire.close_abandoned();
   phase_ = Phase::open;
-  opened_at_ = last_request_at_ = now_;
+  opened_at_ = heard_at_ = last_request_at_ = now_;
   last_numbered_at_ = setup_.role == codec::Role::broker ? now_ : never;
   last_seq_ = failed_dials_ = 0;
   ++sessions_opened_;
@@ -150,7 +161,7 @@ void Session::on_reply(const codec::Incoming& reply) {
   const Unanswered request = std::move(unanswered_.front());
   unanswered_.pop_front();
   unanswered_bytes_ -= request.size_bytes;
-  awaiting_reply_since_ = now_;
+  awaiting_reply_since_ = heard_at_ = now_;
   if (request.on_reply) request.on_reply(reply);
 }
 
@@ -214,17 +225,19 @@ void Session::reconnect(std::string_view code, const std::string& cause) {
   // Two live processes with one name replace each other, and must do so ever more slowly.
   if (now_ - opened_at_ > welcome_.session_timeout) short_sessions_ = 0;
   phase_ = Phase::waiting_to_dial;
-  phase_deadline_ = now_ + backoff(short_sessions_++, 10ms, welcome_.session_timeout);
+  lost_at_ = now_;
   notify(Notice::Kind::disconnected, code, "lost the session with " + endpoint() + ": " + cause);
   setup_.wire.abandon(true);
   unanswered_.clear();
   unanswered_bytes_ = 0;
   on_lost();
+  const Millis pause = backoff(short_sessions_++, 10ms, welcome_.session_timeout);
+  phase_deadline_ = now_ + (code == "replaced" ? pause : within_holds(pause));
 }
 
 void Session::retry_dial(std::string_view code, const std::string& cause) {
   phase_ = Phase::waiting_to_dial;
-  phase_deadline_ = now_ + backoff(failed_dials_++, 20ms, 1s);
+  phase_deadline_ = now_ + within_holds(backoff(failed_dials_++, 20ms, 1s));
   notify(Notice::Kind::disconnected, code,
          (code == "unreachable" ? "cannot reach " : "waiting for ") + endpoint() + ": " + cause);
   setup_.wire.abandon(false);
@@ -234,6 +247,14 @@ Millis Session::backoff(std::uint32_t failures, Millis first, Millis longest) {
   if (failures == 0) return 0ms;
   const Millis ceiling = std::min<Millis>(first * (1U << std::min(failures - 1, 20U)), longest);
   return ceiling - Millis(random_() % static_cast<std::uint64_t>(ceiling.count() / 2 + 1));
+}
+
+Millis Session::within_holds(Millis pause) const {
+  const std::optional<Millis> hold_left = shortest_hold_left();
+  if (!hold_left) return pause;
+  // The floor keeps the dials few when many holds run out one after another.
+  const Millis floor = std::max(2ms, std::chrono::duration_cast<Millis>(now_ - lost_at_) / 50);
+  return std::min({pause, std::max(*hold_left / 4, floor), 250ms});
 }
 
 void Session::finish(Notice::Kind kind, std::string_view code, const std::string& message) {

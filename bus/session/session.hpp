@@ -58,18 +58,27 @@ class Session {
   /// Counted since the last session opened.
   [[nodiscard]] std::uint32_t failed_dials() const { return failed_dials_; }
   [[nodiscard]] const codec::Welcome& welcome() const { return welcome_; }
+  [[nodiscard]] std::uint64_t last_seq() const { return last_seq_; }
+  /// When a session last had a message from the sidecar.
+  [[nodiscard]] Instant heard_at() const { return heard_at_; }
   [[nodiscard]] const Notice& last_notice() const { return last_notice_; }
   [[nodiscard]] const std::string& endpoint() const { return setup_.endpoint; }
 
  protected:
+  /// Adds what the role has to say.
+  virtual void complete_hello(codec::Hello& /*hello*/) const {}
   virtual void on_open() {}
   /// The session is gone, and its unanswered requests with it.
   virtual void on_lost() {}
   virtual void on_over() {}
   virtual void on_events(const std::vector<codec::Event>& /*events*/) {}
+  /// From an `events` message.
+  virtual void on_roster(const codec::Roster& /*roster*/) {}
   virtual void on_push(const codec::Push& /*push*/) {}
   virtual void on_timer() {}
   virtual void write_requests() {}
+  /// While there is no session: how long is left of the shortest hold that the next one could still meet.
+  [[nodiscard]] virtual std::optional<Millis> shortest_hold_left() const { return std::nullopt; }
 
   void subscribe();
   /// Gives up the session and opens another.
@@ -87,7 +96,8 @@ class Session {
   [[nodiscard]] bool should_send_batch(std::size_t ready_bytes, std::size_t batches_unanswered) const;
 
   [[nodiscard]] Instant now() const { return now_; }
-  [[nodiscard]] std::uint64_t last_seq() const { return last_seq_; }
+  /// When the last session was lost.
+  [[nodiscard]] Instant lost_at() const { return lost_at_; }
 
  private:
   enum class Phase : std::uint8_t { waiting_to_dial, greeting, open, leaving, over };
@@ -109,6 +119,8 @@ class Session {
   void finish(Notice::Kind kind, std::string_view code, const std::string& message);
   void notify(Notice::Kind kind, std::string_view code, const std::string& message);
   Millis backoff(std::uint32_t failures, Millis first, Millis longest);
+  /// Shortens a pause, so that several more dials fit into the holds that are running.
+  [[nodiscard]] Millis within_holds(Millis pause) const;
 
   Setup setup_;
   std::minstd_rand random_;
@@ -117,6 +129,8 @@ class Session {
   /// When to dial, or to stop waiting for the reply to `hello` or `bye`.
   Instant phase_deadline_;
   Instant opened_at_;
+  Instant heard_at_;
+  Instant lost_at_;
   Instant last_request_at_;
   Instant awaiting_reply_since_;
   /// `never` unless numbered messages are expected.

@@ -18,6 +18,7 @@ inline constexpr std::size_t max_unanswered_requests = 64;
 inline constexpr std::size_t batch_bytes = 64 * kibibyte;
 inline constexpr std::uint32_t default_capacity = 32;
 inline constexpr std::uint32_t max_slots = 65'536;
+inline constexpr std::uint32_t max_peeked_jobs = 1024;
 inline constexpr int max_request_depth = 128;
 /// Variables sit inside a request's map, its list and an item.
 inline constexpr int max_variables_depth = max_request_depth - 3;

@@ -22,12 +22,13 @@ enum class Code : std::uint8_t {
   worker_conflict,
   limit_exceeded,
   draining,
+  deposed,
 };
 
 template <>
 inline constexpr auto names<Code> = std::to_array<std::string_view>(
     {"ok", "malformed", "invalid", "unknown_op", "unsupported_version", "missing_identity", "unknown_namespace",
-     "unknown_session", "unknown_worker", "forbidden", "worker_conflict", "limit_exceeded", "draining"});
+     "unknown_session", "unknown_worker", "forbidden", "worker_conflict", "limit_exceeded", "draining", "deposed"});
 
 /// A peer's mistake, on its way to becoming an error reply. Whoever throws it has changed nothing.
 class Refusal : public std::runtime_error {

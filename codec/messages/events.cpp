@@ -18,11 +18,14 @@ namespace jobstream::codec {
     writer.field("gateway", event.gateway).field("worker_id", event.worker_id).field("worker_name", event.worker_name);
     writer.field("deadline", event.deadline_unix_ms).field("attempt", event.attempt);
   } else if (event.kind == EventKind::requeued || event.kind == EventKind::returned) {
-    open(1);
+    open(1 + count_present(event.unstarted));
     writer.field("reason", event.reason);
+    if (event.unstarted) writer.field("unstarted", true);
   } else {
     const bool failed = event.kind == EventKind::failed;
-    open(count_present(failed, event.code.has_value(), event.retry_after_ms.has_value(), !event.variables.empty()));
+    open(count_present(event.run != unknown_run, failed, event.code.has_value(), event.retry_after_ms.has_value(),
+                       !event.variables.empty()));
+    if (event.run != unknown_run) writer.field("run", event.run);
     if (failed) writer.field("error", event.error);
     if (event.code) writer.field("code", *event.code);
     if (event.retry_after_ms) writer.field("retry_after_ms", *event.retry_after_ms);
@@ -36,11 +39,13 @@ namespace jobstream::codec {
   };
   read_item_fields(cursor, "an event", Field{"event", read_kind},
                    Field{"key", [&](auto name) { event.key = read_key(cursor, name); }},
+                   Field{"run", [&](auto name) { event.run = read_run(cursor, name); }},
                    Field{"error", [&](auto name) { event.error = read_string(cursor, name); }},
                    Field{"code", [&](auto name) { event.code = read_string(cursor, name); }},
                    Field{"retry_after_ms", [&](auto name) { event.retry_after_ms = read_unsigned(cursor, name); }},
                    Field{"variables", [&](auto name) { event.variables = read_variables(cursor, name); }},
                    Field{"reason", [&](auto name) { event.reason = read_string(cursor, name); }},
+                   Field{"unstarted", [&](auto name) { event.unstarted = read_bool(cursor, name); }},
                    Field{"gateway", [&](auto name) { event.gateway = read_string(cursor, name); }},
                    Field{"worker_id", [&](auto name) { event.worker_id = read_string(cursor, name); }},
                    Field{"worker_name", [&](auto name) { event.worker_name = read_string(cursor, name); }},
@@ -59,14 +64,22 @@ EventsWriter::EventsWriter(std::string_view epoch, std::uint64_t seq, std::size_
   writer.set_length(map_at_, fields_);
 }
 
-void EventsWriter::add(const Event& event) {
+void EventsWriter::add_roster(const Roster& roster) {
+  Writer writer(buffer_);
+  writer.set_length(map_at_, ++fields_);
+  write_roster(writer.put("roster"), roster);
+}
+
+std::string_view EventsWriter::add(const Event& event) {
   Writer writer(buffer_);
   if (events_ == 0) {
     writer.set_length(map_at_, ++fields_);
     events_at_ = writer.put("events").open_array();
   }
   writer.set_length(events_at_, ++events_);
+  const std::size_t event_at = buffer_.size();
   write_event(buffer_, event);
+  return buffer_.view().substr(event_at);
 }
 
 }  // namespace jobstream::codec

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codec/messages/protocol.hpp"
+#include "codec/messages/roster.hpp"
 #include "codec/msgpack/buffer.hpp"
 #include "codec/msgpack/cursor.hpp"
 
@@ -21,6 +22,10 @@ struct Event {
   std::string_view worker_name{};
   std::uint64_t deadline_unix_ms = 0;
   std::uint32_t attempt = 0;
+  /// Of a result, for a broker that confirms.
+  RunId run = unknown_run;
+  /// No gateway can be running this returned job.
+  bool unstarted = false;
 };
 
 void write_event(Buffer& out, const Event& event);
@@ -32,7 +37,10 @@ class EventsWriter {
   EventsWriter(std::string_view epoch, std::uint64_t seq, std::size_t expected_bytes,
                std::optional<Ending> ended = std::nullopt);
 
-  void add(const Event& event);
+  /// Only before the first event.
+  void add_roster(const Roster& roster);
+  /// Returns the event's bytes, which last until the next call.
+  std::string_view add(const Event& event);
   [[nodiscard]] Buffer& message() { return buffer_; }
   [[nodiscard]] const Buffer& message() const { return buffer_; }
 

@@ -6,6 +6,7 @@
 
 #include "codec/messages/reply_body.hpp"
 #include "codec/messages/request_body.hpp"
+#include "codec/messages/roster.hpp"
 
 namespace jobstream::codec {
 
@@ -17,6 +18,10 @@ struct Hello {
   bool create = false;
   bool progress = false;
   bool list_remembered = false;
+  Features features{};
+  Term term = no_term;
+  /// The last one that this broker was sent.
+  std::optional<Roster> roster{};
 };
 
 RequestDraft draft_hello(const Hello& hello);
@@ -36,6 +41,11 @@ struct Welcome {
   /// Their keys, if the broker set `list_remembered` and there are not too many.
   std::optional<std::vector<Key>> remembered_keys{};
   bool draining = false;
+  Features features{};
+  // These come with `moves`. The roster is for gateways.
+  std::string sidecar{};
+  Millis uptime{};
+  std::optional<Roster> roster{};
 };
 
 void write_result(ReplyWriter& reply, const Welcome& welcome);

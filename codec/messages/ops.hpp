@@ -46,6 +46,12 @@ enum class Op : std::uint8_t {
   find_job,
   evict,
   drain,
+  decline,
+  peek,
+  pull,
+  answer,
+  depose,
+  confirm,
   unknown,
 };
 
@@ -75,6 +81,12 @@ inline constexpr auto ops = std::to_array<OpSpec>({
     {Op::find_job, "find_job", {Role::broker, Role::operator_}},
     {Op::evict, "evict", {Role::broker, Role::operator_}},
     {Op::drain, "drain", {Role::operator_}},
+    {Op::decline, "decline", {Role::gateway}},
+    {Op::peek, "peek", {Role::gateway}},
+    {Op::pull, "pull", {Role::gateway}},
+    {Op::answer, "answer", {Role::gateway}},
+    {Op::depose, "depose", {Role::gateway}},
+    {Op::confirm, "confirm", {Role::broker}},
     {Op::unknown, "unknown"},
 });
 

@@ -19,6 +19,23 @@ using RunId = std::uint32_t;
 /// The run is not known, as with a peer that never names one.
 inline constexpr RunId unknown_run = 0;
 
+/// Orders the leaders of one broker name, across all sidecars.
+using Term = std::uint64_t;
+/// The name belongs to its sidecar alone.
+inline constexpr Term no_term = 0;
+
+/// What a peer supports beyond the first release. A session has those that both of its ends have.
+struct Features {
+  [[nodiscard]] bool any() const { return moves || confirmations || pulls; }
+
+  /// Terms, roll calls and rosters.
+  bool moves = false;
+  /// A broker confirms each result, and a gateway keeps it until then.
+  bool confirmations = false;
+  /// `decline`, `peek` and `pull`.
+  bool pulls = false;
+};
+
 /// The frames before a body, routing ID first.
 using Envelope = std::vector<std::string>;
 
@@ -35,17 +52,33 @@ enum class Ending : std::uint8_t {
   key_removed,
   namespace_closed,
   shutdown,
+  deposed,
 };
 
 enum class Returned : std::uint8_t { full, attempts_exhausted, too_large, yielded, cancelled, draining };
 
 enum class EventKind : std::uint8_t { activated, requeued, completed, failed, returned, unknown };
 
+/// What has become of a result that its gateway keeps.
+enum class ResultState : std::uint8_t {
+  /// The broker has confirmed it.
+  stored,
+  /// It went to a broker that does not confirm.
+  delivered,
+  /// Its job was cancelled, or offered as another run.
+  superseded,
+  /// Its broker has no session at this sidecar. This is the only state that another can follow.
+  kept,
+};
+
+template <>
+inline constexpr auto names<ResultState> = std::to_array<std::string_view>({"stored", "delivered", "superseded",
+                                                                            "kept"});
 template <>
 inline constexpr auto names<Ending> = std::to_array<std::string_view>({"deadline", "released", "bye", "replaced",
                                                                        "heartbeats_missed", "disconnected", "slow",
                                                                        "evicted", "key_removed", "namespace_closed",
-                                                                       "shutdown"});
+                                                                       "shutdown", "deposed"});
 template <>
 inline constexpr auto names<Returned> = std::to_array<std::string_view>({"full", "attempts_exhausted", "too_large",
                                                                          "yielded", "cancelled", "draining"});

@@ -28,11 +28,30 @@ void read_group(Cursor& cursor, Push& push) {
     if (name == "worker_name") group.worker_name = read_string(cursor, name);
     if (name == "lease_ms") group.lease = read_millis(cursor, name, Millis(1), max_lease);
     if (name == "deadline") group.deadline_unix_ms = read_unsigned(cursor, name);
+    if (name == "term") group.term = read_unsigned(cursor, name);
     if (name == "jobs") {
       read_items(cursor, name,
                  [&] { read_job(cursor, push.jobs.emplace_back(PushedJob{.group_index = group_index})); });
     }
   });
+}
+
+void read_announcement(Cursor& cursor, Announcement& announcement) {
+  read_fields(cursor, "a broker", [&](std::string_view name) {
+    if (name == "broker") announcement.broker = read_name(cursor, name);
+    if (name == "term") announcement.term = read_unsigned(cursor, name);
+    if (name == "call") announcement.call = read_unsigned(cursor, name);
+  });
+  require(!announcement.broker.empty(), "broker");
+}
+
+void write_announcements(Writer& writer, const std::vector<Announcement>& announcements) {
+  writer.array(announcements.size());
+  for (const auto& [broker, term, call] : announcements) {
+    writer.map(1 + count_present(term != no_term, call != 0)).field("broker", broker);
+    if (term != no_term) writer.field("term", term);
+    if (call != 0) writer.field("call", call);
+  }
 }
 
 }  // namespace
@@ -43,11 +62,18 @@ void read_push(std::string_view body, Push& push) {
   push.groups.clear();
   push.jobs.clear();
   push.revoked.clear();
+  for (auto& leases : push.results) leases.clear();
+  push.announcements.clear();
+  push.roster.reset();
   Cursor cursor(body, max_push_depth);
   read_fields(cursor, "a push", [&](std::string_view name) {
     if (name == "seq") push.seq = read_unsigned(cursor, name);
     if (name == "groups") read_items(cursor, name, [&] { read_group(cursor, push); });
-    if (name == "revoked") read_items(cursor, name, [&] { push.revoked.push_back(read_unsigned(cursor, name)); });
+    if (name == "revoked") read_leases(cursor, name, push.revoked);
+    if (const auto state = parse_enum<ResultState>(name)) read_leases(cursor, name, push.results[index_of(*state)]);
+    if (name == "brokers")
+      read_items(cursor, name, [&] { read_announcement(cursor, push.announcements.emplace_back()); });
+    if (name == "roster") push.roster = read_roster(cursor);
     if (name == "ended") push.ended = read_string(cursor, name);
   });
   require(push.seq > 0, "seq");
@@ -67,7 +93,9 @@ PushWriter::PushWriter(std::uint64_t seq, std::size_t expected_bytes) {
   {
     Burst burst(buffer_, group.job_type.size() + group.tenant.size() + group.broker.size() + group.worker_name.size());
     BasicWriter fields(burst);
-    fields.map(7).field("job_type", group.job_type).field("tenant", group.tenant).field("broker", group.broker);
+    fields.map(7 + count_present(group.term != no_term));
+    if (group.term != no_term) fields.field("term", group.term);
+    fields.field("job_type", group.job_type).field("tenant", group.tenant).field("broker", group.broker);
     fields.field("worker_name", group.worker_name).field("lease_ms", group.lease);
     fields.field("deadline", group.deadline_unix_ms).put("jobs");
   }
@@ -108,12 +136,27 @@ void PushWriter::add_fetched(std::string_view variables, std::span<const std::st
   Writer(buffer_).set_length(map_at, fetched);
 }
 
+void PushWriter::add_announcement(const Announcement& announcement) {
+  constexpr std::size_t framing_bytes = 40;
+  announcements_.push_back(announcement);
+  trailer_bytes_ += framing_bytes + announcement.broker.size();
+}
+
 Buffer PushWriter::finish(std::optional<Ending> ended) {
   Writer writer(buffer_);
-  if (!revoked_.empty()) writer.field("revoked", revoked_);
-  if (ended) writer.field("ended", name_of(*ended));
-  writer.set_length(map_at_,
-                    static_cast<std::uint32_t>(1 + count_present(has_group(), !revoked_.empty(), ended.has_value())));
+  std::uint32_t fields = has_group() ? 2 : 1;
+  const auto start_field = [&](std::string_view name) -> Writer& {
+    ++fields;
+    return writer.put(name);
+  };
+  if (!revoked_.empty()) start_field("revoked").put(revoked_);
+  for (std::size_t state = 0; state < results_.size(); ++state) {
+    if (!results_[state].empty()) start_field(names<ResultState>[state]).put(results_[state]);
+  }
+  if (!announcements_.empty()) write_announcements(start_field("brokers"), announcements_);
+  if (roster_) write_roster(start_field("roster"), *roster_);
+  if (ended) start_field("ended").put(name_of(*ended));
+  writer.set_length(map_at_, fields);
   return std::move(buffer_);
 }
 

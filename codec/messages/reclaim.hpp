@@ -13,6 +13,10 @@ struct Claim {
   KeyView key;
   std::optional<Millis> lease;
   RunId run = unknown_run;
+  /// How long the job has run so far.
+  Millis ran{};
+  /// The lease under which the gateway has sent this job's result before, or 0.
+  std::uint64_t reported_as = 0;
 };
 
 void write_claim(Buffer& out, const Claim& claim);

@@ -39,6 +39,7 @@ void read_incoming(std::string_view body, Incoming& incoming) {
     if (name == "epoch") incoming.epoch = read_string(cursor, name);
     if (name == "seq") incoming.seq = read_unsigned(cursor, name);
     if (name == "ended") incoming.ended = read_string(cursor, name);
+    if (name == "roster") incoming.roster = read_roster(cursor);
     if (name == "events") read_items(cursor, name, [&] { read_event(cursor, incoming.events.emplace_back()); });
   });
 }

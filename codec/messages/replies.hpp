@@ -9,6 +9,7 @@
 #include "codec/messages/find_job.hpp"
 #include "codec/messages/find_workers.hpp"
 #include "codec/messages/hello.hpp"
+#include "codec/messages/pull.hpp"
 #include "codec/messages/reclaim.hpp"
 #include "codec/messages/reports.hpp"
 #include "codec/messages/status.hpp"
@@ -16,8 +17,8 @@
 
 namespace jobstream::codec {
 
-using Result = std::variant<std::monostate, Welcome, Added, Removed, Evicted, Stale, Reclaimed, std::vector<StreamView>,
-                            std::vector<JobView>>;
+using Result = std::variant<std::monostate, Welcome, Added, Removed, Evicted, Reported, Reclaimed, Peeked, Pulled,
+                            std::vector<StreamView>, std::vector<JobView>>;
 
 Buffer write_ok(std::optional<std::uint64_t> id, const Result& result);
 Buffer write_error(std::optional<std::uint64_t> id, const Refusal& refusal);
@@ -35,6 +36,7 @@ struct Incoming {
   std::string_view epoch{};
   std::uint64_t seq = 0;
   std::string_view ended{};
+  std::optional<Roster> roster{};
   std::vector<Event> events{};
 };
 

@@ -58,6 +58,20 @@ List<Report> read_reports(RequestReader& request) {
   }
 }
 
-void write_result(ReplyWriter& reply, const Stale& stale) { reply.field("stale", stale.leases); }
+void write_result(ReplyWriter& reply, const Reported& reported) {
+  reply.field("stale", reported.stale);
+  if (!reported.unconfirmed.empty()) reply.field("unconfirmed", reported.unconfirmed);
+  if (!reported.kept.empty()) reply.field("kept", reported.kept);
+}
+
+void read_reported(std::string_view reply, Reported& reported) {
+  for (auto* leases : {&reported.stale, &reported.unconfirmed, &reported.kept}) leases->clear();
+  Cursor cursor(reply, max_push_depth);
+  read_fields(cursor, "a reply", [&](std::string_view name) {
+    if (name == "stale") read_leases(cursor, name, reported.stale);
+    if (name == "unconfirmed") read_leases(cursor, name, reported.unconfirmed);
+    if (name == "kept") read_leases(cursor, name, reported.kept);
+  });
+}
 
 }  // namespace jobstream::codec

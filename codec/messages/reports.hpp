@@ -1,4 +1,4 @@
-// `complete`, `fail`, `release` and `extend` report on leases, and their reply lists the stale ones.
+// `complete`, `fail`, `release`, `decline` and `extend` report on leases.
 #pragma once
 
 #include <vector>
@@ -18,15 +18,21 @@ struct Report {
   std::size_t encoded_bytes = 0;
 };
 
-/// `op` is complete, fail, release or extend.
+/// `op` is complete, fail, release, decline or extend.
 void write_report(Buffer& out, Op op, const Report& report);
 /// The request must have one of those ops.
 List<Report> read_reports(RequestReader& request);
 
-struct Stale {
-  std::vector<std::uint64_t> leases;
+/// The leases whose report did not simply go through, each list in the order of the request.
+struct Reported {
+  std::vector<std::uint64_t> stale;
+  /// The gateway is to keep these results: the first await their broker's confirmation, and the others their broker.
+  std::vector<std::uint64_t> unconfirmed;
+  std::vector<std::uint64_t> kept;
 };
 
-void write_result(ReplyWriter& reply, const Stale& stale);
+void write_result(ReplyWriter& reply, const Reported& reported);
+/// Refills `reported`, to reuse its vectors. Throws a Refusal.
+void read_reported(std::string_view reply, Reported& reported);
 
 }  // namespace jobstream::codec

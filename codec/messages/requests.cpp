@@ -12,6 +12,7 @@ decltype(Request::arguments) read_arguments_of(RequestReader& request) {
     case Op::complete:
     case Op::fail:
     case Op::release:
+    case Op::decline:
     case Op::extend: return read_reports(request);
     case Op::reclaim: return read_claims(request);
     case Op::offer: return read_offer(request);
@@ -19,6 +20,11 @@ decltype(Request::arguments) read_arguments_of(RequestReader& request) {
     case Op::find_workers: return read_find_workers(request);
     case Op::find_job: return read_find_job(request);
     case Op::evict: return read_evict(request);
+    case Op::peek:
+    case Op::pull: return read_job_count(request);
+    case Op::answer: return read_answers(request);
+    case Op::depose: return read_depose(request);
+    case Op::confirm: return read_confirmations(request);
     case Op::heartbeat:
     case Op::bye:
     case Op::status:

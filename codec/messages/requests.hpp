@@ -4,11 +4,14 @@
 #include <variant>
 
 #include "codec/messages/cancel.hpp"
+#include "codec/messages/confirm.hpp"
 #include "codec/messages/evict.hpp"
 #include "codec/messages/find_job.hpp"
 #include "codec/messages/find_workers.hpp"
 #include "codec/messages/hello.hpp"
+#include "codec/messages/moves.hpp"
 #include "codec/messages/offer.hpp"
+#include "codec/messages/pull.hpp"
 #include "codec/messages/reclaim.hpp"
 #include "codec/messages/reports.hpp"
 #include "codec/messages/workers.hpp"
@@ -21,7 +24,7 @@ struct Request {
   std::optional<std::string_view> session;
   /// The alternative that belongs to `op`, unless the request is refused.
   std::variant<std::monostate, Hello, AddWorker, RemoveWorker, List<Report>, List<Claim>, List<OfferedJob>,
-               List<KeyView>, FindWorkers, FindJob, Evict>
+               List<KeyView>, FindWorkers, FindJob, Evict, JobCount, List<Answer>, List<Leader>, List<Confirmation>>
       arguments;
   /// Why the request is refused. `op`, `id` and `session` are still filled in, as far as they can be read.
   std::optional<Refusal> refusal;

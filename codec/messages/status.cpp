@@ -37,7 +37,9 @@ Buffer StatusWriter::finish(const std::vector<PeerView>& brokers, const std::vec
   Writer writer(buffer_);
   writer.put("brokers").array(brokers.size());
   for (const PeerView& broker : brokers) {
-    writer.map(3).field("name", broker.name).field("epoch", broker.epoch).field("silent_ms", broker.silent);
+    writer.map(3 + count_present(broker.term != no_term));
+    writer.field("name", broker.name).field("epoch", broker.epoch).field("silent_ms", broker.silent);
+    if (broker.term != no_term) writer.field("term", broker.term);
   }
   writer.put("job_types").array(job_types.size());
   for (const JobTypeView& type : job_types) {

@@ -12,6 +12,7 @@ struct PeerView {
   std::string_view epoch;
   Millis silent{};
   bool subscribed = false;
+  Term term = no_term;
 };
 
 struct JobTypeView {

@@ -26,9 +26,10 @@ class RegistrationFields {
 
 }  // namespace
 
-RequestDraft draft_add_worker(const Registration& registration, std::uint32_t capacity) {
+RequestDraft draft_add_worker(const Registration& registration, std::uint32_t capacity, bool reclaim_grows) {
   RequestDraft draft(Op::add_worker);
   draft.field("job_type", registration.job_type).field("capacity", capacity);
+  if (reclaim_grows) draft.field("reclaim_grows", true);
   Writer writer = draft.start_field("properties");
   write_properties(writer, registration.properties);
   return draft;
@@ -40,6 +41,7 @@ AddWorker read_add_worker(RequestReader& request) {
   request.read_arguments([&](Cursor& cursor, std::string_view name) {
     if (name == "gateway") worker.gateway = read_name(cursor, name);
     if (name == "capacity") worker.capacity = static_cast<std::uint32_t>(read_unsigned(cursor, name, 0, max_slots));
+    if (name == "reclaim_grows") worker.reclaim_grows = read_bool(cursor, name);
     registration.read(cursor, name);
   });
   worker.registration = registration.take();

@@ -21,10 +21,17 @@ struct AddWorker {
   std::optional<std::string_view> gateway{};
   Registration registration{};
   std::uint32_t capacity = default_capacity;
+  /// A job is held for as long as it had run, and `reclaim_ms` is only the least.
+  bool reclaim_grows = false;
 };
 
-RequestDraft draft_add_worker(const Registration& registration, std::uint32_t capacity);
+RequestDraft draft_add_worker(const Registration& registration, std::uint32_t capacity, bool reclaim_grows = false);
 AddWorker read_add_worker(RequestReader& request);
+
+/// How long a job is held when its gateway's session breaks. A wait never costs much more than the work at stake.
+inline Millis hold_for(const Properties& properties, bool reclaim_grows, Millis ran, Millis session_timeout) {
+  return reclaim_grows ? std::max(properties.reclaim, std::min(ran, 2 * session_timeout)) : properties.reclaim;
+}
 
 struct Added {
   std::uint64_t stream = 0;

@@ -5,6 +5,7 @@
 
 #include <limits>
 #include <string>
+#include <vector>
 
 #include "codec/base/key_view.hpp"
 #include "codec/base/limits.hpp"
@@ -98,6 +99,11 @@ inline std::uint32_t read_attempt(Cursor& cursor, std::string_view field) {
 
 inline std::uint32_t read_run(Cursor& cursor, std::string_view field) {
   return static_cast<std::uint32_t>(read_unsigned(cursor, field, 1, UINT32_MAX));
+}
+
+/// Appends to `leases`.
+inline void read_leases(Cursor& cursor, std::string_view field, std::vector<std::uint64_t>& leases) {
+  read_items(cursor, field, [&] { leases.push_back(read_unsigned(cursor, field)); });
 }
 
 inline bool read_bool(Cursor& cursor, std::string_view field) {

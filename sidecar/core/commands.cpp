@@ -101,7 +101,7 @@ codec::Result Core::change_workers(Gateway& gateway, const codec::Request& reque
 }
 
 /// `op` is complete, fail, release or extend.
-codec::Stale Core::report(Gateway& gateway, Op op, const codec::List<codec::Report>& reports) {
+codec::Reported Core::report(Gateway& gateway, Op op, const codec::List<codec::Report>& reports) {
   const std::size_t max_bytes = config_.limits.max_job_bytes;
   reports.for_each([&](const codec::Report& report) {
     if (report.encoded_bytes <= max_bytes) return;
@@ -110,14 +110,14 @@ codec::Stale Core::report(Gateway& gateway, Op op, const codec::List<codec::Repo
                                             " bytes (max_job_bytes); raise --max-job-bytes");
   });
 
-  codec::Stale stale;
+  codec::Reported stale;
   const std::size_t leases_before = gateway.leases.size();
   const auto apply = [&](const codec::Report& report) {
     Lease* lease = gateway.leases.find({report.lease});
-    if (lease == nullptr) return stale.leases.push_back(report.lease);
+    if (lease == nullptr) return stale.stale.push_back(report.lease);
     Outbox::note_read(*lease);
     if (lease->is_revoked()) {
-      stale.leases.push_back(report.lease);
+      stale.stale.push_back(report.lease);
       if (op != Op::extend) leases_.erase(*lease);
     } else if (op == Op::extend) {
       leases_.extend(*lease, report.extension);
@@ -128,7 +128,7 @@ codec::Stale Core::report(Gateway& gateway, Op op, const codec::List<codec::Repo
     }
   };
   reports.for_each(apply, [&](auto stretch) { warm_up(gateway, stretch); });
-  gateway.space->counters.stale_reports += stale.leases.size();
+  gateway.space->counters.stale_reports += stale.stale.size();
   if (gateway.is_disconnecting() && gateway.leases.size() < leases_before) {
     mark<"a report counts after its gateway's subscription has ended">();
     sessions_.await_last_reports(gateway);

@@ -12,6 +12,8 @@ struct Config {
   std::string push_endpoint{};
   /// Whether take_log() has an entry for each job that is pushed.
   bool log_pushes = false;
+  /// Gateways know the sidecar by it when it comes back at another address.
+  std::string name = "sidecar";
 };
 
 /// The sidecar without I/O: decoded commands and the time go in, and replies, messages and log entries come out. It
@@ -65,7 +67,7 @@ class Core {
   // commands.cpp has these.
   codec::Result run(Session& session, const codec::Request& request, std::string_view worker_id);
   codec::Result change_workers(Gateway& gateway, const codec::Request& request, std::string_view worker_id);
-  codec::Stale report(Gateway& gateway, codec::Op op, const codec::List<codec::Report>& reports);
+  codec::Reported report(Gateway& gateway, codec::Op op, const codec::List<codec::Report>& reports);
   codec::Reclaimed reclaim(Gateway& gateway, std::string_view worker_id, const codec::List<codec::Claim>& claims);
   codec::Evicted evict(Namespace& space, const codec::Evict& request);
 

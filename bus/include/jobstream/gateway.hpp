@@ -29,6 +29,16 @@ struct Failure {
   Variables variables{};
 };
 
+/// What became of a result.
+enum class Fate : std::uint8_t {
+  /// The broker has confirmed it.
+  stored,
+  /// It does not count: the job was cancelled, released or given to another worker.
+  superseded,
+  /// The broker does not confirm, or no word came of it.
+  unknown,
+};
+
 /// One activation of a job. Move it to any thread and report it once; destroying it unreported fails the job.
 /// The views that it returns last as long as it does.
 class Job {
@@ -79,6 +89,9 @@ struct Worker {
   bool auto_extend = false;
   /// Empty makes one up.
   std::string id{};
+  /// Holds each job of a broken session for as long as it had run: at least `properties.reclaim`, and at most twice
+  /// the session timeout. Unless this is set, it is on exactly if `properties.reclaim` has its default value.
+  std::optional<bool> reclaim_grows{};
 };
 
 /// Runs workers for any number of sidecars. It heartbeats, reconnects and reclaims its jobs on its own.

@@ -19,7 +19,7 @@ struct Properties {
   /// The tenants to serve. Empty means the default tenant.
   std::vector<std::string> tenants{};
   /// How long the jobs of a broken session wait for this gateway to come back before another may have them.
-  /// It is also how long a killed gateway's jobs wait. The default covers a reconnect on a local network.
+  /// It is also how long a killed gateway's jobs wait. The default grows with each job; see Worker::reclaim_grows.
   std::chrono::milliseconds reclaim = std::chrono::milliseconds(20);
 
   friend bool operator==(const Properties&, const Properties&) = default;
