@@ -6,7 +6,7 @@
 #include <variant>
 
 #include "jobstream/connection.hpp"
-#include "jobstream/key.hpp"
+#include "jobstream/gateway.hpp"
 
 namespace jobstream::bus {
 
@@ -45,11 +45,17 @@ struct TaskRevoked {
   std::stop_source stop;
 };
 
+/// What became of a reported task's result, if the application has asked.
+struct TaskSettled {
+  TaskId task = 0;
+  Fate fate = Fate::unknown;
+};
+
 /// A removed worker's last task has ended.
 struct WorkerGone {
   WorkerContext worker;
 };
 
-using GatewayEvent = std::variant<TaskStarted, TaskRevoked, WorkerGone, std::unique_ptr<Notice>>;
+using GatewayEvent = std::variant<TaskStarted, TaskRevoked, TaskSettled, WorkerGone, std::unique_ptr<Notice>>;
 
 }  // namespace jobstream::bus

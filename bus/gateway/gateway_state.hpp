@@ -6,6 +6,8 @@
 
 namespace jobstream::bus {
 
+inline constexpr std::size_t default_result_memory_bytes = 64 * mebibyte;
+
 /// A gateway without sockets or threads: its workers, its tasks, and one link for each sidecar.
 class GatewayState {
  public:
@@ -13,6 +15,12 @@ class GatewayState {
   /// Only for a link that is over.
   void erase_link(const SidecarLink& link);
   [[nodiscard]] std::list<SidecarLink>& links() { return links_; }
+
+  /// Closes every link.
+  void close(Instant deadline) {
+    for (SidecarLink& link : links_) link.close(deadline);
+  }
+  void set_result_memory(std::size_t limit_bytes) { result_memory_bytes_ = limit_bytes; }
 
   /// These throw std::invalid_argument.
   std::string add_worker(Worker worker, const WorkerContext& context);
@@ -33,6 +41,7 @@ class GatewayState {
  private:
   void announce_changes();
 
+  std::size_t result_memory_bytes_ = default_result_memory_bytes;
   Workers workers_;
   TaskTable tasks_{workers_};
   std::list<SidecarLink> links_;

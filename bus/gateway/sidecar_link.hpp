@@ -16,6 +16,10 @@ class SidecarLink : public Session {
   void announce(Workers::Ref worker);
   /// Takes no more jobs, and leaves once all are reported, or at the deadline.
   void close(Instant deadline);
+  /// Undoes close(). Returns false if it is too late for that.
+  bool reopen() { return !is_closing(); }
+  /// Its address comes from a name, and may pass to another sidecar.
+  void set_discovered(bool discovered) { discovered_ = discovered; }
 
   [[nodiscard]] bool is_closing() const { return tasks_.closing; }
   [[nodiscard]] Instant next_due() const override;
@@ -55,6 +59,7 @@ class SidecarLink : public Session {
   std::uint64_t last_report_batch_ = 0;
   std::size_t report_batches_unanswered_ = 0;
   bool subscribed_ = false;
+  bool discovered_ = false;
 
   Instant close_deadline_ = never;
   bool departure_sent_ = false;

@@ -36,6 +36,7 @@ struct Task : TableHook {
   TaskId id = 0;
   TaskState state = TaskState::queued;
   bool revoked = false;
+  bool has_listener = false;
   /// Null if the worker had gone when the job arrived. Such a task is released at once.
   LocalWorker* worker = nullptr;
 

@@ -31,6 +31,8 @@ class TaskTable {
   /// For a running task. `now` is used only if a queued task can take its slot.
   void report(Task& task, TaskReport report, Instant now);
   static void extend(Task& task, Millis lease, Instant now);
+  /// A TaskSettled event will follow the running task's report.
+  static void listen_for_fate(Task& task) { task.has_listener = true; }
   static void set_stop_source(Task& task, std::stop_source stop) { task.stop = std::move(stop); }
   /// Starts or releases the worker's queued tasks, as its capacity or its removal demands.
   void on_worker_changed(LocalWorker& worker, Instant now);
