@@ -76,6 +76,11 @@ void Job::extend(std::chrono::milliseconds lease) {
   gateway_->engine().extend(id, lease);
 }
 
+std::future<Fate> Job::fate() {
+  const bus::TaskId id = data().task;
+  return gateway_->fate(id);
+}
+
 Gateway::Gateway(Connection connection) : callbacks_(std::make_shared<bus::GatewayCallbacks>(std::move(connection))) {}
 
 Gateway::~Gateway() {
@@ -102,6 +107,8 @@ void Gateway::set_capacity(std::string_view worker_id, std::uint32_t capacity) {
 }
 
 void Gateway::remove_worker(std::string_view worker_id) { callbacks_->engine().remove_worker(worker_id); }
+
+void Gateway::set_result_memory(std::size_t limit_bytes) { callbacks_->engine().set_result_memory(limit_bytes); }
 
 void Gateway::close(std::chrono::milliseconds grace) { callbacks_->engine().remove_sidecar(std::nullopt, grace); }
 

@@ -34,6 +34,8 @@ Instant GatewayCallbacks::consume_events() {
       started_.push_back(std::move(*started));
     } else if (auto* revoked = std::get_if<TaskRevoked>(&event)) {
       revoked->stop.request_stop();
+    } else if (auto* settled = std::get_if<TaskSettled>(&event)) {
+      fates_.settle(*settled);
     } else if (auto* gone = std::get_if<WorkerGone>(&event)) {
       pool_.retire(std::move(gone->worker));
     } else {
@@ -51,6 +53,8 @@ Instant GatewayCallbacks::consume_events() {
 
 void GatewayCallbacks::stop() {
   engine_.stop();
+  // Before the pool stops, since a handler may be waiting for a fate.
+  fates_.close();
   pool_.stop();
   // A handler may own jobs, which own this object. Destroying one can remove another worker, so this repeats.
   do {
@@ -74,6 +78,13 @@ void GatewayCallbacks::run_handler(Gateway::Handler& handler, std::shared_ptr<Jo
   }
   handling = {};
   if (report) engine_.report(id, std::move(*report));
+}
+
+std::future<Fate> GatewayCallbacks::fate(TaskId id) {
+  std::future<Fate> future;
+  if (!engine_.listen_for_fate(id, [&] { future = fates_.add(id); }))
+    throw std::logic_error("fate() must be called before the job is reported");
+  return future;
 }
 
 void GatewayCallbacks::drop(TaskId id) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "bus/runtime/fate_promises.hpp"
 #include "bus/runtime/gateway_engine.hpp"
 #include "bus/runtime/handler_pool.hpp"
 
@@ -17,6 +18,8 @@ class GatewayCallbacks : public std::enable_shared_from_this<GatewayCallbacks> {
   void stop();
   /// A Job is being destroyed without a report.
   void drop(TaskId id);
+  /// Throws std::logic_error if the task has been reported.
+  std::future<Fate> fate(TaskId id);
 
  private:
   Instant consume_events();
@@ -25,6 +28,7 @@ class GatewayCallbacks : public std::enable_shared_from_this<GatewayCallbacks> {
   std::function<void(const Notice&)> on_notice_;
   std::vector<GatewayEvent> events_;
   std::vector<TaskStarted> started_;
+  FatePromises fates_;
   HandlerPool pool_;
   GatewayEngine engine_;
 };

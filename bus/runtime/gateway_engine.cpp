@@ -82,6 +82,13 @@ void GatewayEngine::set_capacity(std::string_view worker_id, std::uint32_t capac
   state_.set_capacity(worker_id, capacity, Clock::now());
 }
 
+void GatewayEngine::set_result_memory(std::size_t limit_bytes) {
+  if (limit_bytes == 0) throw std::invalid_argument("the result memory must be at least 1 byte");
+  const auto lock = loop_.lock();
+  loop_.wake();
+  state_.set_result_memory(limit_bytes);
+}
+
 WorkerContext GatewayEngine::remove_worker(std::string_view worker_id) {
   const auto lock = loop_.lock();
   loop_.wake();
@@ -116,6 +123,15 @@ void GatewayEngine::extend(TaskId id, Millis lease) {
   if (task == nullptr) return;
   TaskTable::extend(*task, lease, Clock::now());
   loop_.wake();
+}
+
+bool GatewayEngine::listen_for_fate(TaskId id, const std::function<void()>& prepare) {
+  const auto lock = loop_.lock();
+  Task* task = state_.find_running(id);
+  if (task == nullptr) return false;
+  prepare();
+  TaskTable::listen_for_fate(*task);
+  return true;
 }
 
 std::stop_token GatewayEngine::stop_token(JobData& job) {

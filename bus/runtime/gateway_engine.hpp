@@ -37,6 +37,7 @@ class GatewayEngine {
 
   std::string add_worker(Worker worker, const WorkerContext& context);
   void set_capacity(std::string_view worker_id, std::uint32_t capacity);
+  void set_result_memory(std::size_t limit_bytes);
   /// These two return the contexts that the gateway has let go of, to be destroyed without its lock.
   WorkerContext remove_worker(std::string_view worker_id);
   std::vector<WorkerContext> take_all_contexts();
@@ -44,6 +45,9 @@ class GatewayEngine {
   /// Returns false if the task has been reported already.
   bool report(TaskId id, TaskReport report);
   void extend(TaskId id, Millis lease);
+  /// Asks for a TaskSettled event, and calls `prepare` under the lock, before that event can come. Returns false
+  /// instead if the task has been reported already.
+  bool listen_for_fate(TaskId id, const std::function<void()>& prepare);
   std::stop_token stop_token(JobData& job);
 
  private:

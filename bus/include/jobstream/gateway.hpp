@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <future>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -68,6 +69,10 @@ class Job {
   /// Moves the deadline to now plus `lease`.
   void extend(std::chrono::milliseconds lease);
 
+  /// Asks what becomes of the job's report. Call it before reporting; afterwards it throws std::logic_error.
+  /// The future is ready at the latest when the gateway has closed and the job is reported.
+  [[nodiscard]] std::future<Fate> fate();
+
  private:
   friend class bus::GatewayCallbacks;
   Job(std::shared_ptr<bus::GatewayCallbacks> gateway, std::shared_ptr<bus::JobData> data);
@@ -119,6 +124,10 @@ class Gateway {
   void set_capacity(std::string_view worker_id, std::uint32_t capacity);
   /// Its running jobs may finish, and its ID is taken until they have.
   void remove_worker(std::string_view worker_id);
+
+  /// Limits the results that are kept until their brokers confirm them. At the limit, 64 MiB unless it is set, the
+  /// gateway takes no new jobs.
+  void set_result_memory(std::size_t limit_bytes);
 
   /// Takes no more jobs, and gives the running ones `grace` to finish before it stops them and leaves.
   void close(std::chrono::milliseconds grace = default_grace);

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "bus/gateway/gateway_state.hpp"
 #include "codec/base/limits.hpp"
 #include "sidecar/cli/commands/commands.hpp"
 #include "sidecar/cli/signals.hpp"
@@ -20,6 +21,7 @@ struct WorkOptions {
   // A command is costly to repeat, so its job is held for longer than the library's default.
   Worker worker{.job_type = "", .properties = {.reclaim = 250ms}, .auto_extend = true};
   std::size_t capacity = std::max(std::thread::hardware_concurrency(), 1U);
+  std::size_t result_memory_bytes = bus::default_result_memory_bytes;
   Millis grace = std::chrono::days(1);
   std::vector<std::string> command;
 };
@@ -51,6 +53,7 @@ int work(WorkOptions options) {
   Gateway gateway(options.connection);
   running = &gateway;
   options.worker.capacity = static_cast<std::uint32_t>(options.capacity);
+  gateway.set_result_memory(options.result_memory_bytes);
   gateway.add_worker(options.worker, handler);
   for (const std::string& endpoint : options.endpoints) gateway.add_sidecar(endpoint);
 
@@ -86,7 +89,10 @@ Command add_work_command(CLI::App& program) {
            check_label);
   add_duration(command, "--reclaim",
                "How long running jobs wait for this gateway when its session breaks, or it is killed",
-               properties.reclaim, 0ms, codec::max_reclaim);
+               properties.reclaim, 0ms, codec::max_reclaim)
+      ->default_str("as long as each had run, from 250ms to twice the session timeout");
+  add_size(command, "--result-memory", "The memory for results that their brokers have not confirmed",
+           options->result_memory_bytes, kibibyte, mebibyte * mebibyte);
   add_duration(command, "--grace", "How long SIGTERM waits for running commands", options->grace, 0ms,
                codec::max_lease);
   add_text(command, "--worker-name", "TEXT", "A name to show with each activation", properties.worker_name,
@@ -96,8 +102,12 @@ Command add_work_command(CLI::App& program) {
             "After --, the program and its arguments. It gets the variables as JSON on stdin (required)",
             [&words = options->command](const std::string& word) { words.insert(words.begin(), word); });
   add_session_options(command, options->connection, "The gateway's name, instead of one unique to this process");
-  return {command, "jobstream work --connect 127.0.0.1:5570 --type checksum --capacity 4 -- sha256sum",
-          [options] { return work(*options); }, &options->command};
+  const auto run = [&command, options] {
+    options->worker.reclaim_grows = command.count("--reclaim") == 0;
+    return work(*options);
+  };
+  return {command, "jobstream work --connect 127.0.0.1:5570 --type checksum --capacity 4 -- sha256sum", run,
+          &options->command};
 }
 
 }  // namespace jobstream::cli
