@@ -2,9 +2,9 @@ find_package(absl REQUIRED)
 
 add_library(jobstream_core STATIC
   core/model/job.cpp core/model/profile.cpp core/queues/backlog.cpp core/workers/leases.cpp core/workers/registry.cpp
-  core/output/outbox.cpp core/jobs/lifecycle.cpp core/jobs/records.cpp core/dispatch/placement.cpp
-  core/dispatch/scheduler.cpp core/dispatch/warm_up.cpp core/inspect/inspect.cpp
-  core/sessions/sessions.cpp core/commands.cpp core/core.cpp)
+  core/output/outbox.cpp core/jobs/lifecycle.cpp core/jobs/records.cpp core/jobs/results.cpp
+  core/cluster/roll_calls.cpp core/dispatch/placement.cpp core/dispatch/scheduler.cpp core/dispatch/warm_up.cpp
+  core/inspect/inspect.cpp core/sessions/sessions.cpp core/commands.cpp core/core.cpp)
 jobstream_configure(jobstream_core)
 jobstream_build_as_one_unit(jobstream_core)
 target_link_libraries(jobstream_core PUBLIC jobstream_codec absl::flat_hash_map absl::inlined_vector)

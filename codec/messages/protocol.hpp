@@ -19,6 +19,8 @@ using RunId = std::uint32_t;
 /// The run is not known, as with a peer that never names one.
 inline constexpr RunId unknown_run = 0;
 
+inline bool are_different(RunId one, RunId other) { return one != unknown_run && other != unknown_run && one != other; }
+
 /// Orders the leaders of one broker name, across all sidecars.
 using Term = std::uint64_t;
 /// The name belongs to its sidecar alone.
@@ -70,6 +72,9 @@ enum class ResultState : std::uint8_t {
   /// Its broker has no session at this sidecar. This is the only state that another can follow.
   kept,
 };
+
+/// How long a gateway keeps a result whose broker has no session.
+inline constexpr Millis spare_result_lifetime = std::chrono::minutes(5);
 
 template <>
 inline constexpr auto names<ResultState> = std::to_array<std::string_view>({"stored", "delivered", "superseded",

@@ -18,6 +18,13 @@ std::string_view checked(std::string_view worker_id) {
   return worker_id;
 }
 
+Worker& registered(Gateway& gateway, std::string_view worker_id) {
+  Worker* worker = find_in(gateway.workers, checked(worker_id));
+  if (worker != nullptr && worker->stream != nullptr) return *worker;
+  throw Refusal(Code::unknown_worker,
+                "worker " + codec::quote(worker_id) + " is not registered; send add_worker first");
+}
+
 void check_recipient(const Gateway& gateway, std::optional<std::string_view> recipient) {
   if (recipient && *recipient != gateway.name) {
     throw Refusal(Code::forbidden, "gateway is " + codec::quote(*recipient) + ", but this session belongs to " +
@@ -61,11 +68,25 @@ codec::Result Core::run(Session& session, const codec::Request& request, std::st
     case Op::complete:
     case Op::fail:
     case Op::release:
+    case Op::decline:
     case Op::extend:
       return report(static_cast<Gateway&>(session), request.op, std::get<codec::List<codec::Report>>(arguments));
     case Op::reclaim:
-      return reclaim(static_cast<Gateway&>(session), checked(worker_id),
+      return reclaim(registered(static_cast<Gateway&>(session), worker_id),
                      std::get<codec::List<codec::Claim>>(arguments));
+    case Op::peek:
+    case Op::pull:
+      return peek_or_pull(registered(static_cast<Gateway&>(session), worker_id), request.op,
+                          std::get<codec::JobCount>(arguments).count);
+    case Op::answer:
+      roll_calls_.answer(static_cast<Gateway&>(session), std::get<codec::List<codec::Answer>>(arguments));
+      break;
+    case Op::depose:
+      std::get<codec::List<codec::Leader>>(arguments).for_each(
+          [&](const codec::Leader& leader) { depose(*session.space, leader); });
+      // Only now, because the gateway's own session goes with the namespace.
+      close_if_deserted(*session.space, true);
+      break;
     case Op::find_workers: return find_workers(*session.space, std::get<codec::FindWorkers>(arguments));
     case Op::find_job: return find_jobs(*session.space, std::get<codec::FindJob>(arguments).key, outbox_, clock_);
     case Op::evict: return evict(*session.space, std::get<codec::Evict>(arguments));
@@ -79,6 +100,10 @@ codec::Result Core::run(Session& session, const codec::Request& request, std::st
         jobs_.cancel(static_cast<Broker&>(session), key);
         jobs_.trim_tombstones();
       });
+      break;
+    case Op::confirm:
+      std::get<codec::List<codec::Confirmation>>(arguments).for_each(
+          [&](const codec::Confirmation& confirmation) { jobs_.confirm(static_cast<Broker&>(session), confirmation); });
       break;
     case Op::bye: end(session, codec::Ending::bye); break;
     case Op::drain: drain(); break;
@@ -100,7 +125,7 @@ codec::Result Core::change_workers(Gateway& gateway, const codec::Request& reque
   return codec::Removed{registry_.remove(gateway, checked(worker_id)), seq};
 }
 
-/// `op` is complete, fail, release or extend.
+/// `op` is complete, fail, release, decline or extend.
 codec::Reported Core::report(Gateway& gateway, Op op, const codec::List<codec::Report>& reports) {
   const std::size_t max_bytes = config_.limits.max_job_bytes;
   reports.for_each([&](const codec::Report& report) {
@@ -110,41 +135,61 @@ codec::Reported Core::report(Gateway& gateway, Op op, const codec::List<codec::R
                                             " bytes (max_job_bytes); raise --max-job-bytes");
   });
 
-  codec::Reported stale;
+  codec::Reported reported;
   const std::size_t leases_before = gateway.leases.size();
   const auto apply = [&](const codec::Report& report) {
     Lease* lease = gateway.leases.find({report.lease});
-    if (lease == nullptr) return stale.stale.push_back(report.lease);
+    if (lease == nullptr) return reported.stale.push_back(report.lease);
     Outbox::note_read(*lease);
     if (lease->is_revoked()) {
-      stale.stale.push_back(report.lease);
+      reported.stale.push_back(report.lease);
       if (op != Op::extend) leases_.erase(*lease);
     } else if (op == Op::extend) {
       leases_.extend(*lease, report.extension);
     } else if (op == Op::release) {
       jobs_.lose(*lease, codec::Ending::released);
+    } else if (op == Op::decline) {
+      jobs_.decline(*lease);
     } else {
-      jobs_.finish(*lease, result_of(op, report));
+      const Handover handover = jobs_.finish(*lease, result_of(op, report));
+      if (handover != Handover::delivered && gateway.features.confirmations)
+        (handover == Handover::kept ? reported.kept : reported.unconfirmed).push_back(report.lease);
     }
   };
   reports.for_each(apply, [&](auto stretch) { warm_up(gateway, stretch); });
-  gateway.space->counters.stale_reports += stale.stale.size();
+  gateway.space->counters.stale_reports += reported.stale.size();
   if (gateway.is_disconnecting() && gateway.leases.size() < leases_before) {
     mark<"a report counts after its gateway's subscription has ended">();
     sessions_.await_last_reports(gateway);
   }
-  return stale;
+  return reported;
 }
 
-codec::Reclaimed Core::reclaim(Gateway& gateway, std::string_view worker_id, const codec::List<codec::Claim>& claims) {
-  Worker* worker = find_in(gateway.workers, worker_id);
-  if (worker == nullptr || worker->stream == nullptr) {
-    throw Refusal(Code::unknown_worker,
-                  "worker " + codec::quote(worker_id) + " is not registered; send add_worker first");
-  }
+codec::Reclaimed Core::reclaim(Worker& worker, const codec::List<codec::Claim>& claims) {
   codec::Reclaimed reclaimed;
-  claims.for_each([&](const codec::Claim& claim) { reclaimed.leases.push_back(scheduler_.reclaim(*worker, claim)); });
+  claims.for_each([&](const codec::Claim& claim) { reclaimed.leases.push_back(scheduler_.reclaim(worker, claim)); });
   return reclaimed;
+}
+
+codec::Result Core::peek_or_pull(Worker& worker, Op op, std::uint32_t count) {
+  if (op == Op::pull) {
+    scheduler_.pull(worker, count);
+    return codec::Pulled{worker.gateway->pushes.last_seq()};
+  }
+  codec::Peeked peeked;
+  for (const Job* job : scheduler_.peek(worker, count)) peeked.waiting.push_back(clock_.since(job->offered_at()));
+  return peeked;
+}
+
+void Core::depose(Namespace& space, const codec::Leader& leader) {
+  const BrokerRecord* record = find_in(space.broker_records, leader.broker);
+  if (record == nullptr || record->term == codec::no_term || record->term >= leader.term) return;
+  if (record->session != nullptr) {
+    mark<"a gateway deposes a leader">();
+    erase_session(*record->session, codec::Ending::deposed);
+  }
+  // The record may have gone with the session.
+  if (BrokerRecord* left = find_in(space.broker_records, leader.broker)) jobs_.forget_idle(*left);
 }
 
 codec::Evicted Core::evict(Namespace& space, const codec::Evict& request) {

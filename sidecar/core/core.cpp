@@ -19,14 +19,18 @@ Core::Core(Config config, Random random, Instant monotonic, std::uint64_t unix_m
       registry_(backlog_, profiles_, config_.limits.max_workers, 1 + (random_() >> 34U)),
       leases_(clock_, backlog_, registry_, 1 + (random_() >> 12U)),
       jobs_({config_.limits, clock_, memory_, backlog_, leases_, outbox_}, static_cast<codec::RunId>(random_())),
-      scheduler_(config_.limits, memory_, backlog_, outbox_, jobs_) {
+      scheduler_(config_.limits, memory_, backlog_, registry_, outbox_, jobs_),
+      roll_calls_(config_.limits, clock_, outbox_, jobs_, 1 + (random_() >> 12U)),
+      started_at_(clock_.now()) {
   for (const std::string& name : config_.namespaces) sessions_.add_permanent_namespace(name);
 }
 
 void Core::advance(Instant monotonic, std::uint64_t unix_ms) {
   clock_.set(monotonic, unix_ms);
   while (const auto overdue = sessions_.next_overdue()) end(*overdue->session, overdue->ending);
+  roll_calls_.on_timer();
   jobs_.on_timer();
+  while (Namespace* space = sessions_.next_to_close()) close(*space);
   scheduler_.settle();
 }
 
@@ -34,13 +38,17 @@ Instant::duration Core::time_to_sleep() const {
   if (outbox_.has_new_output() || scheduler_.can_dispatch()) return {};
   // Nothing announces that a full socket has room again, so it is tried every millisecond.
   const Millis longest = outbox_.is_backed_up() ? Millis(1) : clock_.max_sleep();
-  const Instant wake_at = std::min({clock_.now() + longest, jobs_.next_due(), sessions_.next_due(), drain_deadline_});
+  const Instant wake_at = std::min(
+      {clock_.now() + longest, jobs_.next_due(), sessions_.next_due(), roll_calls_.next_due(), drain_deadline_});
   return std::max(wake_at - clock_.now(), Instant::duration());
 }
 
 codec::Welcome Core::hello(const codec::Hello& hello, const codec::Envelope& envelope, std::string_view principal) {
   sessions_.check_admission(hello, draining());
-  if (Session* predecessor = sessions_.predecessor_of(hello)) end(*predecessor, Ending::replaced);
+  if (Session* predecessor = sessions_.predecessor_of(hello)) {
+    const codec::Term term = hello.role == Role::broker ? static_cast<Broker*>(predecessor)->term : codec::no_term;
+    erase_session(*predecessor, term != codec::no_term && term < hello.term ? Ending::deposed : Ending::replaced);
+  }
   Session& session = sessions_.open(hello, envelope, principal);
 
   const Limits& limits = config_.limits;
@@ -51,13 +59,23 @@ codec::Welcome Core::hello(const codec::Hello& hello, const codec::Envelope& env
                          .max_job_bytes = limits.max_job_bytes,
                          .max_message_bytes = limits.max_message_bytes,
                          .push = config_.push_endpoint,
-                         .draining = draining()};
-  if (hello.role == Role::gateway) welcome.topic = static_cast<Gateway&>(session).topic;
+                         .draining = draining(),
+                         .features = session.features,
+                         .sidecar = config_.name,
+                         .uptime = clock_.since(started_at_)};
+  if (hello.role == Role::gateway) {
+    auto& gateway = static_cast<Gateway&>(session);
+    welcome.topic = gateway.topic;
+    const codec::Roster roster = roll_calls_.gateway_started(gateway);
+    if (gateway.features.moves) welcome.roster = roster;
+  }
   if (hello.role == Role::broker) {
     auto& broker = static_cast<Broker&>(session);
     Lifecycle::broker_started(broker);
     describe_remembered(*broker.record, hello.list_remembered, welcome);
+    roll_calls_.broker_started(broker, hello.roster);
   }
+  scheduler_.settle();
   return welcome;
 }
 
@@ -68,6 +86,7 @@ void Core::on_subscription(std::string_view topic, bool subscribed) {
   registry_.set_subscribed(*gateway, subscribed);
   if (!subscribed) return sessions_.await_last_reports(*gateway);
   outbox_.keep_alive(*gateway, clock_.now());
+  roll_calls_.gateway_subscribed(*gateway);
   scheduler_.settle();
 }
 
@@ -90,8 +109,9 @@ void Core::on_connection_drained(ConnectionId connection) {
 
 void Core::end(Session& session, Ending ending) {
   Namespace& space = *session.space;
+  const bool is_broker = session.role == Role::broker;
   erase_session(session, ending);
-  if (ending != Ending::replaced) close_if_deserted(space);
+  if (is_broker) close_if_deserted(space, ending != Ending::bye);
   scheduler_.settle();
 }
 
@@ -111,17 +131,25 @@ std::size_t Core::erase_session(Session& session, Ending ending) {
     removed_workers = registry_.remove_all(gateway);
     for (Lease* lease : gateway.leases.sorted_by(&Lease::id))
       lease->is_revoked() ? leases_.erase(*lease) : jobs_.lose(*lease, ending);
+    roll_calls_.gateway_ended(gateway, ending);
     outbox_.close(gateway, ending);
   } else if (session.role == Role::broker) {
     auto& broker = static_cast<Broker&>(session);
+    roll_calls_.broker_ended(broker);
     jobs_.broker_ended(broker, outbox_.close(broker, ending));
   }
   sessions_.erase(session);
   return removed_workers;
 }
 
-void Core::close_if_deserted(Namespace& space) {
+void Core::close_if_deserted(Namespace& space, bool may_wait) {
   if (space.permanent || !space.brokers.empty()) return;
+  if (!may_wait || space.remembered_jobs == 0) return close(space);
+  mark<"a namespace waits for its broker">();
+  sessions_.await_broker(space);
+}
+
+void Core::close(Namespace& space) {
   mark<"a namespace closes with its last broker">();
   while (!space.sessions.empty()) erase_session(space.sessions.front(), Ending::namespace_closed);
   jobs_.forget_all(space);
@@ -139,7 +167,7 @@ void Core::return_for_drain(bool running_too) {
   for (const auto& [name, space] : namespaces()) {
     for (const auto& [broker_name, broker] : space.brokers) {
       for (Job* job : Lifecycle::offered_jobs(*broker)) {
-        if (running_too || job->state() != JobState::running) jobs_.give_back(*job, codec::Returned::draining);
+        if (running_too || !jobs_.may_still_run(*job)) jobs_.give_back(*job, codec::Returned::draining);
       }
     }
   }
@@ -147,7 +175,7 @@ void Core::return_for_drain(bool running_too) {
 
 void Core::finish_drain_if_due() {
   if (!draining() || finished_) return;
-  const bool quiet = jobs_.running_offered_count() == 0 && memory_.events_bytes == 0;
+  const bool quiet = memory_.offered_bytes + memory_.receipts_bytes + memory_.events_bytes == 0;
   if (!quiet && clock_.now() < drain_deadline_) return;
   if (!quiet) mark<"a drain times out">();
   return_for_drain(true);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sidecar/core/cluster/roll_calls.hpp"
 #include "sidecar/core/dispatch/scheduler.hpp"
 #include "sidecar/core/sessions/sessions.hpp"
 
@@ -68,12 +69,15 @@ class Core {
   codec::Result run(Session& session, const codec::Request& request, std::string_view worker_id);
   codec::Result change_workers(Gateway& gateway, const codec::Request& request, std::string_view worker_id);
   codec::Reported report(Gateway& gateway, codec::Op op, const codec::List<codec::Report>& reports);
-  codec::Reclaimed reclaim(Gateway& gateway, std::string_view worker_id, const codec::List<codec::Claim>& claims);
+  codec::Reclaimed reclaim(Worker& worker, const codec::List<codec::Claim>& claims);
+  codec::Result peek_or_pull(Worker& worker, codec::Op op, std::uint32_t count);
+  void depose(Namespace& space, const codec::Leader& leader);
   codec::Evicted evict(Namespace& space, const codec::Evict& request);
 
   /// Returns how many workers went with it.
   std::size_t erase_session(Session& session, codec::Ending ending);
-  void close_if_deserted(Namespace& space);
+  void close_if_deserted(Namespace& space, bool may_wait);
+  void close(Namespace& space);
   void return_for_drain(bool running_too);
   void finish_drain_if_due();
 
@@ -90,6 +94,8 @@ class Core {
   Leases leases_;
   Lifecycle jobs_;
   Scheduler scheduler_;
+  RollCalls roll_calls_;
+  Instant started_at_;
   decltype(Sample::sessions_ended) sessions_ended_{};
   Instant drain_deadline_ = never;
   bool finished_ = false;

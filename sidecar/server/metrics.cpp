@@ -67,6 +67,8 @@ void add_type(Families& out, const Labels& labels, const core::TypeSample& type)
   out.gauge("oldest_waiting_age_seconds", "Time since the oldest waiting job was offered.", labels,
             std::chrono::duration<double>(type.oldest_waiting).count());
   out.counter("jobs_pushed_total", "Jobs pushed to gateways.", labels, type.counters.pushed);
+  out.counter("jobs_declined_total", "Pushed jobs that a gateway handed back because it could not start them.", labels,
+              type.counters.declined);
   out.counter("jobs_finished_total", finished_help, with(labels, "outcome", "completed"), type.counters.completed);
   out.counter("jobs_finished_total", finished_help, with(labels, "outcome", "failed"), type.counters.failed);
   out.histogram("job_wait_seconds", "Time from a job's offer to its first push.", labels, type.counters.wait_time);

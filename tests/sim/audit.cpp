@@ -21,12 +21,13 @@ class NamespaceAudit {
       : core_(core), space_(space), memory_(memory) {}
 
   void run(const core::NamespaceSample& gauges) {
-    for (const auto& [name, broker] : space_.brokers) count_events(broker->events);
+    for (const auto& [name, broker] : space_.brokers) count_session(*broker);
     for (const auto& [name, broker] : space_.broker_records) count_broker(*broker);
     for (const auto& [name, gateway] : space_.gateways) count_gateway(*gateway);
     for (const auto& [id, queue] : space_.queues) check_queue(*queue);
-    check(space_.permanent || !space_.brokers.empty() || core_.finished(),
-          "a created namespace closes with its last broker");
+    check(space_.permanent || !space_.brokers.empty() || core_.finished() ||
+              (space_.in_deserted.is_linked() && space_.closes_at > core_.clock().now()),
+          "a created namespace closes with its last broker, or waits a while for one");
     check(good_leases_ == active_ + unmatched_, "each lease belongs to one job");
 
     core::TypeSample total;
@@ -44,7 +45,9 @@ class NamespaceAudit {
   }
 
  private:
-  void count_events(const core::EventChannel& events) {
+  void count_session(const core::Broker& broker) {
+    for (const core::Receipt& receipt : broker.receipts) memory_.receipts_bytes += receipt.cost_bytes();
+    const core::EventChannel& events = broker.events;
     memory_.events_bytes += events.open_bytes();
     for (const core::Message& message : events.sealed) memory_.events_bytes += message.cost_bytes;
   }
@@ -71,7 +74,9 @@ class NamespaceAudit {
       ++active_;
       return;
     }
-    check(!job.names_stream() && !core_.draining(), "a job never waits in a drain, or if it names a stream");
+    check(!job.names_stream(), "a job that names a stream never waits");
+    check(!core_.draining() || (job.state() == JobState::held && job.lost_leases() > 0),
+          "in a drain, a job waits only for the gateway that lost it");
     ++waiting_;
     ++count.waiting;
     count.waiting_bytes += job.cost_bytes();
@@ -166,6 +171,7 @@ void audit(const core::Core& core) {
   check(recount.offered_bytes == core.memory().offered_bytes, "the offered jobs' bytes equal a recount");
   check(recount.unoffered_bytes == core.memory().unoffered_bytes, "the other jobs' bytes equal a recount");
   check(recount.results_bytes == core.memory().results_bytes, "the results' bytes equal a recount");
+  check(recount.receipts_bytes == core.memory().receipts_bytes, "the receipts' bytes equal a recount");
   check(recount.tombstones_bytes == core.memory().tombstones_bytes, "the tombstones' bytes equal a recount");
   check(recount.events_bytes == core.memory().events_bytes, "the unsent events' bytes equal a recount");
 }

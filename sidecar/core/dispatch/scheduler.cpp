@@ -20,12 +20,17 @@ std::array<Job*, 2> candidates_of(Queue& queue) {
 }  // namespace
 
 void Scheduler::offer(Broker& broker, const codec::OfferedJob& offer) {
+  if (Receipt* receipt = broker.receipts.empty() ? nullptr : broker.receipts.find(offer.key))
+    jobs_.reopen(broker, *receipt, offer);
   Job* record = broker.record->jobs.find(offer.key);
   if (record != nullptr && record->is_offered()) return;
   if (record != nullptr) jobs_.match(*record, offer);
   if (record != nullptr && record->state() == JobState::finished) return jobs_.deliver(*record);
   if (offer.encoded_bytes > limits_.max_job_bytes) return jobs_.refuse(broker, offer.key, Returned::too_large);
-  if (jobs_.is_draining()) return jobs_.refuse(broker, offer.key, Returned::draining);
+  if (jobs_.is_draining())
+    return jobs_.refuse(broker, offer.key, Returned::draining, !offer.again && record == nullptr);
+  // A broker that does not confirm its results must not take the room of all the others.
+  if (broker.receipts_bytes > limits_.job_memory_bytes / 2) return jobs_.refuse(broker, offer.key, Returned::full);
   if (record != nullptr && record->state() == JobState::running && !make_room(offer.encoded_bytes)) {
     mark<"there is no room to take over a lease">();
     return jobs_.refuse(broker, offer.key, Returned::full);
@@ -52,13 +57,41 @@ void Scheduler::offer_to_stream(Job& job, std::uint64_t stream_number) {
 }
 
 std::optional<std::uint64_t> Scheduler::reclaim(Worker& worker, const codec::Claim& claim) {
-  if (jobs_.is_draining() || worker.taken_slots >= codec::max_slots) return std::nullopt;
+  const bool is_finished = claim.reported_as != 0;
+  if (is_finished && jobs_.reattach(*worker.gateway, claim)) return claim.reported_as;
+  // A gateway may have many more results than slots. Their leases are brief, and memory still bounds them.
+  if (!is_finished && worker.taken_slots >= codec::max_slots) return std::nullopt;
   const BrokerRecord* broker = find_in(worker.gateway->space->broker_records, claim.broker);
   const Job* job = broker != nullptr ? broker->jobs.find(claim.key) : nullptr;
   const bool is_counted = job != nullptr && !job->is_tombstone();
   if (!is_counted && !make_room(Lifecycle::unoffered_cost_bytes(claim.broker, claim.key))) return std::nullopt;
   const Lease* lease = jobs_.reclaim(worker, claim);
   return lease != nullptr ? std::optional(lease->id) : std::nullopt;
+}
+
+std::vector<const Job*> Scheduler::peek(const Worker& worker, std::uint32_t count) const {
+  std::vector<const Job*> jobs;
+  if (!worker.gateway->subscribed || !outbox_.has_push_room()) return jobs;
+  const Job* last_attempt = nullptr;
+  for (const WorkerQueueLink& link : worker.queues) {
+    const Queue& queue = *link.queue;
+    const std::size_t end = jobs.size() + count;
+    for (auto job = queue.waiting.begin(); job != queue.waiting.end() && jobs.size() < end; ++job)
+      jobs.push_back(&*job);
+    if (last_attempt == nullptr && !queue.last_attempts.empty()) last_attempt = &queue.last_attempts.front();
+  }
+  if (last_attempt != nullptr && worker.gateway->last_attempts_running == 0) jobs.push_back(last_attempt);
+  std::ranges::sort(jobs, {}, &Job::offered_at);
+  jobs.resize(std::min<std::size_t>(jobs.size(), count));
+  return jobs;
+}
+
+void Scheduler::pull(Worker& worker, std::uint32_t count) {
+  const std::uint32_t capacity = worker.capacity;
+  registry_.set_capacity(worker,
+                         std::max(capacity, std::min<std::uint32_t>(worker.taken_slots + count, codec::max_slots)));
+  dispatch();
+  registry_.set_capacity(worker, capacity);
 }
 
 void Scheduler::settle() {

@@ -9,12 +9,17 @@ namespace jobstream::core {
 /// short. Lifecycle carries them out.
 class Scheduler {
  public:
-  Scheduler(const Limits& limits, const JobMemory& memory, Backlog& backlog, const Outbox& outbox, Lifecycle& jobs)
-      : limits_(limits), memory_(memory), backlog_(backlog), outbox_(outbox), jobs_(jobs) {}
+  Scheduler(const Limits& limits, const JobMemory& memory, Backlog& backlog, Registry& registry, const Outbox& outbox,
+            Lifecycle& jobs)
+      : limits_(limits), memory_(memory), backlog_(backlog), registry_(registry), outbox_(outbox), jobs_(jobs) {}
 
   void offer(Broker& broker, const codec::OfferedJob& offer);
   /// Returns the new lease's number, if there is one.
   std::optional<std::uint64_t> reclaim(Worker& worker, const codec::Claim& claim);
+  /// The jobs that pull() could push, oldest first.
+  [[nodiscard]] std::vector<const Job*> peek(const Worker& worker, std::uint32_t count) const;
+  /// Pushes up to `count` waiting jobs to the worker, whatever its capacity.
+  void pull(Worker& worker, std::uint32_t count);
 
   /// Brings memory back under its limit, then gives waiting jobs to free workers. Every change ends with this.
   void settle();
@@ -33,6 +38,7 @@ class Scheduler {
   const Limits& limits_;
   const JobMemory& memory_;
   Backlog& backlog_;
+  Registry& registry_;
   const Outbox& outbox_;
   Lifecycle& jobs_;
 };

@@ -82,7 +82,8 @@ void describe_remembered(const BrokerRecord& broker, bool list_keys, codec::Welc
   std::vector<Key> keys;
   std::size_t list_bytes = 0;
   for (const Job& job : broker.jobs) {
-    if (job.is_tombstone()) continue;
+    // An offer that continued such a failure's run would be answered with it, though it may be the retry.
+    if (job.is_tombstone() || (job.result() != nullptr && job.result()->may_be_stored_failure)) continue;
     welcome.remembered = true;
     list_bytes += key_framing_bytes + job.key().text.size();
     if (!list_keys || list_bytes > max_list_bytes) return;
@@ -101,7 +102,8 @@ std::optional<codec::Buffer> StatusWalk::step(const Namespaces& namespaces, cons
   std::vector<codec::PeerView> brokers;
   brokers.reserve(space.brokers.size());
   for (const auto& [name, broker] : space.brokers)
-    brokers.push_back({name, broker->epoch, clock.since(broker->heard_at)});
+    brokers.push_back(
+        {.name = name, .epoch = broker->epoch, .silent = clock.since(broker->heard_at), .term = broker->term});
   std::vector<codec::JobTypeView> types;
   types.reserve(space.types.size());
   for (const auto& [name, type] : space.types)

@@ -2,19 +2,15 @@
 
 #include "codec/base/invariant.hpp"
 #include "codec/base/marks.hpp"
-#include "codec/messages/replies.hpp"
 
 namespace jobstream::core {
 namespace {
 
+using codec::are_different;
 using codec::Ending;
 using codec::EventKind;
 using codec::Returned;
 using codec::unknown_run;
-
-bool are_different(codec::RunId one, codec::RunId other) {
-  return one != unknown_run && other != unknown_run && one != other;
-}
 
 /// Whether the offer is for the run that the record knows. If either names no run, the broker's word decides.
 bool continues(const Job& record, const codec::OfferedJob& offer) {
@@ -38,34 +34,30 @@ Lifecycle::Lifecycle(const Parts& parts, codec::RunId first_run)
       backlog_(parts.backlog),
       leases_(parts.leases),
       outbox_(parts.outbox),
-      reclaim_window_end_(clock_.now() + limits_.reclaim_window),
+      receipts_(parts.memory),
       last_run_(first_run) {}
 
 void Lifecycle::broker_started(Broker& broker) {
   broker.record = &broker_record(*broker.space, broker.name);
   broker.record->session = &broker;
+  broker.record->term = broker.term;
 }
 
 void Lifecycle::broker_ended(Broker& broker, const std::vector<Message>& unsent) {
   BrokerRecord& record = *broker.record;
   for (Job* job : offered_jobs(broker)) withdraw(*job, leave(*job));
-
-  codec::Incoming decoded;
-  for (const Message& message : unsent) {
-    codec::read_incoming(message.body.view(), decoded);
-    auto next_result = message.results.begin();
-    for (const codec::Event& event : decoded.events) {
-      if (event.kind != EventKind::completed && event.kind != EventKind::failed) continue;
-      const Provenance& provenance = *next_result++;
-      Job* job = record.jobs.find(event.key);
-      if (job != nullptr && (job->state_ != JobState::closed || job->run_ != provenance.run)) continue;
-      mark<"an unsent result is kept">();
-      if (job != nullptr) leave(*job);
-      keep(job != nullptr ? *job : create(record, event.key), event, provenance);
-    }
-  }
+  keep_undelivered(broker, unsent);
   record.session = nullptr;
   erase_if_unused(record);
+}
+
+void Lifecycle::forget_idle(BrokerRecord& broker) {
+  // The last erase() may take the broker's record with it.
+  for (Job* job : broker.jobs.sorted_by(&Job::key)) {
+    if (job->state_ == JobState::running) continue;
+    leave(*job);
+    erase(*job);
+  }
 }
 
 void Lifecycle::match(Job& record, const codec::OfferedJob& offer) {
@@ -74,7 +66,7 @@ void Lifecycle::match(Job& record, const codec::OfferedJob& offer) {
   if (record.state_ == JobState::running) mark<"a new run revokes the last one's lease">();
   if (record.state_ == JobState::finished) mark<"a new run drops the last one's result">();
   revoke_lease(record);
-  record.result_.reset();
+  drop_result(record, codec::ResultState::superseded);
   // The lost leases stay. A key always means the same input, so a job that kills gateways is still the same job.
   record.run_ = unknown_run;
   record.lost_latest_lease_ = record.may_run_elsewhere_ = false;
@@ -82,22 +74,11 @@ void Lifecycle::match(Job& record, const codec::OfferedJob& offer) {
   wait(record);
 }
 
-void Lifecycle::deliver(Job& job) {
-  mark<"a kept result answers an offer">();
-  leave(job);
-  const std::unique_ptr<KeptResult> result = std::move(job.result_);
-  codec::Event event;
-  codec::Cursor cursor(result->event, codec::max_request_depth);
-  codec::read_event(cursor, event);
-  outbox_.tell(*job.broker_->session, event, result->provenance);
-  close(job, true);
-}
-
 [[gnu::flatten]] Job* Lifecycle::admit(Broker& broker, const codec::OfferedJob& offer, Job* record) {
-  Instant held_until = offer.again ? reclaim_window_end_ : Instant();
+  Instant held_until;
   if (record != nullptr) {
     const Instant due_at = leave(*record);
-    if (record->state_ == JobState::held) held_until = std::max(held_until, due_at);
+    if (record->state_ == JobState::held) held_until = due_at;
     if (record->lost_leases_ > 0) mark<"lost leases outlive an offer">();
   }
   Job& job = add_offer(*broker.record, offer, record);
@@ -112,6 +93,11 @@ void Lifecycle::deliver(Job& job) {
     tell_activated(*job.lease_);
     return nullptr;
   }
+  if (!job.names_stream_ && offer.again && broker.roll_call) {
+    enter(job, JobState::held, std::max(held_until, broker.roll_call->ends_at));
+    job.timer_->own_due_at = held_until;
+    return nullptr;
+  }
   if (!job.names_stream_ && (held_until > clock_.now() || job.lost_leases_ >= limits_.max_attempts)) {
     wait(job, held_until);
     return nullptr;
@@ -120,9 +106,12 @@ void Lifecycle::deliver(Job& job) {
   return &job;
 }
 
-void Lifecycle::refuse(Broker& broker, codec::KeyView key, Returned reason) {
+void Lifecycle::refuse(Broker& broker, codec::KeyView key, Returned reason, bool unstarted) {
   ++broker.space->counters.returned[codec::index_of(reason)];
-  outbox_.tell(broker, {.kind = EventKind::returned, .key = key, .reason = codec::name_of(reason)});
+  outbox_.tell(broker, {.kind = EventKind::returned,
+                        .key = key,
+                        .reason = codec::name_of(reason),
+                        .unstarted = unstarted && reason == Returned::draining && broker.features.moves});
 }
 
 void Lifecycle::cancel(Broker& broker, codec::KeyView key) {
@@ -134,7 +123,7 @@ void Lifecycle::cancel(Broker& broker, codec::KeyView key) {
   if (job->is_offered()) refuse(broker, key, Returned::cancelled);
   leave(*job);
   revoke_lease(*job);
-  job->result_.reset();
+  drop_result(*job, codec::ResultState::superseded);
   close(*job, true);
 }
 
@@ -162,28 +151,11 @@ void Lifecycle::cancel(Broker& broker, codec::KeyView key) {
   tell_activated(lease);
 }
 
-[[gnu::flatten]] void Lifecycle::finish(Lease& lease, codec::Event&& result) {
-  Job& job = *lease.job;
-  count_result(lease, result.kind);
-  leave(job);
-  job.lease_ = nullptr;
-  result.key = job.key();
-  if (job.is_offered()) {
-    outbox_.tell(*job.broker_->session, result, lease.provenance);
-    // A gateway that misses our reply reports the failure again, and that must not answer the retry.
-    close(job, result.kind == EventKind::failed);
-  } else {
-    mark<"an unmatched lease's result is kept">();
-    keep(job, result, lease.provenance);
-  }
-  leases_.erase(lease);
-}
-
 void Lifecycle::lose(Lease& lease, Ending ending) {
   Job& job = *lease.job;
   const bool is_voluntary = ending == Ending::released || ending == Ending::bye;
   const bool may_come_back = !is_voluntary && ending != Ending::deadline;
-  const Instant held_until = clock_.now() + (may_come_back ? lease.provenance.profile->properties.reclaim : Millis(0));
+  const Instant held_until = clock_.now() + (may_come_back ? leases_.hold_for(lease) : Millis(0));
   leave(job);
   if (ending == Ending::deadline) {
     revoke_lease(job);
@@ -191,8 +163,9 @@ void Lifecycle::lose(Lease& lease, Ending ending) {
     leases_.erase(*std::exchange(job.lease_, nullptr));
   }
 
-  if (job.is_offered() && (job.names_stream_ || draining_)) {
-    refuse(*job.broker_->session, job.key(), job.names_stream_ ? Returned::yielded : Returned::draining);
+  if (job.is_offered() && (job.names_stream_ || (draining_ && held_until <= clock_.now()))) {
+    refuse(*job.broker_->session, job.key(), job.names_stream_ ? Returned::yielded : Returned::draining,
+           is_voluntary && !job.may_run_elsewhere_);
     return withdraw(job, {});
   }
   if (!is_voluntary) {
@@ -207,6 +180,19 @@ void Lifecycle::lose(Lease& lease, Ending ending) {
     if (ending == Ending::released) job.offered_at_ = next_place_in_queue();
   }
   wait(job, held_until);
+}
+
+void Lifecycle::decline(Lease& lease) {
+  Job& job = *lease.job;
+  if (job.names_stream_ || !job.is_offered()) return lose(lease, Ending::released);
+  mark<"a job is declined">();
+  leave(job);
+  leases_.erase(*std::exchange(job.lease_, nullptr));
+  --job.attempt_;
+  ++job.queue_->type->counters->declined;
+  if (Broker& broker = *job.broker_->session; broker.progress && !draining_)
+    outbox_.tell(broker, {.kind = EventKind::requeued, .key = job.key(), .reason = "declined"});
+  wait(job);
 }
 
 Lease* Lifecycle::reclaim(Worker& worker, const codec::Claim& claim) {
@@ -238,22 +224,25 @@ Lease* Lifecycle::reclaim(Worker& worker, const codec::Claim& claim) {
   if (claim.run != unknown_run) job->run_ = claim.run;
   job->attempt_ = std::max(job->attempt_, 1U);
   job->lease_ = &leases_.grant(worker, *tenant_index, *job, claim.lease.value_or(profile.properties.lease));
+  Leases::backdate(*job->lease_, claim.ran);
   enter(*job, JobState::running);
   if (job->is_offered()) tell_activated(*job->lease_);
   return job->lease_;
 }
 
 void Lifecycle::give_back(Job& job, Returned reason) {
-  refuse(*job.broker_->session, job.key(), reason);
+  refuse(*job.broker_->session, job.key(), reason, job.lease_ == nullptr && !job.may_run_elsewhere_);
   withdraw(job, leave(job));
 }
 
-bool Lifecycle::drop_oldest_result() {
-  if (results_.empty()) return false;
-  Job& job = *results_.front().job;
-  leave(job);
-  erase(job);
-  return true;
+void Lifecycle::roll_call_ended(const Broker& broker) {
+  for (Job* job : offered_jobs(broker)) {
+    if (job->state_ == JobState::held) wait(*job, leave(*job));
+  }
+}
+
+bool Lifecycle::may_still_run(const Job& job) const {
+  return job.state_ == JobState::running || (job.state_ == JobState::held && job.timer_->own_due_at > clock_.now());
 }
 
 void Lifecycle::trim_tombstones() {
@@ -280,7 +269,8 @@ void Lifecycle::on_timer() {
     mark<"a lease passes its deadline">();
     lose(*leases_.next_to_expire(), Ending::deadline);
   }
-  for (Timers* timers : {&holds_, &results_, &tombstones_}) {
+  while (!results_.empty() && results_.front().due_at <= now) drop_oldest_result();
+  for (Timers* timers : {&holds_, &tombstones_}) {
     while (!timers->empty() && timers->front().due_at <= now) {
       Job& job = *timers->front().job;
       leave(job);
@@ -304,6 +294,11 @@ Instant Lifecycle::next_due() const {
     if (!job.has_past()) return erase(job);
     return enter(job, JobState::waiting, clock_.now() + limits_.tombstone_lifetime);
   }
+  if (draining_) {
+    refuse(*job.broker_->session, job.key(), Returned::draining, !job.may_run_elsewhere_);
+    if (!job.has_past()) return erase(job);
+    return enter(remove_offer(job), JobState::waiting, clock_.now() + limits_.tombstone_lifetime);
+  }
   if (job.lost_leases_ < limits_.max_attempts) return enter(job, JobState::waiting);
   mark<"a job's attempts are exhausted">();
   refuse(*job.broker_->session, job.key(), Returned::attempts_exhausted);
@@ -313,18 +308,7 @@ Instant Lifecycle::next_due() const {
 void Lifecycle::withdraw(Job& job, Instant held_until) {
   if (job.lease_ != nullptr) return enter(remove_offer(job), JobState::running);
   if (!job.has_past()) return erase(job);
-  // Without a lost lease, a hold came from the reclaim window, which will hold the next offer just as well.
-  if (job.lost_leases_ == 0) held_until = {};
   wait(remove_offer(job), held_until);
-}
-
-[[gnu::noinline]] void Lifecycle::keep(Job& job, const codec::Event& result, Provenance provenance) {
-  codec::Buffer encoded;
-  codec::write_event(encoded, result);
-  job.run_ = provenance.run;
-  set_lost_leases(job, 0);
-  job.result_ = std::make_unique<KeptResult>(KeptResult{std::string(encoded.view()), std::move(provenance)});
-  enter(job, JobState::finished, clock_.now() + limits_.result_retention);
 }
 
 void Lifecycle::close(Job& job, bool needs_tombstone) {
@@ -339,16 +323,6 @@ void Lifecycle::revoke_lease(Job& job) {
   if (lease == nullptr) return;
   leases_.revoke(*lease);
   outbox_.revoke(*lease);
-}
-
-void Lifecycle::count_result(const Lease& lease, EventKind kind) {
-  const Job& job = *lease.job;
-  // A type with neither an offered job nor a worker has no series to count in.
-  const JobType* type =
-      job.is_offered() ? job.queue_->type : find_in(job.broker_->space->types, lease.provenance.profile->job_type);
-  if (type == nullptr) return;
-  ++(kind == EventKind::completed ? type->counters->completed : type->counters->failed);
-  type->counters->run_time.observe(clock_.now() - lease.started_at);
 }
 
 void Lifecycle::tell_activated(const Lease& lease) {

@@ -1,14 +1,25 @@
 #pragma once
 
+#include "sidecar/core/jobs/receipts.hpp"
 #include "sidecar/core/output/outbox.hpp"
 #include "sidecar/core/workers/leases.hpp"
 
 namespace jobstream::core {
 
+/// Where a reported result has gone.
+enum class Handover : std::uint8_t {
+  /// To a broker that does not confirm.
+  delivered,
+  unconfirmed,
+  /// Its broker has not offered the job in its current session.
+  kept,
+};
+
 /// Owns the jobs' records, and makes every transition between their states. Its callers say what happened, or what
 /// they have chosen to do. Any call may move or destroy the record that it is given.
 ///
-/// lifecycle.cpp has the transitions, and records.cpp the bookkeeping and the invariants that all of them go through.
+/// lifecycle.cpp has the transitions up to a result, and results.cpp those from there on. records.cpp has the
+/// bookkeeping and the invariants that all of them go through.
 class Lifecycle {
  public:
   struct Parts {
@@ -25,8 +36,14 @@ class Lifecycle {
   // What brokers do.
 
   static void broker_started(Broker& broker);
-  /// `unsent` are the events that the session never got. The results among them are kept.
+  /// `unsent` are the events that the session never got. The results among them are kept, as are unconfirmed ones.
   void broker_ended(Broker& broker, const std::vector<Message>& unsent);
+  /// The name has no session, and has moved to another sidecar. What was known of its jobs here will be out of date if
+  /// it comes back. Running ones stay, for their gateways to let go.
+  void forget_idle(BrokerRecord& broker);
+  /// The broker offers a key whose result it has not confirmed. The same run gets that result again, and any other
+  /// confirms it.
+  void reopen(Broker& broker, Receipt& receipt, const codec::OfferedJob& offer);
   /// Compares an offer with the record, which has none. The lease, result or hold of any other run ends here.
   /// The record stays where it is.
   void match(Job& record, const codec::OfferedJob& offer);
@@ -37,15 +54,20 @@ class Lifecycle {
   Job* admit(Broker& broker, const codec::OfferedJob& offer, Job* record);
   void enqueue(Job& admitted) { enter(admitted, JobState::waiting); }
   /// Returns an offer that was never admitted.
-  void refuse(Broker& broker, codec::KeyView key, codec::Returned reason);
+  void refuse(Broker& broker, codec::KeyView key, codec::Returned reason, bool unstarted = false);
   void cancel(Broker& broker, codec::KeyView key);
+  void confirm(Broker& broker, const codec::Confirmation& confirmation);
 
   // What gateways do.
 
   /// The lease must be good, and is destroyed.
-  void finish(Lease& lease, codec::Event&& result);
+  Handover finish(Lease& lease, codec::Event&& result);
   /// Ends a good lease without a result. One that passed its deadline is revoked, and any other is destroyed.
   void lose(Lease& lease, codec::Ending ending);
+  /// Ends a good lease whose job never started. The job keeps its place, and spends no attempt.
+  void decline(Lease& lease);
+  /// Whether the sidecar still has the result that the claim was reported with. If so, the gateway will hear of it.
+  bool reattach(const Gateway& gateway, const codec::Claim& claim);
   /// Returns the new lease, or null if the gateway must stop the job.
   Lease* reclaim(Worker& worker, const codec::Claim& claim);
 
@@ -55,7 +77,9 @@ class Lifecycle {
   void start(Job& job, WorkerQueueLink& link);
   /// Ends an offer as `full`, `draining` or `yielded`. The job is not over, so its lease, hold and lost leases stay.
   void give_back(Job& job, codec::Returned reason);
-  /// From now on a job that loses its lease is given back, and no reclaim is granted.
+  /// Lets go of the jobs that only the roll call held.
+  void roll_call_ended(const Broker& broker);
+  /// From now on a job that would wait is given back.
   void start_draining() { draining_ = true; }
   /// Returns false if there is none.
   bool drop_oldest_result();
@@ -69,7 +93,8 @@ class Lifecycle {
   [[nodiscard]] Instant next_due() const;
 
   [[nodiscard]] bool is_draining() const { return draining_; }
-  [[nodiscard]] std::size_t running_offered_count() const { return running_offered_count_; }
+  /// It has a lease, or lost one and is held for that gateway.
+  [[nodiscard]] bool may_still_run(const Job& job) const;
   /// Oldest first.
   static std::vector<Job*> offered_jobs(const Broker& broker);
   /// What a record without an offer counts for, with a share for its timer and its broker's record.
@@ -82,11 +107,21 @@ class Lifecycle {
   // queue, timer or count, and keeps its old state. These four go on from there to the state that suits the job.
   void wait(Job& job, Instant held_until = {});
   void withdraw(Job& job, Instant held_until);
-  void keep(Job& job, const codec::Event& result, Provenance provenance);
+  void keep(Job& job, KeptResult result);
   void close(Job& job, bool needs_tombstone);
 
-  void revoke_lease(Job& job);
+  Handover hand_over(Broker& broker, codec::Event& result, const Provenance& provenance, Reporter reporter);
+  /// Returns false if a gateway keeps the result and could not be told that it is stored.
+  bool settle_receipt(Broker& broker, Receipt& receipt);
+  void close_confirmed(BrokerRecord& broker, Job* job, const codec::Confirmation& confirmation);
+  void keep_undelivered(Broker& broker, const std::vector<Message>& unsent);
+  void keep_unconfirmed(Broker& broker, Receipt& receipt);
+  /// Keeps a result whose job has been closed. Returns false if the key has moved on since.
+  bool take_back(BrokerRecord& broker, codec::KeyView key, KeptResult result);
+  void drop_result(Job& job, codec::ResultState state);
   void count_result(const Lease& lease, codec::EventKind kind);
+
+  void revoke_lease(Job& job);
   void tell_activated(const Lease& lease);
   void set_lost_leases(Job& job, std::uint32_t count) const;
   Instant next_place_in_queue();
@@ -99,7 +134,7 @@ class Lifecycle {
   Job& remove_offer(Job& job);
   Job& move_record(Job& from, Pooled<Job> to);
   void destroy(Job& job);
-  /// Returns when its timer was due, if it had one.
+  /// Returns when its timer was due, if it had one, leaving a roll call aside.
   Instant leave(Job& job);
   void enter(Job& job, JobState state, Instant due_at = never);
   void erase(Job& job);
@@ -112,14 +147,13 @@ class Lifecycle {
   Backlog& backlog_;
   Leases& leases_;
   Outbox& outbox_;
+  Receipts receipts_;
   Pool pool_{};
   Timers holds_;
   Timers results_;
   Timers tombstones_;
-  Instant reclaim_window_end_;
   Instant last_place_in_queue_;
   codec::RunId last_run_;
-  std::size_t running_offered_count_ = 0;
   bool draining_ = false;
 };
 

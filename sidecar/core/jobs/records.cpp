@@ -1,4 +1,4 @@
-// How a job's record is made, moved, counted and checked. Every transition in lifecycle.cpp goes through these.
+// How a job's record is made, moved, counted and checked. Every transition goes through these.
 #include "codec/base/invariant.hpp"
 #include "sidecar/core/jobs/lifecycle.hpp"
 
@@ -39,14 +39,14 @@ void Lifecycle::check(const Job& job) {
 Instant Lifecycle::leave(Job& job) {
   count(job, false);
   if (job.in_queue.is_linked()) backlog_.dequeue(job);
-  return job.timer_ ? std::exchange(job.timer_, nullptr)->due_at : Instant();
+  return job.timer_ ? std::exchange(job.timer_, nullptr)->own_due_at : Instant();
 }
 
 void Lifecycle::enter(Job& job, JobState state, Instant due_at) {
   invariant(may_become(job.state_, state), "a job follows the arrows of its state diagram");
   job.state_ = state;
   if (due_at != never) {
-    job.timer_ = std::make_unique<JobTimer>(JobTimer{&job, due_at});
+    job.timer_ = std::make_unique<JobTimer>(JobTimer{&job, due_at, due_at});
     Timers& timers = state == JobState::held ? holds_ : state == JobState::finished ? results_ : tombstones_;
     timers.add(*job.timer_);
   }
@@ -60,13 +60,13 @@ void Lifecycle::count(const Job& job, bool entering) {
     total = entering ? total + amount : total - amount;
   };
   if (job.is_offered()) {
-    if (job.state_ != JobState::running) return;
-    adjust(job.queue_->type->active, 1);
-    return adjust(running_offered_count_, 1);
+    if (job.state_ == JobState::running) adjust(job.queue_->type->active, 1);
+    return;
   }
   Namespace& space = *job.broker_->space;
   const std::size_t cost_bytes = unoffered_cost_bytes(job.broker_->name, job.key());
   if (job.is_tombstone()) return adjust(memory_.tombstones_bytes, cost_bytes);
+  adjust(space.remembered_jobs, 1);
   if (job.state_ == JobState::finished) {
     adjust(space.kept_results, 1);
     return adjust(memory_.results_bytes, cost_bytes + job.result_->event.size());

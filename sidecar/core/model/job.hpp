@@ -5,7 +5,7 @@
 #include "codec/base/intrusive.hpp"
 #include "codec/base/keyed_table.hpp"
 #include "codec/base/pool.hpp"
-#include "sidecar/core/model/profile.hpp"
+#include "sidecar/core/model/receipt.hpp"
 
 namespace jobstream::core {
 
@@ -32,6 +32,8 @@ enum class JobState : std::uint8_t {
 struct JobTimer {
   Job* job = nullptr;
   Instant due_at;
+  /// When it would be due if its broker's roll call were over.
+  Instant own_due_at;
   SetHook by_due{};
 };
 
@@ -39,6 +41,9 @@ struct KeptResult {
   /// The final event, encoded.
   std::string event;
   Provenance provenance;
+  Reporter reporter{};
+  /// A broker was told of this failure, and may have stored it and moved on to a retry.
+  bool may_be_stored_failure = false;
 };
 
 /// The one record of a broker name and key. Only Lifecycle changes it. The key's text, and an offer's headers and

@@ -4,6 +4,7 @@
 //       ├─ JobType ── Queue (one a tenant) ─▶ its waiting and held Jobs, and its free Workers
 //       ├─ Gateway ── Stream ── Worker ── Lease ───┘
 //       └─ Broker ─▶ the BrokerRecord of its name
+//            └─ Receipt
 #pragma once
 
 #include <map>
@@ -18,6 +19,8 @@ struct BrokerRecord {
   std::string name;
   Namespace* space = nullptr;
   Broker* session = nullptr;
+  /// Of its latest session.
+  codec::Term term = codec::no_term;
   KeyedTable<Job, PooledDeleter> jobs;
 };
 
@@ -28,6 +31,16 @@ struct Namespace {
   LinkedList<Session, &Session::in_namespace> sessions;
   std::map<std::string_view, Gateway*> gateways;
   std::map<std::string_view, Broker*> brokers;
+  /// The gateways that keep results, by serial.
+  absl::flat_hash_map<std::uint64_t, Gateway*> reporters;
+  /// Set while a created namespace waits for a broker to come back.
+  Instant closes_at = never;
+  ListHook in_deserted;
+
+  // The class RollCalls keeps these.
+  Attendance attendance;
+  Instant review_at;
+  SetHook by_review;
 
   // The Registry keeps these.
   absl::flat_hash_map<std::uint64_t, Stream*> streams;
@@ -42,6 +55,8 @@ struct Namespace {
 
   // Lifecycle keeps these.
   std::map<std::string_view, std::unique_ptr<BrokerRecord>> broker_records;
+  /// The records without an offer, other than tombstones. The next two are among them.
+  std::size_t remembered_jobs = 0;
   std::size_t unmatched_leases = 0;
   std::size_t kept_results = 0;
 

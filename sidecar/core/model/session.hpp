@@ -6,6 +6,8 @@
 #include "codec/base/pool.hpp"
 #include "sidecar/core/model/channels.hpp"
 #include "sidecar/core/model/lease.hpp"
+#include "sidecar/core/model/receipt.hpp"
+#include "sidecar/core/model/roll_call.hpp"
 
 namespace jobstream::core {
 
@@ -23,6 +25,7 @@ struct Session {
   virtual ~Session() = default;
 
   codec::Role role = codec::Role::operator_;
+  codec::Features features;
   std::uint64_t serial = 0;
   Namespace* space = nullptr;
   std::string name;
@@ -67,9 +70,16 @@ struct Gateway : Session {
 struct Broker : Session {
   codec::Envelope envelope;
   bool progress = false;
+  codec::Term term = codec::no_term;
   /// Lifecycle sets it for the whole session.
   BrokerRecord* record = nullptr;
   EventChannel events;
+  /// The class RollCalls sets it. While it lasts, the broker's `again` offers are held.
+  std::optional<RollCall> roll_call;
+
+  // The class Receipts keeps these.
+  KeyedTable<Receipt, PooledDeleter> receipts;
+  std::size_t receipts_bytes = 0;
 };
 
 }  // namespace jobstream::core

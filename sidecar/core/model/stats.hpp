@@ -30,6 +30,7 @@ struct Histogram {
 
 struct TypeCounters {
   std::uint64_t pushed = 0;
+  std::uint64_t declined = 0;
   std::uint64_t completed = 0;
   std::uint64_t failed = 0;
   Histogram wait_time;

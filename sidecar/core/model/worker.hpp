@@ -35,6 +35,7 @@ struct Worker {
   std::uint32_t counted_free_slots = 0;
   std::uint32_t counted_revoked_slots = 0;
   std::uint16_t next_tenant = 0;
+  bool reclaim_grows = false;
   ListHook in_stream{};
   ListHook in_free_workers{};
 };

@@ -25,7 +25,8 @@ std::uint64_t Outbox::push(const Lease& lease, std::uint64_t deadline_unix_ms) {
   if (!writer.has_group() || group != channel.group) {
     channel.group = group;
     writer.start_group({profile.job_type, job.queue().tenant, broker.name, profile.properties.worker_name,
-                        profile.properties.lease, deadline_unix_ms});
+                        profile.properties.lease, deadline_unix_ms,
+                        worker.gateway->features.moves ? broker.term : codec::no_term});
   }
   writer.add_job({lease.id, job.key(), worker.id, job.attempt(), job.headers(), job.variables(), job.run()},
                  profile.properties.fetch_variables);
@@ -39,6 +40,21 @@ std::uint64_t Outbox::push(const Lease& lease, std::uint64_t deadline_unix_ms) {
 
 void Outbox::revoke(const Lease& lease) {
   push_with_room(*lease.worker->gateway, sizeof lease.id).add_revoked(lease.id);
+}
+
+bool Outbox::tell(const Namespace& space, Reporter reporter, codec::ResultState state) {
+  Gateway* gateway = find_in(space.reporters, reporter.gateway);
+  if (gateway != nullptr) push_with_room(*gateway, sizeof reporter.lease).add_result(state, reporter.lease);
+  return gateway != nullptr;
+}
+
+void Outbox::announce(Gateway& gateway, const Broker& broker) {
+  push_with_room(gateway, broker.name.size())
+      .add_announcement({broker.name, broker.term, broker.roll_call ? broker.serial : 0});
+}
+
+void Outbox::send_roster(Gateway& gateway, const codec::Roster& roster) {
+  push_with_room(gateway, sizeof roster).set_roster(roster);
 }
 
 void Outbox::note_read(const Lease& lease) {
@@ -66,12 +82,22 @@ codec::PushWriter& Outbox::push_with_room(Gateway& gateway, std::size_t more_byt
   unsent_push_bytes_ += message.cost_bytes;
 }
 
-void Outbox::tell(Broker& broker, const codec::Event& event, Provenance result) {
+std::string_view Outbox::tell(Broker& broker, const codec::Event& event, Provenance result) {
   EventChannel& channel = broker.events;
   codec::EventsWriter& writer = events_with_room(broker, event.variables.size() + event.error.size());
   const std::size_t before_bytes = channel.open_bytes();
-  writer.add(event);
+  const std::string_view encoded = writer.add(event);
   if (result.profile) channel.open_results.push_back(std::move(result));
+  charge(channel, channel.open_bytes() - before_bytes);
+  return encoded;
+}
+
+void Outbox::send_roster(Broker& broker, const codec::Roster& roster) {
+  EventChannel& channel = broker.events;
+  seal(channel);
+  codec::EventsWriter& writer = events_with_room(broker, 0);
+  const std::size_t before_bytes = channel.open_bytes();
+  writer.add_roster(roster);
   charge(channel, channel.open_bytes() - before_bytes);
 }
 
@@ -112,7 +138,10 @@ void Outbox::keep_alive(Session& session, Instant now) {
 
 void Outbox::close(Gateway& gateway, codec::Ending ending) {
   for (const Message& message : gateway.pushes.sealed) unsent_push_bytes_ -= message.cost_bytes;
-  last_pushes_.emplace_back(gateway.topic, Message{codec::PushWriter(gateway.pushes.sent_seq + 1, 0).finish(ending)});
+  codec::PushWriter notice(gateway.pushes.sent_seq + 1, 0);
+  // The confirmation that ends a drain would otherwise never reach its gateway.
+  if (gateway.pushes.open) notice.take_results(*gateway.pushes.open);
+  last_pushes_.emplace_back(gateway.topic, Message{notice.finish(ending)});
   has_new_output_ = true;
 }
 

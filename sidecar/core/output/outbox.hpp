@@ -20,7 +20,13 @@ class Outbox {
   void revoke(const Lease& lease);
   /// The gateway has reported this lease, so it has read the message that pushed it.
   static void note_read(const Lease& lease);
-  void tell(Broker& broker, const codec::Event& event, Provenance result = {});
+  /// Returns false if the gateway's session has ended, or it keeps no results.
+  bool tell(const Namespace& space, Reporter reporter, codec::ResultState state);
+  void announce(Gateway& gateway, const Broker& broker);
+  void send_roster(Gateway& gateway, const codec::Roster& roster);
+  void send_roster(Broker& broker, const codec::Roster& roster);
+  /// With `result`, close() can take the event back. Returns its bytes, which last until the next call.
+  std::string_view tell(Broker& broker, const codec::Event& event, Provenance result = {});
   /// Makes sure that the session has a message to send, if an empty one.
   void keep_alive(Session& session, Instant now);
 

@@ -39,6 +39,12 @@ void Sessions::check_admission(const codec::Hello& hello, bool draining) const {
     }
     if (namespaces_.size() >= limits_.max_namespaces) reject_over_limit(limits_.max_namespaces, "namespaces");
   }
+  if (const auto* leader = hello.role == Role::broker ? static_cast<Broker*>(predecessor_of(hello)) : nullptr;
+      leader != nullptr && hello.term != codec::no_term && hello.term < leader->term) {
+    throw Refusal(Code::deposed, "broker " + codec::quote(hello.name) + " is led in term " +
+                                     std::to_string(leader->term) + ", which is later than " +
+                                     std::to_string(hello.term));
+  }
   if (size() >= limits_.max_sessions && predecessor_of(hello) == nullptr) {
     reject_over_limit(limits_.max_sessions, "sessions");
   }
@@ -46,8 +52,21 @@ void Sessions::check_admission(const codec::Hello& hello, bool draining) const {
 
 Namespace& Sessions::open_namespace(std::string_view name) {
   Namespace& space = namespaces_[std::string(name)];
+  if (space.name.empty()) space.attendance.young_until = clock_.now() + limits_.reclaim_window;
   space.name = name;
   return space;
+}
+
+void Sessions::await_broker(Namespace& space) {
+  if (space.in_deserted.is_linked()) return;
+  space.closes_at = clock_.now() + limits_.result_retention;
+  deserted_.push_back(space);
+}
+
+Namespace* Sessions::next_to_close() {
+  const auto found = std::ranges::find_if(
+      deserted_, [&](const Namespace& space) { return space.closes_at <= clock_.now() || space.remembered_jobs == 0; });
+  return found == deserted_.end() ? nullptr : &*found;
 }
 
 Session& Sessions::open(const codec::Hello& hello, const codec::Envelope& envelope, std::string_view principal) {
@@ -60,12 +79,15 @@ Session& Sessions::open(const codec::Hello& hello, const codec::Envelope& envelo
     gateway->topic = codec::topic_of(space.name, hello.name, epoch);
     space.gateways.emplace(gateway->name, gateway.get());
     by_topic_.emplace(gateway->topic, gateway.get());
+    if (hello.features.confirmations) space.reporters.emplace(next_serial_, gateway.get());
     session = std::move(gateway);
   } else if (hello.role == Role::broker) {
     auto broker = std::make_unique<Broker>();
     broker->name = hello.name;
     broker->envelope = envelope;
     broker->progress = hello.progress;
+    broker->term = hello.term;
+    space.in_deserted.unlink();
     space.brokers.emplace(broker->name, broker.get());
     session = std::move(broker);
   } else {
@@ -73,6 +95,7 @@ Session& Sessions::open(const codec::Hello& hello, const codec::Envelope& envelo
     session->name = hello.name;
   }
   session->role = hello.role;
+  session->features = hello.features;
   session->serial = next_serial_++;
   session->space = &space;
   session->epoch = epoch;
@@ -90,6 +113,7 @@ void Sessions::erase(Session& session) {
   if (session.role == Role::gateway) {
     by_topic_.erase(static_cast<Gateway&>(session).topic);
     session.space->gateways.erase(session.name);
+    session.space->reporters.erase(session.serial);
   }
   if (session.role == Role::broker) session.space->brokers.erase(session.name);
   by_token_.erase(by_token_.find(session.token));
@@ -104,8 +128,18 @@ std::string Sessions::random_hex(int words) {
   return hex;
 }
 
+void Sessions::note_command(Session& session, ConnectionId connection) {
+  session.heard_at = clock_.now();
+  session.connection = connection;
+  if (session.role != Role::gateway) return;
+  auto& gateway = static_cast<Gateway&>(session);
+  if (gateway.is_disconnecting() && gateway.last_report_due_at == never) await_last_reports(gateway);
+}
+
 void Sessions::await_last_reports(Gateway& gateway) {
-  gateway.last_report_due_at = clock_.now() + limits_.last_report_timeout;
+  // The transport gives up on a silent subscriber after the sidecar's timeout, but the gateway may have a longer one.
+  const bool is_cut_off = clock_.since(gateway.heard_at) >= limits_.heartbeat_timeout;
+  gateway.last_report_due_at = is_cut_off ? never : clock_.now() + limits_.last_report_timeout;
   if (!gateway.is_disconnecting()) disconnecting_.push_back(gateway);
   schedule(gateway);
 }

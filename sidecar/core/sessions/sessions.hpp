@@ -18,12 +18,17 @@ class Sessions {
     codec::Ending ending;
   };
   using Disconnecting = LinkedList<Gateway, &Gateway::in_disconnecting>;
+  using Deserted = LinkedList<Namespace, &Namespace::in_deserted>;
 
   Sessions(const Limits& limits, const Clock& clock, Outbox& outbox, Random& random)
       : limits_(limits), clock_(clock), outbox_(outbox), random_(random) {}
 
   void add_permanent_namespace(std::string_view name) { open_namespace(name).permanent = true; }
   void erase(Namespace& space) { namespaces_.erase(namespaces_.find(space.name)); }
+  /// Keeps a created namespace open without a broker, for as long as a result would be kept.
+  void await_broker(Namespace& space);
+  /// One that has waited in vain, or has no job left to wait with, or null.
+  [[nodiscard]] Namespace* next_to_close();
 
   /// Throws a Refusal unless there is room for the session, in a namespace that it may enter.
   void check_admission(const codec::Hello& hello, bool draining) const;
@@ -32,10 +37,7 @@ class Sessions {
   Session& open(const codec::Hello& hello, const codec::Envelope& envelope, std::string_view principal);
   void erase(Session& session);
 
-  void note_command(Session& session, ConnectionId connection) const {
-    session.heard_at = clock_.now();
-    session.connection = connection;
-  }
+  void note_command(Session& session, ConnectionId connection);
   /// Gives a gateway whose subscription has ended some time, or some more, to have its last reports read.
   void await_last_reports(Gateway& gateway);
 
@@ -65,6 +67,7 @@ class Sessions {
   absl::flat_hash_map<std::string_view, Gateway*> by_topic_;
   SortedList<Session, &Session::by_due, &Session::due_at> due_;
   Disconnecting disconnecting_;
+  Deserted deserted_;
   std::uint64_t next_serial_ = 1;
 };
 

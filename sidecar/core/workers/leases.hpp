@@ -16,6 +16,7 @@ class Leases {
   /// Follows a job whose record has moved or has been offered again.
   static void rebind(Lease& lease, Job& job);
   static void note_push(Lease& lease, std::uint64_t seq) { lease.push_seq = seq; }
+  static void backdate(Lease& lease, Millis ran) { lease.started_at -= ran; }
   void extend(Lease& lease, Millis duration);
 
   /// Parts the lease from its job. The slot stays taken until the gateway reports it.
@@ -23,6 +24,11 @@ class Leases {
   /// Frees the slot and destroys the lease.
   void erase(Lease& lease);
 
+  /// How long its job is held if its gateway's session breaks now.
+  [[nodiscard]] Millis hold_for(const Lease& lease) const {
+    return codec::hold_for(lease.provenance.profile->properties, lease.worker->reclaim_grows,
+                           clock_.since(lease.started_at), lease.worker->gateway->timeout);
+  }
   [[nodiscard]] Lease* next_to_expire() {
     return deadlines_.empty() ? nullptr : &deadlines_.begin()->second.leases.front();
   }

@@ -37,8 +37,8 @@ std::uint64_t Registry::add(Gateway& gateway, std::string_view worker_id, const 
                   "worker " + codec::quote(worker_id) +
                       " is registered with another job_type or other properties; remove it first");
   }
-  worker->capacity = request.capacity;
-  update_availability(*worker);
+  worker->reclaim_grows = request.reclaim_grows;
+  set_capacity(*worker, request.capacity);
   return worker->stream->number;
 }
 
@@ -114,6 +114,11 @@ void Registry::set_subscribed(Gateway& gateway, bool subscribed) {
       update_availability(worker);
     }
   }
+}
+
+void Registry::set_capacity(Worker& worker, std::uint32_t capacity) {
+  worker.capacity = capacity;
+  update_availability(worker);
 }
 
 void Registry::take_slot(Worker& worker, std::uint16_t tenant_index) {

@@ -20,6 +20,7 @@ class Registry {
 
   /// Only the workers of a subscribed gateway take jobs.
   void set_subscribed(Gateway& gateway, bool subscribed);
+  void set_capacity(Worker& worker, std::uint32_t capacity);
   /// A worker that is still free afterwards goes behind the other free ones.
   void take_slot(Worker& worker, std::uint16_t tenant_index);
   void revoke_slot(Worker& worker);
