@@ -16,6 +16,29 @@ void BrokerSession::cancel(const Key& key) {
   if (offer->state != OfferState::sent) give_up(*offer, "cancelled");
 }
 
+void BrokerSession::confirm(const Outcome& outcome) {
+  const bool is_result = outcome.kind == Outcome::Kind::completed || outcome.kind == Outcome::Kind::failed;
+  // Between sessions, it is not known yet whether the next sidecar will take it.
+  const bool may_be_wanted = is_open() ? welcome().features.confirmations : options_.confirms && !is_over();
+  if (is_result && may_be_wanted) confirmations_.add(outcome.key, outcome.run);
+}
+
+void BrokerSession::abandon_offers() {
+  for (PendingOffer* offer : offers_.oldest_first()) conclude(*offer, Outcome::Kind::abandoned);
+}
+
+void BrokerSession::leave(Instant now) {
+  leaving_ = true;
+  flush(now);
+  // If they have no room yet, on_timer() tries again after each reply.
+  if (!is_open() || !confirmations_.has_unsent()) Session::leave(now);
+}
+
+void BrokerSession::on_timer() {
+  offers_.widen_due_windows(now());
+  if (leaving_) leave(now());
+}
+
 void BrokerSession::inherit_if_remembered(PendingOffer& offer) {
   if (offer.state != OfferState::fresh) return;
   const bool is_listed = !remembered_keys_.empty() && remembered_keys_.erase(offer.key().to_key()) > 0;
@@ -25,9 +48,34 @@ void BrokerSession::inherit_if_remembered(PendingOffer& offer) {
 }
 
 void BrokerSession::write_requests() {
-  // Cancels go first, so that none can hit a later offer of its key.
+  // Confirmations and cancels go first, so that none can hit a later offer of its key.
+  while (should_send_confirmations()) write_confirmations();
   while (!unsent_cancels_.empty() && has_request_room()) write_cancels();
   while (should_send_offers()) write_offers();
+}
+
+bool BrokerSession::should_send_confirmations() const {
+  if (!confirmations_.has_unsent() || !has_request_room()) return false;
+  return leaving_ || should_send_offers() ||
+         should_send_batch(confirmations_.unsent_bytes(), confirmations_.batches_unanswered());
+}
+
+[[gnu::flatten]] void BrokerSession::write_confirmations() {
+  codec::RequestDraft request(codec::Op::confirm, std::min(confirmations_.unsent_bytes(), request_batch_bytes()));
+  request.start_list("jobs");
+  confirmations_.send_batch([&](const codec::Confirmation& confirmation) {
+    if (!has_item_room(request, ConfirmationQueue::message_bytes(confirmation.key))) return false;
+    // A later offer of the key has confirmed it already, and its run must not meet the tombstone that this may leave.
+    const PendingOffer* offer = offers_.find(confirmation.key);
+    if (offer == nullptr || offer->state == OfferState::fresh)
+      codec::write_confirmation(request.add_item(), confirmation);
+    return true;
+  });
+  if (request.item_count() == 0) return confirmations_.drop_last_batch();
+  send(std::move(request), [this](const codec::Incoming& reply) {
+    confirmations_.on_answered();
+    if (reply.kind != codec::Incoming::Kind::ok) notify_refusal("a confirmation", reply.code, reply.message);
+  });
 }
 
 void BrokerSession::write_cancels() {
@@ -82,10 +130,11 @@ void BrokerSession::write_offer(PendingOffer& offer, codec::RequestDraft& reques
     PendingOffer* offer = offers_.find(event.key);
     if (offer == nullptr || offer->state != OfferState::sent) continue;
     if (event.kind == EventKind::returned) {
-      on_returned(*offer, event.reason);
+      on_returned(*offer, event);
     } else if (event.kind == EventKind::completed || event.kind == EventKind::failed) {
       Outcome& outcome =
           conclude(*offer, event.kind == EventKind::failed ? Outcome::Kind::failed : Outcome::Kind::completed);
+      outcome.run = event.run;
       if (!event.variables.empty()) outcome.variables = Variables(Value(event.variables));
       if (!event.error.empty()) outcome.error = event.error;
       if (event.code) outcome.code = *event.code;
@@ -94,12 +143,13 @@ void BrokerSession::write_offer(PendingOffer& offer, codec::RequestDraft& reques
   }
 }
 
-void BrokerSession::on_returned(PendingOffer& offer, std::string_view reason) {
+void BrokerSession::on_returned(PendingOffer& offer, const codec::Event& event) {
+  const std::string_view reason = event.reason;
   if (offer.cancelled) return give_up(offer, "cancelled");
   if (offer.stream || reason == "attempts_exhausted" || reason == "too_large" || reason == "cancelled")
     return give_up(offer, reason);
-  // A drain that times out returns jobs that are still running.
-  offers_.on_given_back(offer, reason == "draining", now());
+  // A drain that times out returns jobs that are still running, and a released sidecar does not say which.
+  offers_.on_given_back(offer, reason == "draining" && !event.unstarted, now());
 }
 
 Outcome& BrokerSession::conclude(PendingOffer& offer, Outcome::Kind kind) {
@@ -110,7 +160,14 @@ Outcome& BrokerSession::conclude(PendingOffer& offer, Outcome::Kind kind) {
   return outcome;
 }
 
+void BrokerSession::complete_hello(codec::Hello& hello) const {
+  hello.features = {.moves = true, .confirmations = options_.confirms};
+  hello.term = options_.term;
+  hello.roster = roster_;
+}
+
 void BrokerSession::on_open() {
+  if (!welcome().features.confirmations) confirmations_.clear();
   offers_.open_all_windows();
   // What a later session finds is this process's own, and each of those offers says `again` already.
   if (sessions_opened() > 1) return;
@@ -121,6 +178,7 @@ void BrokerSession::on_open() {
 
 void BrokerSession::on_lost() {
   offer_batches_unanswered_ = 0;
+  confirmations_.on_session_lost();
   any_key_may_be_remembered_ = false;
   for (Key& key : std::exchange(unanswered_cancels_, {})) {
     // If the key has been offered since, the cancel could hit that run. The offer ends the old one anyway.
@@ -142,7 +200,8 @@ void BrokerSession::on_lost() {
 
 void BrokerSession::on_over() {
   unsent_cancels_.clear();
-  for (PendingOffer* offer : offers_.oldest_first()) conclude(*offer, Outcome::Kind::abandoned);
+  confirmations_.clear();
+  abandon_offers();
 }
 
 }  // namespace jobstream::bus

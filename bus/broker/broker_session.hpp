@@ -2,25 +2,41 @@
 
 #include <set>
 
+#include "bus/broker/confirmation_queue.hpp"
 #include "bus/broker/offer_table.hpp"
 #include "bus/session/session.hpp"
 
 namespace jobstream::bus {
 
+/// What a broker asks of its sidecar in each `hello`.
+struct BrokerOptions {
+  codec::Term term = codec::no_term;
+  bool confirms = false;
+};
+
 /// Keeps each of a broker's jobs until it has an outcome, and offers it as often as that takes.
 class BrokerSession : public Session {
  public:
-  BrokerSession(const Setup& setup, OfferTable::Limits limits)
-      : Session(setup), offers_(limits, static_cast<codec::RunId>(setup.seed >> 32U)) {}
+  BrokerSession(const Setup& setup, OfferTable::Limits limits, BrokerOptions options = {})
+      : Session(setup), options_(options), offers_(limits, static_cast<codec::RunId>(setup.seed >> 32U)) {}
 
   /// Throws std::invalid_argument for a bad job type or tenant.
   Admission offer(const Offer& offer, std::optional<std::uint64_t> stream, bool over_limit = false) {
     return offers_.add(offer, stream, over_limit);
   }
   void cancel(const Key& key);
+  /// The application has stored this outcome. Only a result needs that, and only at a sidecar with confirmations.
+  void confirm(const Outcome& outcome);
+  /// Gives every pending offer the outcome `abandoned`. Its job goes on at the sidecar until the session ends.
+  void abandon_offers();
+  /// Sends the confirmations that are left before it says `bye`.
+  void leave(Instant now) override;
 
   /// Whether flush() would send anything.
-  [[nodiscard]] bool wants_flush() const { return !unsent_cancels_.empty() || should_send_offers(); }
+  [[nodiscard]] bool wants_flush() const {
+    return !unsent_cancels_.empty() || should_send_offers() || should_send_confirmations();
+  }
+  [[nodiscard]] bool confirms() const { return options_.confirms; }
   [[nodiscard]] std::size_t pending_count() const { return offers_.size(); }
   [[nodiscard]] Instant next_due() const override { return std::min(Session::next_due(), offers_.next_due()); }
 
@@ -31,28 +47,34 @@ class BrokerSession : public Session {
   [[nodiscard]] bool has_outcomes() const { return !outcomes_.empty(); }
 
  private:
+  void complete_hello(codec::Hello& hello) const override;
   void on_open() override;
   void on_lost() override;
   void on_over() override;
   void on_events(const std::vector<codec::Event>& events) override;
-  void on_timer() override { offers_.widen_due_windows(now()); }
+  void on_roster(const codec::Roster& roster) override { roster_ = roster; }
+  void on_timer() override;
   void write_requests() override;
 
   [[nodiscard]] bool should_send_offers() const {
-    return offers_.has_sendable() && should_send_batch(offers_.unsent_bytes(), offer_batches_unanswered_);
+    return offers_.has_sendable() && !leaving_ && should_send_batch(offers_.unsent_bytes(), offer_batches_unanswered_);
   }
+  [[nodiscard]] bool should_send_confirmations() const;
+  void write_confirmations();
   void write_offers();
   void write_offer(PendingOffer& offer, codec::RequestDraft& request);
   void write_cancels();
   /// Lets a fresh offer take over the run that an earlier process left under its key, if there is one.
   void inherit_if_remembered(PendingOffer& offer);
-  void on_returned(PendingOffer& offer, std::string_view reason);
+  void on_returned(PendingOffer& offer, const codec::Event& event);
   Outcome& conclude(PendingOffer& offer, Outcome::Kind kind);
   void give_up(PendingOffer& offer, std::string_view reason) {
     conclude(offer, Outcome::Kind::returned).reason = reason;
   }
 
+  BrokerOptions options_;
   OfferTable offers_;
+  ConfirmationQueue confirmations_;
   std::size_t offer_batches_unanswered_ = 0;
   std::deque<Key> unsent_cancels_;
   std::deque<Key> unanswered_cancels_;
@@ -60,6 +82,9 @@ class BrokerSession : public Session {
   std::set<Key> remembered_keys_;
   /// The first session found something, and its sidecar did not say what.
   bool any_key_may_be_remembered_ = false;
+  /// The last that any sidecar sent. It tells the next one which gateways to wait for.
+  std::optional<codec::Roster> roster_;
+  bool leaving_ = false;
   std::vector<Outcome> outcomes_;
 };
 

@@ -47,6 +47,8 @@ codec::OfferedJob PendingOffer::to_message() const {
   pending.headers_bytes = headers.size();
   pending.stream = stream;
   pending.again = offer.again;
+  pending.run = offer.run;
+  pending.has_given_run = offer.run != codec::unknown_run;
   while (!offer.again && pending.run == codec::unknown_run) pending.run = ++last_run_;
   offers_.insert(std::move(made));
 
@@ -142,7 +144,7 @@ void OfferTable::on_session_lost(PendingOffer& offer) {
 
 void OfferTable::inherit(PendingOffer& offer) {
   offer.again = true;
-  forget_run(offer);
+  if (!offer.has_given_run) forget_run(offer);
 }
 
 void OfferTable::widen_due_windows(Instant now) {

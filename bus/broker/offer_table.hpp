@@ -42,6 +42,8 @@ struct PendingOffer : TableHook {
   OfferState state = OfferState::fresh;
   bool again = false;
   bool cancelled = false;
+  /// The application chose the run, so it means the same in every process.
+  bool has_given_run = false;
   ListHook in_fresh;
   SetHook in_returned;
 };
@@ -91,7 +93,7 @@ class OfferTable {
   /// The sidecar has no room for it now, so its queue sends fewer for a while.
   void on_given_back(PendingOffer& offer, bool may_be_running, Instant now);
   void on_session_lost(PendingOffer& offer);
-  /// Lets it take over whichever run an earlier process of this broker has left.
+  /// Lets it take over what an earlier process of this broker has left: its given run, or else any.
   static void inherit(PendingOffer& offer);
   static void forget_run(PendingOffer& offer) { offer.run = codec::unknown_run; }
   static void mark_cancelled(PendingOffer& offer) { offer.cancelled = true; }

@@ -49,7 +49,7 @@ class Session {
   void send(codec::RequestDraft request, OnReply on_reply, std::string_view worker_id = {});
   [[nodiscard]] bool has_request_room() const;
   /// Says `bye` if there is a session, and closes.
-  void leave(Instant now);
+  virtual void leave(Instant now);
 
   [[nodiscard]] bool is_open() const { return phase_ == Phase::open; }
   /// It has closed, or failed for good.

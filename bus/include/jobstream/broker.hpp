@@ -28,6 +28,10 @@ struct Offer {
   Variables variables{};
   /// An earlier process of this broker may have offered the job, so it may be running or done already.
   bool again = false;
+  /// Tells a retry from the runs before it, across processes: with `again`, only this run's result can answer the
+  /// offer. Store it with the job, and change it for each retry. With 0 the library chooses, and `again` matches any
+  /// run.
+  std::uint32_t run = 0;
 };
 
 /// How a job ended. Each accepted offer gets exactly one.
@@ -54,6 +58,8 @@ struct Outcome {
   /// If it was returned: `attempts_exhausted`, `too_large` or `cancelled`. A job pushed to a stream may also be
   /// `yielded`, `full` or `draining`.
   std::string reason{};
+  /// The run that completed or failed, if the broker confirms and the sidecar knows it. Otherwise 0.
+  std::uint32_t run = 0;
 };
 
 enum class Admission : std::uint8_t {
