@@ -44,7 +44,7 @@ ALLOWED = {
     ],
     "sidecar/cli/": [
         *(*CODEC, *SYSTEM, "jobstream/", "absl/", "CLI/", "fmt/", "utf8.h"),
-        *("bus/runtime/operator_client", "bus/zmq/endpoint"),
+        *("bus/runtime/operator_client", "bus/zmq/endpoint", "bus/zmq/name_watcher"),
     ],
     "docs/examples/": [*SYSTEM, "jobstream/", "hiredis.h"],
 }

@@ -44,5 +44,5 @@ jobstream_configure(chaos_gateway)
 set_target_properties(chaos_gateway PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(chaos_gateway PRIVATE jobstream::client)
 
-add_library(slow_lookup MODULE e2e/slow_lookup.cpp)
-jobstream_configure(slow_lookup)
+add_library(fake_resolver MODULE e2e/fake_resolver.cpp)
+jobstream_configure(fake_resolver)

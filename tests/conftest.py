@@ -4,6 +4,7 @@ import signal
 import pytest
 from support.gate import Gate
 from support.lab import Lab
+from support.resolver import Resolver
 
 MAX_TEST_PROCESSES = 8
 
@@ -27,3 +28,8 @@ def lab(tmp_path):
 @pytest.fixture
 def gate(tmp_path):
     return Gate(tmp_path)
+
+
+@pytest.fixture
+def resolver(tmp_path):
+    return Resolver(tmp_path)

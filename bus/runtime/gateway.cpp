@@ -97,6 +97,8 @@ void Gateway::remove_sidecar(std::string_view endpoint, std::chrono::millisecond
   callbacks_->engine().remove_sidecar(bus::Endpoint::parse_remote(endpoint), grace);
 }
 
+void Gateway::discover(std::string_view name) { callbacks_->engine().discover(bus::Endpoint::parse_name(name)); }
+
 std::string Gateway::add_worker(Worker worker, Handler handler) {
   if (!handler) throw std::invalid_argument("a worker needs a handler");
   return callbacks_->engine().add_worker(std::move(worker), std::make_shared<bus::SharedHandler>(std::move(handler)));
@@ -110,7 +112,7 @@ void Gateway::remove_worker(std::string_view worker_id) { callbacks_->engine().r
 
 void Gateway::set_result_memory(std::size_t limit_bytes) { callbacks_->engine().set_result_memory(limit_bytes); }
 
-void Gateway::close(std::chrono::milliseconds grace) { callbacks_->engine().remove_sidecar(std::nullopt, grace); }
+void Gateway::close(std::chrono::milliseconds grace) { callbacks_->engine().close(grace); }
 
 void Gateway::wait() { callbacks_->engine().wait_until_closed(); }
 

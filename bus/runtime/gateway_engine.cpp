@@ -5,6 +5,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+Instant deadline_after(Millis grace) { return Clock::now() + std::min(grace, codec::max_lease); }
+
 }  // namespace
 
 void GatewayEngine::start(Consumer consumer) {
@@ -14,7 +16,7 @@ void GatewayEngine::start(Consumer consumer) {
 
 Instant GatewayEngine::turn(Instant now) {
   state_.advance(now);
-  erase_finished_links();
+  erase_finished_links(now);
   publish_events();
   return std::min(state_.next_due(), has_backlog() ? now + report_delay : never);
 }
@@ -30,38 +32,95 @@ bool GatewayEngine::publish_events() {
   return true;
 }
 
-void GatewayEngine::erase_finished_links() {
+void GatewayEngine::erase_finished_links(Instant now) {
   auto& links = state_.links();
   for (auto next = links.begin(); next != links.end();) {
     const SidecarLink& link = *next++;
+    has_had_session_ = has_had_session_ || link.sessions_opened() > 0;
     if (!link.is_over()) continue;
-    if (links.size() == 1 && !closing_ && link.last_notice().kind == Notice::Kind::failed) failure_ = error_of(link);
+    if (link.last_notice().kind == Notice::Kind::failed) {
+      wanted_.on_given_up(link.endpoint(), now);
+      if (links.size() == 1 && should_give_up()) failure_ = error_of(link);
+    }
     loop_.forget(link);
     state_.erase_link(link);
   }
 }
 
+bool GatewayEngine::should_give_up() const {
+  // A name may yet list other sidecars. But if none of them has ever let the gateway in, its settings are wrong.
+  return !closing_ && (!wanted_.has_names() || (!has_had_session_ && !wanted_.has_empty_name()));
+}
+
 void GatewayEngine::add_sidecar(const Endpoint& endpoint) {
   const auto lock = loop_.lock();
   if (closing_) throw Error("closed", "the gateway has been closed");
+  wanted_.add(endpoint.to_string());
+  open_link(endpoint);
+}
+
+void GatewayEngine::remove_sidecar(const Endpoint& endpoint, Millis grace) {
+  const auto lock = loop_.lock();
+  const std::string text = endpoint.to_string();
+  wanted_.remove(text);
+  if (!wanted_.is_listed(text)) close_link(text, deadline_after(grace));
+}
+
+void GatewayEngine::discover(const Endpoint& name) {
+  const auto lock = loop_.lock();
+  if (closing_) throw Error("closed", "the gateway has been closed");
+  if (!wanted_.add_name(name.to_string())) return;
+  failure_.reset();
+  name_watchers_.emplace_back(name, [this, name](const NameAnswer& answer) { on_name_answer(name, answer); });
+}
+
+void GatewayEngine::on_name_answer(const Endpoint& name, const NameAnswer& answer) {
+  const auto lock = loop_.lock();
+  if (closing_) return;
+  const std::string text = name.to_string();
+  if (std::exchange(name_problems_[text], answer.problem) != answer.problem && !answer.problem.empty())
+    loop_.add_notice({Notice::Kind::disconnected, text, "unreachable", answer.problem});
+  if (answer.failed) return;
+  // Without a deadline, because a sidecar that has left the name may be alive, and waiting for its running jobs.
+  for (const std::string& address : wanted_.set_addresses(text, answer.addresses)) close_link(address, never);
+  for (const Endpoint& address : answer.addresses) {
+    if (wanted_.may_try(address.to_string(), Clock::now())) open_link(address);
+  }
+}
+
+void GatewayEngine::open_link(const Endpoint& endpoint) {
+  const std::string text = endpoint.to_string();
+  const bool discovered = !wanted_.is_added(text);
+  failure_.reset();
+  loop_.wake();
   for (SidecarLink& link : state_.links()) {
-    if (link.endpoint() != endpoint.to_string()) continue;
-    if (!link.is_closing()) return;
+    if (link.endpoint() != text || link.is_over()) continue;
+    if (!link.is_closing() || link.reopen()) return link.set_discovered(discovered);
     // Two sessions of one name would replace each other. The new one takes over from here.
     link.close(Clock::now());
   }
-  failure_.reset();
-  loop_.connect(endpoint, [this](Session::Setup setup) -> Session& { return state_.add_link(std::move(setup)); });
+  const auto make_link = [this](Session::Setup setup) -> SidecarLink& { return state_.add_link(std::move(setup)); };
+  loop_.connect(endpoint, make_link).set_discovered(discovered);
 }
 
-void GatewayEngine::remove_sidecar(const std::optional<Endpoint>& endpoint, Millis grace) {
-  const auto lock = loop_.lock();
-  closing_ = closing_ || !endpoint;
+void GatewayEngine::close_link(const std::string& endpoint, Instant deadline) {
   for (SidecarLink& link : state_.links()) {
-    if (!endpoint || link.endpoint() == endpoint->to_string())
-      link.close(Clock::now() + std::min(grace, codec::max_lease));
+    if (link.endpoint() == endpoint) link.close(deadline);
   }
   loop_.wake();
+}
+
+void GatewayEngine::close(Millis grace) {
+  const auto lock = loop_.lock();
+  closing_ = true;
+  state_.close(deadline_after(grace));
+  loop_.wake();
+}
+
+void GatewayEngine::stop() {
+  // Without the lock, since a watcher waits for its callback, which takes it.
+  name_watchers_.clear();
+  loop_.stop();
 }
 
 void GatewayEngine::wait_until_closed() {

@@ -3,6 +3,8 @@
 #include "bus/gateway/gateway_state.hpp"
 #include "bus/runtime/event_queue.hpp"
 #include "bus/runtime/io_loop.hpp"
+#include "bus/runtime/wanted_sidecars.hpp"
+#include "bus/zmq/name_watcher.hpp"
 
 namespace jobstream::bus {
 
@@ -29,11 +31,12 @@ class GatewayEngine {
   [[nodiscard]] EventQueue<GatewayEvent>& events() { return events_; }
 
   void add_sidecar(const Endpoint& endpoint);
-  /// All of them if there is no endpoint, which closes the gateway.
-  void remove_sidecar(const std::optional<Endpoint>& endpoint, Millis grace);
+  void remove_sidecar(const Endpoint& endpoint, Millis grace);
+  void discover(const Endpoint& name);
+  void close(Millis grace);
   void wait_until_closed();
-  /// Ends the I/O thread.
-  void stop() { loop_.stop(); }
+  /// Ends the I/O thread and the lookups.
+  void stop();
 
   std::string add_worker(Worker worker, const WorkerContext& context);
   void set_capacity(std::string_view worker_id, std::uint32_t capacity);
@@ -54,13 +57,24 @@ class GatewayEngine {
   Instant turn(Instant now);
   /// Returns whether there were any.
   bool publish_events();
-  void erase_finished_links();
+  void erase_finished_links(Instant now);
+  /// Whether to stop waiting for sidecars, now that the last one has refused for good.
+  [[nodiscard]] bool should_give_up() const;
+  void on_name_answer(const Endpoint& name, const NameAnswer& answer);
+  /// Makes sure that there is a link which is not closing.
+  void open_link(const Endpoint& endpoint);
+  void close_link(const std::string& endpoint, Instant deadline);
   [[nodiscard]] bool has_backlog() const { return has_backlog_ && has_backlog_(); }
 
   IoLoop loop_;
   GatewayState state_;
   EventQueue<GatewayEvent> events_;
   std::function<bool()> has_backlog_;
+  WantedSidecars wanted_;
+  std::list<NameWatcher> name_watchers_;
+  /// The last problem with each name, so that it is reported once.
+  std::map<std::string, std::string> name_problems_;
+  bool has_had_session_ = false;
   bool closing_ = false;
   /// The failure of the last sidecar, if none is left.
   std::optional<Error> failure_;

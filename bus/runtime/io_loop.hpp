@@ -47,6 +47,10 @@ class IoLoop {
     return session;
   }
   void forget(const Session& session);
+  void add_notice(Notice notice) {
+    notices_.push_back(std::move(notice));
+    wake();
+  }
   /// What the sessions have reported since the last call.
   std::vector<Notice> take_notices() { return std::exchange(notices_, {}); }
   /// After a send or a change of timers on another thread: wakes the loop if it would otherwise sleep through

@@ -69,12 +69,21 @@ Endpoint Endpoint::parse_remote(std::string_view text) {
   return endpoint;
 }
 
+Endpoint Endpoint::parse_name(std::string_view text) {
+  if (text.starts_with("ipc://") || text.find(':') == std::string_view::npos) reject(text, "must look like name:port");
+  return parse_remote(text);
+}
+
 bool Endpoint::needs_lookup() const { return !is_ipc() && get_addresses(host, AI_NUMERICHOST).second != 0; }
 
 std::vector<Endpoint> Endpoint::look_up() const {
   if (is_ipc()) return {*this};
   const auto [addresses, error] = get_addresses(host, 0);
-  if (error != 0) throw std::runtime_error("cannot resolve " + host + ": " + gai_strerror(error));
+  if (error != 0) {
+    const std::string problem = "cannot resolve " + host + ": " + gai_strerror(error);
+    if (error == EAI_NONAME || error == EAI_NODATA) throw NoSuchName(problem);
+    throw std::runtime_error(problem);
+  }
   std::vector<Endpoint> found;
   for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
     std::array<char, NI_MAXHOST> numeric{};

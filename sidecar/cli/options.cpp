@@ -94,9 +94,15 @@ void check_name(const std::string& text) { codec::require_name("it", text); }
 void check_label(const std::string& text) { codec::require_label("it", text); }
 void check_remote_endpoint(const std::string& text) { bus::Endpoint::parse_remote(text); }
 
-void add_connect_option(CLI::App& command, std::vector<std::string>& endpoints) {
-  endpoints = {default_command_endpoint};
-  add_list(command, "--connect", "ENDPOINT", "A sidecar's command socket", endpoints, check_remote_endpoint);
+std::vector<std::string> SidecarOptions::endpoints() const {
+  return connect.empty() && discover.empty() ? std::vector<std::string>{default_command_endpoint} : connect;
+}
+
+void add_sidecar_options(CLI::App& command, SidecarOptions& options) {
+  add_list(command, "--connect", "ENDPOINT", "A sidecar's command socket", options.connect, check_remote_endpoint)
+      ->default_str(default_command_endpoint);
+  add_list(command, "--discover", "NAME:PORT", "The sidecars at every address of a name, instead of the default one",
+           options.discover, [](const std::string& text) { bus::Endpoint::parse_name(text); });
 }
 
 void add_connection_options(CLI::App& command, Connection& connection) {

@@ -41,8 +41,17 @@ void check_name(const std::string& text);
 void check_label(const std::string& text);
 void check_remote_endpoint(const std::string& text);
 
-/// --connect, for commands that take several sidecars.
-void add_connect_option(CLI::App& command, std::vector<std::string>& endpoints);
+/// Where a command that takes several sidecars finds them.
+struct SidecarOptions {
+  /// What --connect gave, or the default if neither option was given.
+  [[nodiscard]] std::vector<std::string> endpoints() const;
+
+  std::vector<std::string> connect;
+  std::vector<std::string> discover;
+};
+
+/// --connect and --discover.
+void add_sidecar_options(CLI::App& command, SidecarOptions& options);
 /// --namespace, --secret-key and --server-key.
 void add_connection_options(CLI::App& command, Connection& connection);
 /// The same, with --name and --session-timeout, for a gateway or a broker.

@@ -1,7 +1,9 @@
 #include "sidecar/cli/sidecars.hpp"
 
+#include <algorithm>
 #include <future>
 
+#include "bus/zmq/name_watcher.hpp"
 #include "codec/msgpack/map_builder.hpp"
 #include "sidecar/cli/exit_status.hpp"
 #include "sidecar/cli/terminal.hpp"
@@ -27,21 +29,39 @@ std::string answers_to_json(const std::vector<Sidecars::Answer>& answers) {
 }  // namespace
 
 void Sidecars::add_options(CLI::App& command) {
-  add_connect_option(command, endpoints_);
+  add_sidecar_options(command, sidecars_);
   command.add_flag("--json", json_, "Print JSON");
   add_connection_options(command, connection_);
 }
 
-std::vector<Sidecars::Answer> Sidecars::ask(const Question& question) {
-  while (clients_.size() < endpoints_.size())
-    clients_.push_back(std::make_unique<bus::OperatorClient>(endpoints_[clients_.size()], connection_));
-  std::vector<std::future<Variables>> replies;
-  replies.reserve(clients_.size());
-  for (const auto& client : clients_) replies.push_back(std::async(std::launch::async, question, std::ref(*client)));
-
+std::vector<Sidecars::Answer> Sidecars::find_sidecars() const {
   std::vector<Answer> answers;
-  for (auto& reply : replies) {
-    Answer& answer = answers.emplace_back(Answer{endpoints_[answers.size()]});
+  for (const std::string& endpoint : sidecars_.endpoints()) answers.push_back({endpoint});
+  for (const std::string& name : sidecars_.discover) {
+    const bus::NameAnswer found = bus::look_up_name(bus::Endpoint::parse_name(name));
+    if (found.addresses.empty()) answers.push_back({.endpoint = name, .error = found.problem});
+    for (const bus::Endpoint& address : found.addresses) {
+      const auto is_same = [&](const Answer& answer) {
+        return bus::Endpoint::parse(answer.endpoint).to_string() == address.to_string();
+      };
+      if (std::ranges::none_of(answers, is_same)) answers.push_back({address.to_string()});
+    }
+  }
+  return answers;
+}
+
+std::vector<Sidecars::Answer> Sidecars::ask(const Question& question) {
+  std::vector<Answer> answers = find_sidecars();
+  std::erase_if(clients_by_endpoint_, [&](const auto& client) {
+    return std::ranges::find(answers, client.first, &Answer::endpoint) == answers.end();
+  });
+  std::vector<std::pair<Answer&, std::future<Variables>>> replies;
+  for (Answer& answer : answers) {
+    if (!answer.error.empty()) continue;
+    auto& client = clients_by_endpoint_.try_emplace(answer.endpoint, answer.endpoint, connection_).first->second;
+    replies.emplace_back(answer, std::async(std::launch::async, question, std::ref(client)));
+  }
+  for (auto& [answer, reply] : replies) {
     try {
       answer.reply = reply.get();
     } catch (const Error& error) {

@@ -1,6 +1,8 @@
 // What the operator commands share: asking several sidecars at once, and printing their answers.
 #pragma once
 
+#include <map>
+
 #include "bus/runtime/operator_client.hpp"
 #include "sidecar/cli/options.hpp"
 
@@ -17,10 +19,10 @@ class Sidecars {
   using Question = std::function<Variables(bus::OperatorClient&)>;
   using Describe = std::function<std::string(const Answer&)>;
 
-  /// --connect, --json, --namespace and the keys.
+  /// --connect, --discover, --json, --namespace and the keys.
   void add_options(CLI::App& command);
 
-  /// Asks all sidecars at once, so that one which does not answer delays no other.
+  /// Asks all sidecars at once, so that one which does not answer delays no other. Names are looked up each time.
   std::vector<Answer> ask(const Question& question);
   /// Prints one line of JSON, or each answer as `describe` puts it. Errors go to stderr. Returns the exit status.
   int report(const std::vector<Answer>& answers, const Describe& describe) const;  // NOLINT(modernize-use-nodiscard)
@@ -29,10 +31,13 @@ class Sidecars {
   [[nodiscard]] const std::string& namespace_name() const { return connection_.namespace_name; }
 
  private:
-  std::vector<std::string> endpoints_;
+  /// One answer for each sidecar, still empty, and an error for each name that gives none.
+  [[nodiscard]] std::vector<Answer> find_sidecars() const;
+
+  SidecarOptions sidecars_;
   Connection connection_;
   bool json_ = false;
-  std::vector<std::unique_ptr<bus::OperatorClient>> clients_;
+  std::map<std::string, bus::OperatorClient> clients_by_endpoint_;
 };
 
 }  // namespace jobstream::cli

@@ -2,8 +2,10 @@
 
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
 #include <map>
 
+#include "codec/messages/protocol.hpp"
 #include "sidecar/cli/table.hpp"
 #include "sidecar/cli/units.hpp"
 
@@ -23,6 +25,21 @@ std::string joined(Value list, const char* if_empty) {
   return all.empty() ? if_empty : all;
 }
 
+/// It has a column of terms only if a broker has one.
+Table broker_table(const std::vector<Value>& brokers) {
+  const auto term_of = [](Value broker) { return broker.get_or<std::uint64_t>("term", codec::no_term); };
+  const bool has_terms = std::ranges::any_of(brokers, [&](Value broker) { return term_of(broker) != codec::no_term; });
+  std::vector<std::string> headings{"BROKER", "EPOCH", ">SILENT"};
+  if (has_terms) headings.emplace_back(">TERM");
+  Table table(std::move(headings));
+  for (const Value broker : brokers) {
+    std::vector<std::string> row{text(broker, "name"), text(broker, "epoch"), age(broker, "silent_ms")};
+    if (has_terms) row.push_back(term_of(broker) == codec::no_term ? "-" : text(broker, "term"));
+    table.add_row(row);
+  }
+  return table;
+}
+
 struct Tables {
   void add_stream(Value stream) {
     const Value properties = stream["properties"];
@@ -40,20 +57,18 @@ struct Tables {
     }
   }
 
-  Table brokers{{"BROKER", "EPOCH", ">SILENT"}};
+  Table brokers;
   Table gateways{{"GATEWAY", "EPOCH", ">SILENT", "SUBSCRIBED"}};
   Table streams{{"STREAM", "GATEWAY", "JOB TYPE", "TENANTS", "LEASE", "VARIABLES"}};
   Table workers{{"WORKER", "GATEWAY", "JOB TYPE", "STREAM", ">TAKEN", ">REVOKED", ">FREE"}};
   Table types{{"JOB TYPE", ">WORKERS", ">RUNNING", ">WAITING", ">OLDEST"}};
-  std::map<std::string, std::size_t> workers_by_type;
+  std::map<std::string, std::size_t> workers_by_type{};
 };
 
 }  // namespace
 
 std::string describe_status(Value status) {
-  Tables tables;
-  for (const Value broker : status["brokers"].items())
-    tables.brokers.add_row({text(broker, "name"), text(broker, "epoch"), age(broker, "silent_ms")});
+  Tables tables{.brokers = broker_table(status["brokers"].items())};
   for (const Value gateway : status["gateways"].items()) {
     tables.gateways.add_row({text(gateway, "name"), text(gateway, "epoch"), age(gateway, "silent_ms"),
                              gateway["subscribed"].as<bool>() ? "yes" : "NO"});

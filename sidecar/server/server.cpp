@@ -1,6 +1,10 @@
 #include "sidecar/server/server.hpp"
 
+#include <unistd.h>
+
 #include "bus/zmq/server_sockets.hpp"
+#include "codec/base/limits.hpp"
+#include "codec/base/text.hpp"
 #include "sidecar/server/heap.hpp"
 #include "sidecar/server/log.hpp"
 #include "sidecar/server/routes.hpp"
@@ -20,6 +24,23 @@ constexpr std::size_t bytes_per_turn = 128 * kibibyte;
 std::uint64_t unix_now_ms() {
   return static_cast<std::uint64_t>(
       std::chrono::duration_cast<Millis>(std::chrono::system_clock::now().time_since_epoch()).count());
+}
+
+/// The same after a restart, and different from that of any other sidecar on the host.
+std::string default_name(const std::vector<bus::Endpoint>& listeners) {
+  std::array<char, 64> host{};
+  gethostname(host.data(), host.size() - 1);
+  const auto tcp = std::ranges::find_if_not(listeners, &bus::Endpoint::is_ipc);
+  std::string place = listeners.front().path;
+  if (tcp != listeners.end()) place = std::to_string(tcp->port);
+  // Sidecars on one host may share a port, each on a loopback address of its own.
+  if (tcp != listeners.end() && tcp->is_loopback() && tcp->host != "127.0.0.1") place = tcp->host + ':' + place;
+  std::string name = std::string(host.data()) + ':' + place;
+  const auto is_illegal = [](char character) { return !codec::is_name({&character, 1}); };
+  std::ranges::replace_if(name, is_illegal, '-');
+  // The end of a long path is what tells it from others.
+  if (name.size() > codec::max_name_bytes) name.erase(name.find(':') + 1, name.size() - codec::max_name_bytes);
+  return name;
 }
 
 void warn_about(const Options& options) {
@@ -53,7 +74,8 @@ class Server::Loop : Transport {
                   .subscriber_patience = std::max<Millis>(options.limits.heartbeat_timeout, 1s),
                   .access = listener_options(options)}),
         core_({options.limits, options.namespaces,
-               options.advertised_push.value_or(sockets_.push_endpoint()).to_string(), log::enabled(Level::trace)},
+               options.advertised_push.value_or(sockets_.push_endpoint()).to_string(), log::enabled(Level::trace),
+               options.name.empty() ? default_name(sockets_.command_endpoints()) : options.name},
               bus::secure_random, Clock::now(), unix_now_ms()),
         service_(core_, access_),
         http_(options.http, Routes{mailbox_, core_, [this] { return counters(); }, last_turn_at_, draining_}) {

@@ -8,6 +8,9 @@
 namespace jobstream::server {
 
 struct Options {
+  /// Gateways know the sidecar by it when it comes back at another address. Empty makes one of the host's name and
+  /// the command socket.
+  std::string name{};
   std::vector<bus::Endpoint> listen{bus::Endpoint::parse("tcp://127.0.0.1:5570")};
   bus::Endpoint push = bus::Endpoint::parse("tcp://127.0.0.1:5571");
   /// What gateways are told instead of `push`, behind a proxy or a port mapping.

@@ -9,7 +9,7 @@ import socket
 import msgpack
 import pytest
 import zmq
-from support.lab import BUILD, ROOT, free_port, until
+from support.lab import ROOT, free_port, until
 
 COMMANDS = ["serve", "activate", "work", "tap", "status", "job", "evict", "drain", "keygen", "demo"]
 ANY_PORTS = ["--listen", "127.0.0.1:0", "--push", "127.0.0.1:0", "--http", "127.0.0.1:0"]
@@ -166,11 +166,11 @@ def test_a_command_that_cannot_reach_its_sidecar_says_so(lab, silent):
 
 
 @pytest.mark.heavy
-def test_a_name_that_is_slow_to_resolve_delays_no_other_sidecar(lab):
+def test_a_name_that_is_slow_to_resolve_delays_no_other_sidecar(lab, resolver):
     sidecar = lab.sidecar()
-    environment = {**os.environ, "LD_PRELOAD": str(BUILD / "tests/libslow_lookup.so")}
+    resolver.answer("slow.test", "hang")
     flags = ["--connect", "slow.test:1", "--connect", sidecar.endpoint.replace("127.0.0.1", "localhost")]
-    gateway = lab.jobstream("work", *flags, "--type", "t", "--", "true", env=environment)
+    gateway = lab.jobstream("work", *flags, "--type", "t", "--", "true", env=resolver.environment)
     assert lab.run("activate", "--connect", sidecar.endpoint, lab.job_file([{"job_type": "t"}])).code == 0
     until(lambda: "cannot reach tcp://slow.test:1: it does not answer" in gateway.stderr())
     gateway.signal(signal.SIGTERM)

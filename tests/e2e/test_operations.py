@@ -53,6 +53,28 @@ def test_status_and_evict(lab, connect):
     assert 'no namespace "default"' in lab.run("status", "--connect", sidecar.endpoint).stderr()
 
 
+def test_status_shows_terms_only_if_a_broker_has_one(lab, connect):
+    sidecar = lab.sidecar()
+    connect(sidecar.endpoint).hello("broker", "plain")
+    assert "TERM" not in lab.run("status", "--connect", sidecar.endpoint).stdout()
+    connect(sidecar.endpoint).hello("broker", "p1", term=7, features=["moves"])
+    table = lab.run("status", "--connect", sidecar.endpoint).stdout()
+    assert "TERM" in table and re.search(r"^ +p1 .* 7$", table, re.M) and re.search(r"^ +plain .* -$", table, re.M)
+
+
+def test_a_sidecar_keeps_its_name_over_a_restart_and_shares_it_with_no_neighbour(lab, connect):
+    def name_of(sidecar):
+        return connect(sidecar.endpoint).hello("gateway", "gw", features=["moves"]).welcome["sidecar"]
+
+    long_path = f"ipc://{lab.folder}/ü "
+    sidecars = [lab.sidecar(), lab.sidecar(), lab.sidecar(listen=f"{long_path}1"), lab.sidecar(listen=f"{long_path}2")]
+    names = [name_of(sidecar) for sidecar in sidecars]
+    assert len(set(names)) == len(sidecars)
+    sidecars[0].restart()
+    assert name_of(sidecars[0]) == names[0]
+    assert name_of(lab.sidecar("--name", "pod-0")) == "pod-0"
+
+
 def test_a_long_status_is_whole_and_keeps_its_place_among_replies(lab, connect):
     sidecar, expected = lab.sidecar(), {}
     for name in ("gw-1", "gw-2"):

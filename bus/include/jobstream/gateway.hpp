@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <future>
@@ -106,6 +107,7 @@ class Gateway {
   /// Runs on a pool thread, as many at once as the worker's capacity allows. An exception fails the job.
   using Handler = std::function<void(Job)>;
   static constexpr std::chrono::seconds default_grace{30};
+  static constexpr std::size_t default_result_memory_bytes = std::size_t{64} << 20U;
 
   explicit Gateway(Connection connection = {});
   Gateway(const Gateway&) = delete;
@@ -115,8 +117,11 @@ class Gateway {
 
   /// `endpoint` is `host:port`, `tcp://host:port` or `ipc://path`. Adding it twice does nothing.
   void add_sidecar(std::string_view endpoint);
-  /// Leaves one sidecar as close() leaves all.
+  /// Leaves one sidecar as close() leaves all, unless a name lists it. Adding it again in time keeps its jobs running.
   void remove_sidecar(std::string_view endpoint, std::chrono::milliseconds grace = default_grace);
+  /// Serves every address of `name:port`, which it looks up once a second. When an address leaves the name, the
+  /// gateway takes no more jobs from it, and those that run go on.
+  void discover(std::string_view name);
 
   /// Returns the worker's ID.
   std::string add_worker(Worker worker, Handler handler);
@@ -125,13 +130,13 @@ class Gateway {
   /// Its running jobs may finish, and its ID is taken until they have.
   void remove_worker(std::string_view worker_id);
 
-  /// Limits the results that are kept until their brokers confirm them. At the limit, 64 MiB unless it is set, the
-  /// gateway takes no new jobs.
+  /// Limits the results that are kept until their brokers confirm them. At the limit, the gateway takes no new jobs.
   void set_result_memory(std::size_t limit_bytes);
 
   /// Takes no more jobs, and gives the running ones `grace` to finish before it stops them and leaves.
   void close(std::chrono::milliseconds grace = default_grace);
-  /// Returns once the gateway has closed. Throws Error if it gives up on its last sidecar first.
+  /// Returns once the gateway has closed. Throws Error if it gives up on its last sidecar first. After discover(),
+  /// that happens only if every address has refused it and none has ever let it in.
   void wait();
 
  private:

@@ -71,7 +71,7 @@ void add_limit_options(CLI::App& command, core::Limits& limits) {
   add_duration(command, "--heartbeat-timeout", "The silence that ends a session", limits.heartbeat_timeout, 2ms,
                codec::max_session_timeout);
   add_count(command, "--max-attempts", "How many leases a job may lose", limits.max_attempts, 1, UINT16_MAX);
-  add_duration(command, "--reclaim-window", "How long after start-up jobs offered again wait to be reclaimed",
+  add_duration(command, "--reclaim-window", "The longest that jobs offered again wait for gateways to reclaim them",
                limits.reclaim_window, 0ms, codec::max_reclaim);
   add_duration(command, "--result-retention", "How long a result waits for its broker to come back",
                limits.result_retention, 0ms, codec::max_lease);
@@ -153,6 +153,9 @@ Command add_serve_command(CLI::App& program) {
   const auto options = std::make_shared<ServeOptions>();
   server::Options& server = options->server;
   add_address_options(command, server);
+  add_text(command, "--name", "NAME", "What gateways know this sidecar by when it comes back at another address",
+           server.name, check_name)
+      ->default_str("the host's name and the port");
   add_list(command, "--namespace", "NAME", "A permanent namespace", server.namespaces, check_name);
   add_text(command, "--secret-key", "FILE", "The sidecar's .key_secret file; turns keys on", server.secret_key_file);
   add_text(command, "--authorized-keys", "FILE", "Each public key's roles and namespaces; read again when it changes",

@@ -3,8 +3,8 @@
 
 #include <set>
 
-#include "bus/gateway/gateway_state.hpp"
 #include "codec/base/limits.hpp"
+#include "codec/base/units.hpp"
 #include "sidecar/cli/commands/commands.hpp"
 #include "sidecar/cli/signals.hpp"
 #include "sidecar/cli/terminal.hpp"
@@ -16,12 +16,12 @@ namespace {
 using namespace std::chrono_literals;
 
 struct WorkOptions {
-  std::vector<std::string> endpoints;
+  SidecarOptions sidecars;
   Connection connection;
   // A command is costly to repeat, so its job is held for longer than the library's default.
   Worker worker{.job_type = "", .properties = {.reclaim = 250ms}, .auto_extend = true};
   std::size_t capacity = std::max(std::thread::hardware_concurrency(), 1U);
-  std::size_t result_memory_bytes = bus::default_result_memory_bytes;
+  std::size_t result_memory_bytes = Gateway::default_result_memory_bytes;
   Millis grace = std::chrono::days(1);
   std::vector<std::string> command;
 };
@@ -39,23 +39,27 @@ int work(WorkOptions options) {
   const runner::JobRunner handler(options.command, print_remark);
   reserve_signals();
 
-  // A sidecar that refuses the session or our only worker will send no jobs. Once all have, there is nothing to do.
+  // A sidecar that refuses the session or our only worker will send no jobs. Once all have, there is nothing to do,
+  // unless a name may bring others.
+  const std::vector<std::string> endpoints = options.sidecars.endpoints();
   std::set<std::string> refusing_sidecars;
   std::atomic<bool> gave_up = false;
   std::atomic<Gateway*> running = nullptr;
   options.connection.on_notice = [&](const Notice& notice) {
     print_notice(notice);
+    if (!options.sidecars.discover.empty()) return;
     if (notice.kind == Notice::Kind::connected) refusing_sidecars.erase(notice.endpoint);
     if (notice.kind == Notice::Kind::refused || notice.kind == Notice::Kind::failed)
       refusing_sidecars.insert(notice.endpoint);
-    if (refusing_sidecars.size() == options.endpoints.size() && !gave_up.exchange(true)) running.load()->close(0s);
+    if (refusing_sidecars.size() == endpoints.size() && !gave_up.exchange(true)) running.load()->close(0s);
   };
   Gateway gateway(options.connection);
   running = &gateway;
   options.worker.capacity = static_cast<std::uint32_t>(options.capacity);
   gateway.set_result_memory(options.result_memory_bytes);
   gateway.add_worker(options.worker, handler);
-  for (const std::string& endpoint : options.endpoints) gateway.add_sidecar(endpoint);
+  for (const std::string& name : options.sidecars.discover) gateway.discover(name);
+  for (const std::string& endpoint : endpoints) gateway.add_sidecar(endpoint);
 
   const SignalWatcher signals([&](int signal, int count) {
     if (count > 2) exit_by(signal);
@@ -76,7 +80,7 @@ Command add_work_command(CLI::App& program) {
   CLI::App& command = *program.add_subcommand("work", "Run a command for each job");
   const auto options = std::make_shared<WorkOptions>();
   Properties& properties = options->worker.properties;
-  add_connect_option(command, options->endpoints);
+  add_sidecar_options(command, options->sidecars);
   add_text(command, "--type", "TYPE", "The job type", options->worker.job_type, check_label)->required();
   add_count(command, "--capacity", "The most commands at once, for all sidecars together", options->capacity, 1,
             codec::max_slots)
