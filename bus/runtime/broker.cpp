@@ -41,6 +41,8 @@ Admission GatewayStreamer::try_offer(const Offer& offer) { return callbacks_->of
 
 void GatewayStreamer::cancel(const Key& key) { callbacks_->engine().cancel(key); }
 
+void GatewayStreamer::confirm(const Outcome& outcome) { callbacks_->engine().confirm(outcome); }
+
 std::vector<GatewayStream> GatewayStreamer::streams(std::string_view job_type, std::optional<std::string_view> tenant,
                                                     std::chrono::milliseconds timeout) {
   codec::require_label("job_type", job_type);

@@ -14,10 +14,14 @@ BrokerEngine::BrokerEngine(const GatewayStreamer::Options& options) : loop_(opti
   if (options.max_pending_jobs == 0 || options.max_pending_bytes == 0) {
     throw std::invalid_argument("max_pending_jobs and max_pending_bytes must be above 0");
   }
+  if (options.term != codec::no_term && options.connection.name.empty()) {
+    throw std::invalid_argument("a term needs connection.name, the name that it claims");
+  }
   const auto lock = loop_.lock();
   loop_.connect(Endpoint::parse_remote(options.endpoint), [&](Session::Setup setup) -> Session& {
     setup.create_namespace = options.create_namespace;
-    return session_.emplace(setup, OfferTable::Limits{options.max_pending_jobs, options.max_pending_bytes});
+    return session_.emplace(setup, OfferTable::Limits{options.max_pending_jobs, options.max_pending_bytes},
+                            BrokerOptions{options.term, options.confirms});
   });
 }
 
@@ -69,14 +73,24 @@ Admission BrokerEngine::offer(const Offer& offer, std::optional<std::uint64_t> s
     if (closing_ || session_->is_over()) throw error_of(*session_);
     const bool backed_up = !over_limit && undelivered_count_ >= max_undelivered_outcomes;
     const Admission admission = backed_up ? Admission::busy : session_->offer(offer, stream, over_limit);
-    if (admission == Admission::accepted && session_->wants_flush()) {
-      session_->flush(std::chrono::steady_clock::now());
-      loop_.wake_if_needed(publish_events() ? Instant() : session_->next_due());
-    }
+    if (admission == Admission::accepted) flush();
     if (admission != Admission::busy || when_busy == WhenBusy::refuse) return admission;
     // Room is made only by outcomes.
     progressed_.wait(lock);
   }
+}
+
+void BrokerEngine::flush() {
+  if (!session_->wants_flush()) return;
+  session_->flush(std::chrono::steady_clock::now());
+  loop_.wake_if_needed(publish_events() ? Instant() : session_->next_due());
+}
+
+void BrokerEngine::confirm(const Outcome& outcome) {
+  if (!session_->confirms()) throw std::logic_error("confirm() needs the option `confirms`");
+  const auto lock = loop_.lock();
+  session_->confirm(outcome);
+  flush();
 }
 
 void BrokerEngine::cancel(const Key& key) {

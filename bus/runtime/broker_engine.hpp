@@ -32,6 +32,7 @@ class BrokerEngine {
 
   Admission offer(const Offer& offer, std::optional<std::uint64_t> stream, WhenBusy when_busy);
   void cancel(const Key& key);
+  void confirm(const Outcome& outcome);
   std::string call(const std::function<codec::RequestDraft()>& draft, Millis timeout);
 
   bool wait_until_idle(Millis timeout);
@@ -44,6 +45,8 @@ class BrokerEngine {
 
  private:
   Instant turn(Instant now);
+  /// Sends from the application's thread whatever is ready.
+  void flush();
   /// Returns whether there were any.
   bool publish_events();
   Outcomes take_spare_outcomes();

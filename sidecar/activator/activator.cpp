@@ -10,8 +10,8 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t max_watched_types = 32;
 
-GatewayStreamer::Options with_on_outcome(GatewayStreamer::Options options,
-                                         std::function<void(const Outcome&)> on_outcome) {
+GatewayStreamer::Options confirming(GatewayStreamer::Options options, std::function<void(const Outcome&)> on_outcome) {
+  options.confirms = true;
   options.on_outcome = std::move(on_outcome);
   return options;
 }
@@ -26,7 +26,7 @@ std::chrono::milliseconds retry_delay(const Outcome& outcome, std::size_t retrie
 Activator::Activator(GatewayStreamer::Options options, std::size_t retries)
     : report_(options.on_outcome),
       retries_(retries),
-      streamer_(with_on_outcome(std::move(options), [this](const Outcome& outcome) { on_outcome(outcome); })),
+      streamer_(confirming(std::move(options), [this](const Outcome& outcome) { on_outcome(outcome); })),
       retrier_([this] { retry_when_due(); }) {}
 
 Activator::~Activator() {
@@ -59,6 +59,8 @@ void Activator::on_outcome(const Outcome& outcome) {
     const std::lock_guard lock(mutex_);
     OpenJob& job = open_jobs_.at(outcome.key);
     if (job.retries_used < retries_ && !stopping_) {
+      // It will have no line, and a long pause before the retry must not hold up a gateway or a drain.
+      streamer_.confirm(outcome);
       due_retries_.emplace(Clock::now() + retry_delay(outcome, job.retries_used++), outcome);
       return retry_added_.notify_one();
     }
@@ -71,6 +73,7 @@ void Activator::report_final_outcome(const Outcome& outcome) {
     const std::lock_guard one_at_a_time(report_mutex_);
     report_(outcome);
   }
+  streamer_.confirm(outcome);
   const std::lock_guard lock(mutex_);
   open_jobs_.erase(outcome.key);
   ++(outcome.kind == Outcome::Kind::completed ? counts_.completed : counts_.failed);

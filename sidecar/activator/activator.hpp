@@ -23,7 +23,8 @@ class Activator {
     std::size_t retried = 0;
   };
 
-  /// `options.on_outcome` is called once for each job, and not for a failure that is retried.
+  /// `options.on_outcome` is called once for each job, and not for a failure that is retried. The outcome is
+  /// confirmed when it returns.
   Activator(GatewayStreamer::Options options, std::size_t retries);
   Activator(const Activator&) = delete;
   Activator& operator=(const Activator&) = delete;

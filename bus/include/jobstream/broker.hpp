@@ -113,6 +113,11 @@ class GatewayStreamer {
     /// What each job type and tenant may have without an outcome before offer() waits.
     std::size_t max_pending_jobs = 16'384;
     std::size_t max_pending_bytes = std::size_t{64} << 20U;
+    /// Above 0, it claims `connection.name` at every sidecar: running jobs follow the highest term, and a client with a
+    /// lower one gives up with the code `deposed`.
+    std::uint64_t term = 0;
+    /// The application calls confirm() for each outcome, and gateways keep each result until then.
+    bool confirms = false;
   };
 
   explicit GatewayStreamer(Options options);
@@ -126,6 +131,9 @@ class GatewayStreamer {
   [[nodiscard]] Admission try_offer(const Offer& offer);
   /// The outcome is `cancelled`, unless another one was quicker.
   void cancel(const Key& key);
+  /// Says that the outcome is stored, so that its gateway may forget it. It reads only `kind`, `key` and `run`, never
+  /// waits, and does nothing once the client has closed. Throws std::logic_error without Options::confirms.
+  void confirm(const Outcome& outcome);
 
   /// The streams that serve a job type, and a tenant if one is given. Throws Error if there is no answer in time.
   [[nodiscard]] std::vector<GatewayStream> streams(std::string_view job_type,

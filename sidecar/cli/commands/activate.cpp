@@ -20,6 +20,7 @@ struct ActivateOptions {
   GatewayStreamer::Options broker{.endpoint = default_command_endpoint, .max_pending_jobs = 100'000};
   std::string path = "-";
   std::size_t retries = 0;
+  std::size_t term = 0;
   bool again = false;
 };
 
@@ -115,6 +116,7 @@ int activate(ActivateOptions options) {
 
   std::atomic<bool> gave_up = false;
   bool had_trouble = false;
+  options.broker.term = options.term;
   options.broker.on_outcome = [](const Outcome& outcome) { print(outcome.to_json()); };
   options.broker.connection.on_notice = [&](const Notice& notice) {
     if (notice.kind == Notice::Kind::closed || (notice.kind == Notice::Kind::connected && !had_trouble)) return;
@@ -156,9 +158,13 @@ Command add_activate_command(CLI::App& program) {
   add_count(command, "--retries", "How many more times a failed job is offered", options->retries, 0, 1'000'000);
   command.add_flag("--create", broker.create_namespace, "Create the namespace, which closes when this command ends");
   command.add_flag("--again", options->again,
-                   "With --name: the jobs may be running already, and the sidecar has restarted since");
+                   "With --name: the jobs may be running already, from before a move or the sidecar's restart");
   add_session_options(command, broker.connection,
                       "The broker's name, instead of one unique to this process. Reuse a name only for the same input");
+  add_count(command, "--term", "With --name: claim that name at every sidecar. The highest term leads", options->term,
+            1, SIZE_MAX)
+      ->default_str("")
+      ->needs("--name");
   return {command,
           R"(echo '{"job_type": "checksum", "variables": {"n": 1}}' | jobstream activate --connect 127.0.0.1:5570)",
           [options] { return activate(*options); }};
