@@ -6,7 +6,8 @@ target_link_libraries(jobstream_transport PUBLIC jobstream_codec PRIVATE PkgConf
 
 add_library(jobstream_client STATIC
   session/session.cpp broker/broker_session.cpp broker/offer_table.cpp
-  gateway/gateway_state.cpp gateway/input_copier.cpp gateway/sidecar_link.cpp gateway/task_table.cpp gateway/workers.cpp
+  gateway/cluster.cpp gateway/gateway_state.cpp gateway/input_copier.cpp gateway/kept_results.cpp
+  gateway/link_requests.cpp gateway/pulls.cpp gateway/sidecar_link.cpp gateway/task_table.cpp gateway/workers.cpp
   runtime/broker.cpp runtime/broker_callbacks.cpp runtime/broker_engine.cpp runtime/gateway.cpp
   runtime/gateway_callbacks.cpp runtime/gateway_engine.cpp runtime/handler_pool.cpp runtime/io_loop.cpp
   runtime/operator_client.cpp runtime/socket_wire.cpp runtime/tap.cpp)

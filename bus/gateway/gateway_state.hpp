@@ -2,11 +2,10 @@
 
 #include <list>
 
-#include "bus/gateway/sidecar_link.hpp"
+#include "bus/gateway/cluster.hpp"
+#include "bus/gateway/pulls.hpp"
 
 namespace jobstream::bus {
-
-inline constexpr std::size_t default_result_memory_bytes = 64 * mebibyte;
 
 /// A gateway without sockets or threads: its workers, its tasks, and one link for each sidecar.
 class GatewayState {
@@ -16,11 +15,9 @@ class GatewayState {
   void erase_link(const SidecarLink& link);
   [[nodiscard]] std::list<SidecarLink>& links() { return links_; }
 
-  /// Closes every link.
-  void close(Instant deadline) {
-    for (SidecarLink& link : links_) link.close(deadline);
-  }
-  void set_result_memory(std::size_t limit_bytes) { result_memory_bytes_ = limit_bytes; }
+  /// Closes every link. The gateway takes no new one afterwards.
+  void close(Instant deadline);
+  void set_result_memory(std::size_t limit_bytes);
 
   /// These throw std::invalid_argument.
   std::string add_worker(Worker worker, const WorkerContext& context);
@@ -39,11 +36,23 @@ class GatewayState {
   [[nodiscard]] Instant next_due() const;
 
  private:
-  void announce_changes();
+  /// Returns whether there were any.
+  bool announce_changes();
+  void on_links_changed();
+  void choose_sharing();
+  /// Whether a closing gateway should keep even its idle links.
+  bool should_linger(Instant now);
 
-  std::size_t result_memory_bytes_ = default_result_memory_bytes;
   Workers workers_;
   TaskTable tasks_{workers_};
+  std::list<SidecarLink> links_;
+  Cluster cluster_{links_, tasks_};
+  Pulls pulls_{links_, workers_};
+  Instant now_;
+  bool closing_ = false;
+  /// When a closing gateway stops waiting for someone to take its kept results.
+  Instant linger_until_ = never;
+};
   std::list<SidecarLink> links_;
 };
 

@@ -1,237 +1,191 @@
 #include "bus/gateway/sidecar_link.hpp"
 
 #include <algorithm>
-#include <map>
+#include <set>
 
 #include "codec/base/marks.hpp"
 
 namespace jobstream::bus {
-namespace {
 
-using codec::Op;
+void SidecarLink::complete_hello(codec::Hello& hello) const {
+  hello.features = {.moves = true, .confirmations = true, .pulls = true};
+}
 
-codec::Report report_of(const Task& task) {
-  codec::Report report{.lease = task.lease, .variables = task.result};
-  if (const Failure* failure = task.failure.get()) {
-    report.error = failure->error;
-    if (!failure->code.empty()) report.code = failure->code;
-    if (failure->retry_after) report.retry_after_ms = std::max(*failure->retry_after, Millis(0)).count();
+std::optional<Millis> SidecarLink::shortest_hold_left() const {
+  std::optional<Millis> shortest;
+  for (const Task& task : tasks_.unfinished) {
+    if (task.worker == nullptr) continue;
+    const auto ran = std::chrono::duration_cast<Millis>(lost_at() - task.started_at);
+    const Millis hold = codec::hold_for(task.worker->registration.properties, task.worker->reclaim_grows, ran,
+                                        welcome().session_timeout);
+    const auto left = std::chrono::ceil<Millis>(lost_at() + hold - now());
+    if (left > Millis(0)) shortest = std::min(left, shortest.value_or(left));
   }
-  return report;
+  return shortest;
 }
-
-Failure too_large(std::size_t size_bytes, std::size_t limit_bytes) {
-  return {.error = "the result is " + std::to_string(size_bytes) + " bytes, over the sidecar's limit of " +
-                   std::to_string(limit_bytes) + " (--max-job-bytes)",
-          .code = "result_too_large"};
-}
-
-bool is_ok(const codec::Incoming& reply) { return reply.kind == codec::Incoming::Kind::ok; }
-
-}  // namespace
 
 void SidecarLink::on_open() {
-  using Kind = WorkerRequest::Kind;
+  tasks_.takes_declines = welcome().features.pulls;
+  overseer_.on_open(*this, now());
   // Workers with tasks go first, because their jobs are held for a short time only.
-  std::map<std::string_view, WorkerRequest> reclaims;
-  for (const Task& task : tasks_.all) {
-    reclaims.try_emplace(task.worker->id, WorkerRequest{Kind::reclaim, task.worker->shared_from_this()})
-        .first->second.claims.push_back(task.id);
-  }
-  for (auto& [id, reclaim] : reclaims) {
-    const Workers::Ref worker = reclaim.worker;
-    worker_requests_.push_back({Kind::register_to_reclaim, worker});
-    worker_requests_.push_back(std::move(reclaim));
-    if (worker->removed) announce(worker);
-  }
+  queue_claims();
+  std::set<const LocalWorker*> registered;
+  for (const WorkerRequest& request : worker_requests_) registered.insert(request.worker.get());
   for (const auto& [id, worker] : workers_.all()) {
-    if (!worker->removed && !reclaims.contains(id)) announce(worker);
+    if (!worker->removed && !registered.contains(worker.get())) announce(worker);
   }
 }
 
 void SidecarLink::on_lost() {
   worker_requests_.clear();
-  worker_requests_unanswered_ = report_batches_unanswered_ = 0;
+  early_words_.clear();
+  unanswered_calls_.clear();
+  unsent_deposals_.merge(std::exchange(unanswered_deposals_, {}));
+  worker_requests_unanswered_ = report_batches_unanswered_ = departures_unanswered_ = 0;
+  lease_requests_answered_ = lease_requests_sent_;
   subscribed_ = departure_sent_ = false;
-  final_seq_.reset();
   table_.on_session_lost(tasks_);
+  // A later namespace of that name is another world, in which the keys may mean other jobs.
+  if (std::exchange(is_namespace_closed_, false)) table_.drop_results(tasks_);
 }
 
 void SidecarLink::on_over() {
   on_lost();
-  table_.abandon_all(tasks_);
+  table_.abandon_unfinished(tasks_);
+  overseer_.on_over(*this, now());
 }
 
 void SidecarLink::on_push(const codec::Push& push) {
+  EarlyWord early{lease_requests_sent_};
+  bool is_early = false;
+  for (std::size_t state = 0; state < push.results.size(); ++state) {
+    for (const std::uint64_t lease : push.results[state]) {
+      if (table_.on_result_state(tasks_, lease, static_cast<codec::ResultState>(state), now())) continue;
+      early.results[state].push_back(lease);
+      is_early = true;
+    }
+  }
+  if (push.roster) overseer_.on_roster(*this, *push.roster);
+  if (!push.announcements.empty()) overseer_.on_announcements(*this, push.announcements);
+  std::ranges::copy_if(push.announcements, std::back_inserter(unanswered_calls_),
+                       [](const codec::Announcement& announcement) { return announcement.call != 0; });
+  take_jobs(push);
+  if (!push.revoked.empty()) {
+    revoke(push.revoked);
+    if (worker_requests_unanswered_ > 0) early.revoked = push.revoked;
+  }
+  if ((is_early || !early.revoked.empty()) && lease_requests_answered_ < lease_requests_sent_) {
+    mark<"a push overtakes a reply">();
+    early_words_.push_back(std::move(early));
+  }
+  is_namespace_closed_ = push.ended == codec::name_of(codec::Ending::namespace_closed);
+}
+
+void SidecarLink::take_jobs(const codec::Push& push) {
   for (auto first = push.jobs.begin(); first != push.jobs.end();) {
     const auto last =
         std::find_if(first, push.jobs.end(), [&](const auto& job) { return job.group_index != first->group_index; });
-    table_.on_pushed(tasks_, push.groups[first->group_index], {first, last}, now());
+    const codec::PushGroup& group = push.groups[first->group_index];
+    const codec::Term highest = group.term == codec::no_term ? group.term : overseer_.highest_term(group.broker);
+    if (group.term < highest) {
+      mark<"a deposed leader's job is not started">();
+      depose(group.broker, highest);
+    }
+    table_.on_pushed(tasks_, group, {first, last}, group.term < highest, now());
     first = last;
-  }
-  if (push.revoked.empty()) return;
-  // Revocations are rare and come in batches, so one walk for each batch beats an index that every job pays for.
-  std::vector<std::uint64_t> revoked = push.revoked;
-  std::ranges::sort(revoked);
-  for (Task& task : tasks_.all) {
-    if (std::ranges::binary_search(revoked, task.lease)) table_.on_revoked(task);
   }
 }
 
-Task* SidecarLink::find_own(TaskId id) const {
-  Task* task = table_.find(id);
-  return task != nullptr && task->sidecar == &tasks_ ? task : nullptr;
+void SidecarLink::revoke(std::vector<std::uint64_t> leases) {
+  // Revocations are rare and come in batches, so one walk for each batch beats an index that every job pays for.
+  std::ranges::sort(leases);
+  for (Task& task : tasks_.unfinished) {
+    if (std::ranges::binary_search(leases, task.lease)) table_.on_revoked(task);
+  }
+}
+
+void SidecarLink::on_lease_request_answered() {
+  ++lease_requests_answered_;
+  while (!early_words_.empty() && early_words_.front().requests <= lease_requests_answered_) {
+    EarlyWord& word = early_words_.front();
+    for (std::size_t state = 0; state < word.results.size(); ++state) {
+      for (const std::uint64_t lease : word.results[state])
+        table_.on_result_state(tasks_, lease, static_cast<codec::ResultState>(state), now());
+    }
+    if (!word.revoked.empty()) revoke(std::move(word.revoked));
+    early_words_.pop_front();
+  }
 }
 
 void SidecarLink::announce(Workers::Ref worker) {
   if (is_open() && !is_closing()) worker_requests_.push_back({WorkerRequest::Kind::announce, std::move(worker)});
 }
 
+void SidecarLink::announce_all() {
+  for (const auto& [id, worker] : workers_.all()) {
+    if (!worker->removed) announce(worker);
+  }
+}
+
+void SidecarLink::depose(std::string_view broker, codec::Term term) {
+  codec::Term& highest = unsent_deposals_[std::string(broker)];
+  highest = std::max(highest, term);
+}
+
+void SidecarLink::update_push_back() {
+  // Results that are on their way to a new session are not counted until it answers.
+  const bool has_room = pushes_back_ ? tasks_.unconfirmed_bytes <= result_share_bytes_ / 2 && !has_reports_under_way()
+                                     : tasks_.unconfirmed_bytes < result_share_bytes_;
+  if (has_room != pushes_back_) return;
+  pushes_back_ = !has_room;
+  if (pushes_back_) mark<"unconfirmed results push back">();
+  announce_all();
+}
+
+bool SidecarLink::has_reports_under_way() const {
+  return !tasks_.unclaimed.empty() || !worker_requests_.empty() || tasks_.unsent_report_bytes > 0 ||
+         lease_requests_answered_ < lease_requests_sent_;
+}
+
 void SidecarLink::close(Instant deadline) {
   close_deadline_ = std::min(close_deadline_, deadline);
-  table_.close(tasks_);
+  TaskTable::close(tasks_);
+}
+
+bool SidecarLink::reopen() {
+  if (is_leaving() || is_over()) return false;
+  if (!std::exchange(tasks_.closing, false)) return true;
+  mark<"a closing link is opened again">();
+  close_deadline_ = never;
+  departure_sent_ = false;
+  announce_all();
+  return true;
+}
+
+/// Without a deadline, a sidecar is waited for as long as it answers, and for a while after that.
+Instant SidecarLink::give_up_at() const {
+  if (!is_closing()) return never;
+  return close_deadline_ != never || is_open() ? close_deadline_ : lost_at() + codec::spare_result_lifetime;
 }
 
 void SidecarLink::on_timer() {
-  if (!is_closing()) return;
-  const bool all_read = final_seq_ && last_seq() >= *final_seq_;
-  if (now() >= close_deadline_) {
+  if (!is_closing() || is_leaving()) return;
+  const bool all_read = departure_sent_ && departures_unanswered_ == 0 && last_seq() >= final_seq_;
+  const bool is_quiet = !is_open() || (all_read && tasks_.unconfirmed_bytes == 0 && !has_reports_under_way());
+  if (lingers_ || !tasks_.unfinished.empty() || !is_quiet) {
+    if (now() < give_up_at()) return;
     mark<"a gateway's grace runs out">();
-    // Finished work is still worth its reports, which the sidecar reads before the `bye`.
-    report_batches_unanswered_ = 0;
-    flush(now());
-    table_.abandon_all(tasks_);
-  } else if (!tasks_.all.empty() || (is_open() && !all_read)) {
-    return;
   }
+  // Finished work is still worth its reports, which the sidecar reads before the `bye`.
+  report_batches_unanswered_ = 0;
+  flush(now());
+  table_.on_session_lost(tasks_);
+  table_.abandon_unfinished(tasks_);
   leave(now());
 }
 
 Instant SidecarLink::next_due() const {
-  return std::min(Session::next_due(), close_deadline_ > now() ? close_deadline_ : never);
-}
-
-void SidecarLink::write_requests() {
-  while (!worker_requests_.empty() && has_request_room()) write_worker_request();
-  if (!subscribed_ && worker_requests_.empty() && worker_requests_unanswered_ == 0) {
-    subscribed_ = true;
-    subscribe();
-  }
-  // This goes before the reports, which free slots that the sidecar would fill again.
-  if (is_closing() && worker_requests_.empty() && !departure_sent_ && has_request_room()) write_departure();
-  while (!tasks_.unsent_extensions.empty() && has_request_room()) write_extensions();
-  if (tasks_.unsent_report_bytes == 0 || !should_send_batch(tasks_.unsent_report_bytes, report_batches_unanswered_))
-    return;
-  for (std::size_t index = 0; index < SidecarTasks::report_ops.size(); ++index) {
-    TaskQueue& queue = tasks_.unsent_reports[index];
-    while (!queue.empty() && has_request_room()) write_reports(SidecarTasks::report_ops[index], queue);
-  }
-}
-
-void SidecarLink::write_worker_request() {
-  using Kind = WorkerRequest::Kind;
-  WorkerRequest& next = worker_requests_.front();
-  if (next.kind == Kind::reclaim) {
-    write_claims(next);
-  } else {
-    write_registration(*next.worker, next.kind == Kind::register_to_reclaim || !next.worker->removed);
-  }
-  if (next.claims.empty()) worker_requests_.pop_front();
-}
-
-void SidecarLink::write_registration(const LocalWorker& worker, bool registered) {
-  const std::uint32_t capacity = is_closing() ? 0 : worker.advertised_capacity();
-  auto request =
-      registered ? codec::draft_add_worker(worker.registration, capacity) : codec::RequestDraft(Op::remove_worker);
-  const std::string what = "worker " + codec::quote(worker.id);
-  if (request.size_bytes() + codec::RequestDraft::overhead_bytes > welcome().max_message_bytes) {
-    return notify_refusal(what, "limit_exceeded", "its properties are over max_message_bytes");
-  }
-  ++worker_requests_unanswered_;
-  const auto on_reply = [this, what](const codec::Incoming& reply) {
-    --worker_requests_unanswered_;
-    if (!is_ok(reply)) notify_refusal(what, reply.code, reply.message);
-  };
-  send(std::move(request), on_reply, worker.id);
-}
-
-void SidecarLink::write_claims(WorkerRequest& reclaim) {
-  codec::RequestDraft request(Op::reclaim);
-  request.start_list("jobs");
-  std::vector<TaskId> claimed;
-  for (; !reclaim.claims.empty(); reclaim.claims.pop_front()) {
-    Task* task = find_own(reclaim.claims.front());
-    if (task == nullptr) continue;
-    if (!has_item_room(request, task->broker->size() + task->job_key.text().size() + Task::item_framing_bytes)) break;
-    const std::optional<Millis> lease = table_.prepare_reclaim(*task, now());
-    if (!lease) continue;
-    codec::write_claim(request.add_item(), {*task->broker, codec::KeyView::of(task->job_key), lease, task->run});
-    claimed.push_back(task->id);
-  }
-  ++worker_requests_unanswered_;
-  send(
-      std::move(request), [this, ids = std::move(claimed)](const codec::Incoming& reply) { on_reclaimed(ids, reply); },
-      reclaim.worker->id);
-}
-
-void SidecarLink::on_reclaimed(const std::vector<TaskId>& claimed, const codec::Incoming& reply) {
-  --worker_requests_unanswered_;
-  const std::vector<Value> leases = is_ok(reply) ? reply.body["leases"].items() : std::vector<Value>();
-  for (std::size_t index = 0; index < claimed.size(); ++index) {
-    Task* task = find_own(claimed[index]);
-    if (task == nullptr) continue;
-    if (index < leases.size() && leases[index].kind() != Value::Kind::nil) {
-      table_.on_reclaimed(*task, leases[index].as<std::uint64_t>(), now());
-    } else {
-      mark<"a refused reclaim stops its task">();
-      table_.abandon(*task);
-    }
-  }
-}
-
-void SidecarLink::write_extensions() {
-  codec::RequestDraft request(Op::extend);
-  request.start_list("jobs");
-  for (auto& ids = tasks_.unsent_extensions; !ids.empty() && has_item_room(request, Task::item_framing_bytes);
-       ids.pop_front()) {
-    if (Task* task = find_own(ids.front())) {
-      codec::write_report(request.add_item(), Op::extend,
-                          {.lease = task->lease, .extension = TaskTable::take_extension(*task)});
-    }
-  }
-  if (request.item_count() > 0) send(std::move(request), {});
-}
-
-[[gnu::flatten]] void SidecarLink::write_reports(Op op, TaskQueue& queue) {
-  codec::RequestDraft request(op, std::min(tasks_.unsent_report_bytes, codec::batch_bytes));
-  request.start_list("jobs");
-  const std::uint64_t batch = ++last_report_batch_;
-  while (!queue.empty() && has_item_room(request, queue.front().report_bytes())) {
-    Task& task = queue.front();
-    codec::write_report(request.add_item(), op, report_of(task));
-    if (const std::size_t size_bytes = request.last_item_bytes(); size_bytes > max_item_bytes()) {
-      request.drop_last_item();
-      TaskTable::fail_instead(task, too_large(size_bytes, max_item_bytes()));
-    } else {
-      TaskTable::on_report_sent(task, batch);
-    }
-  }
-  if (request.item_count() == 0) return;
-  ++report_batches_unanswered_;
-  send(std::move(request), [this, batch](const codec::Incoming& reply) {
-    if (report_batches_unanswered_ > 0) --report_batches_unanswered_;
-    table_.on_reports_answered(tasks_, batch);
-    if (is_ok(reply)) return;
-    // Their slots are still taken, and only a new session frees them.
-    notify_refusal("a report", reply.code, reply.message);
-    reconnect(reply.code, "a report was refused");
-  });
-}
-
-void SidecarLink::write_departure() {
-  departure_sent_ = true;
-  send(codec::RequestDraft(Op::remove_workers),
-       [this](const codec::Incoming& reply) { final_seq_ = reply.body.get_or<std::uint64_t>("seq", 0); });
+  return std::min(Session::next_due(), give_up_at() > now() ? give_up_at() : never);
 }
 
 }  // namespace jobstream::bus

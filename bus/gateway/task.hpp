@@ -2,10 +2,12 @@
 
 #include <boost/smart_ptr/local_shared_ptr.hpp>
 #include <deque>
+#include <set>
 
 #include "bus/gateway/events.hpp"
 #include "codec/base/intrusive.hpp"
 #include "codec/base/keyed_table.hpp"
+#include "codec/base/pool.hpp"
 #include "codec/messages/protocol.hpp"
 #include "jobstream/gateway.hpp"
 
@@ -21,6 +23,23 @@ enum class TaskState : std::uint8_t {
   running,
   /// It stays until a sidecar has answered its report.
   reported,
+  /// The sidecar has its result, and will say what becomes of it.
+  handed_over,
+};
+
+/// Why the gateway keeps a result that a sidecar has had.
+enum class Keeping : std::uint8_t {
+  no,
+  /// Its broker has yet to confirm it.
+  unconfirmed,
+  /// Its broker has no session, and may never come back. So it expires, and gives way to newer results.
+  spare,
+};
+
+/// The broker that a job came from.
+struct Origin {
+  std::string broker;
+  codec::Term term = codec::no_term;
 };
 
 /// A job inside a gateway. The TaskTable owns it, and makes every change to it.
@@ -28,7 +47,12 @@ struct Task : TableHook {
   /// No less than an item of a request takes beside its texts.
   static constexpr std::size_t item_framing_bytes = 80;
 
-  [[nodiscard]] codec::KeyView key() const { return {id}; }
+  /// Once it is handed over, only the sidecar speaks of it.
+  [[nodiscard]] codec::KeyView key() const { return {state == TaskState::handed_over ? lease : id}; }
+  [[nodiscard]] bool is_given_back() const {
+    return state == TaskState::reported && (report == codec::Op::release || report == codec::Op::decline);
+  }
+  [[nodiscard]] std::size_t kept_bytes() const { return sizeof(Task) + job_key.text().size() + report_bytes(); }
   [[nodiscard]] std::size_t report_bytes() const {
     return item_framing_bytes + result.size() + (failure ? failure->error.size() + failure->code.size() : 0);
   }
@@ -37,18 +61,23 @@ struct Task : TableHook {
   TaskState state = TaskState::queued;
   bool revoked = false;
   bool has_listener = false;
+  Keeping keeping = Keeping::no;
+  /// What its listener would be told if it ended now.
+  Fate fate = Fate::superseded;
   /// Null if the worker had gone when the job arrived. Such a task is released at once.
   LocalWorker* worker = nullptr;
 
   // These name its run, at any sidecar.
-  boost::local_shared_ptr<const std::string> broker;
+  boost::local_shared_ptr<const Origin> origin;
   Key job_key;
   codec::RunId run = codec::unknown_run;
 
   /// The sidecar that it is reported to, or null once none needs to hear of it.
   SidecarTasks* sidecar = nullptr;
-  /// 0 between a lost session and the reclaim.
+  /// 0 from a lost session or a move until the reclaim.
   std::uint64_t lease = 0;
+  /// When it started. Until then, when it arrived.
+  Instant started_at;
   Instant deadline;
   /// Set while an `extend` is yet to be sent.
   Millis extension{};
@@ -63,25 +92,52 @@ struct Task : TableHook {
   std::unique_ptr<Failure> failure;
   /// Which of the session's requests with reports has carried it.
   std::uint64_t report_batch = 0;
+  /// The last lease that it was reported under and has lost since, or 0.
+  std::uint64_t reported_as = 0;
+  Instant spare_until;
 
   ListHook in_sidecar;
   ListHook in_worker;
-  /// In its worker's queue, or in one of its sidecar's lists of reports.
+  /// In its worker's queue, or in one of its sidecar's lists of claims and reports.
   ListHook in_queue;
+  ListHook in_spares;
 };
 
 using TaskQueue = LinkedList<Task, &Task::in_queue>;
 
-/// The tasks whose lease is at one sidecar, and what that sidecar has yet to be told about them.
+/// The tasks that belong to one sidecar, and what that sidecar has yet to be told about them.
 struct SidecarTasks {
-  static constexpr std::array report_ops{codec::Op::complete, codec::Op::fail, codec::Op::release};
+  static constexpr std::array report_ops{codec::Op::complete, codec::Op::fail, codec::Op::release, codec::Op::decline};
 
-  LinkedList<Task, &Task::in_sidecar> all;
+  /// A copy of the pointers, so the caller may move or end each task in turn.
+  [[nodiscard]] std::vector<Task*> all() {
+    std::vector<Task*> tasks;
+    for (auto* list : {&unfinished, &kept}) {
+      for (Task& task : *list) tasks.push_back(&task);
+    }
+    return tasks;
+  }
+
+  // Each task is in one of these two.
+  LinkedList<Task, &Task::in_sidecar> unfinished;
+  LinkedList<Task, &Task::in_sidecar> kept;
+  /// Owns the kept ones that are handed over, by their lease.
+  KeyedTable<Task, PooledDeleter> handed_over;
+  std::size_t unconfirmed_bytes = 0;
+
+  /// They have no lease, and none has been asked for.
+  TaskQueue unclaimed;
   /// In the order of `report_ops`.
   std::array<TaskQueue, report_ops.size()> unsent_reports;
   std::size_t unsent_report_bytes = 0;
   TaskQueue unanswered_reports;
+  /// The leases of unanswered reports whose tasks have moved away.
+  std::set<std::uint64_t> moved_reports;
   std::deque<TaskId> unsent_extensions;
+  /// Leases to release, whose tasks have moved away.
+  std::deque<std::uint64_t> stray_leases;
+
+  bool takes_declines = false;
   /// The gateway is leaving this sidecar, and starts no more of its jobs.
   bool closing = false;
 };

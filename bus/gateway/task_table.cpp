@@ -8,30 +8,31 @@
 namespace jobstream::bus {
 
 [[gnu::flatten]] void TaskTable::on_pushed(SidecarTasks& sidecar, const codec::PushGroup& group,
-                                           std::span<const codec::PushedJob> jobs, Instant now) {
-  if (!recent_broker_ || *recent_broker_ != group.broker)
-    recent_broker_ = boost::make_local_shared<std::string>(group.broker);
+                                           std::span<const codec::PushedJob> jobs, bool is_deposed, Instant now) {
+  if (!recent_origin_ || recent_origin_->broker != group.broker || recent_origin_->term != group.term)
+    recent_origin_ = boost::make_local_shared<Origin>(Origin{std::string(group.broker), group.term});
   inputs_.start_group(group);
   LocalWorker* worker = nullptr;
   for (const codec::PushedJob& job : jobs) {
     auto made = pool_.make<Task>();
     made->id = ++last_id_;
     Task& task = tasks_.insert(std::move(made));
-    task.broker = recent_broker_;
+    task.origin = recent_origin_;
     task.job_key = job.key.to_key();
     task.run = job.run;
     task.sidecar = &sidecar;
     task.lease = job.lease;
     task.deadline = now + group.lease;
-    sidecar.all.push_back(task);
+    task.started_at = now;
+    sidecar.unfinished.push_back(task);
 
     if (worker == nullptr || worker->id != job.worker_id) {
       worker = workers_.find(job.worker_id);
       // The worker may have been removed, or replaced under its ID, while the job was on its way.
       if (worker != nullptr && worker->registration.job_type != group.job_type) worker = nullptr;
     }
-    if (worker == nullptr) {
-      release_unstarted(task);
+    if (worker == nullptr || is_deposed) {
+      decline(task);
       continue;
     }
     task.worker = worker;
@@ -43,8 +44,15 @@ namespace jobstream::bus {
 
 void TaskTable::admit(Task& task, Instant now) {
   LocalWorker& worker = *task.worker;
-  if (worker.removed || worker.capacity == 0 || task.sidecar->closing) return release_unstarted(task);
-  worker.has_free_slot() ? start(task, now) : worker.queue.push_back(task);
+  if (worker.removed || worker.capacity == 0 || task.sidecar->closing) return decline(task);
+  if (worker.has_free_slot()) {
+    start(task, now);
+  } else if (worker.saturated && declines_) {
+    return decline(task);
+  } else {
+    worker.queue.push_back(task);
+    workers_.schedule(worker);
+  }
   if (task.state == TaskState::queued || worker.auto_extend) workers_.schedule_extension(worker, now);
 }
 
@@ -54,6 +62,7 @@ void TaskTable::start(Task& task, Instant now) {
   invariant(worker.has_free_slot(), "a task starts only in a free slot");
   task.in_queue.unlink();
   task.state = TaskState::running;
+  task.started_at = now;
   events_.emplace_back(TaskStarted{std::move(task.data), worker.context.get()});
   // The handler is owed its whole lease, however long the job was queued.
   if (task.deadline - now < worker.lease() - worker.lease() / 100) extend(task, worker.lease(), now);
@@ -62,20 +71,22 @@ void TaskTable::start(Task& task, Instant now) {
 
 void TaskTable::start_queued(LocalWorker& worker, Instant now) {
   while (worker.has_free_slot() && !worker.queue.empty()) start(worker.queue.front(), now);
-  workers_.resume_if_free(worker);
+  workers_.note_free_slot(worker);
 }
 
 void TaskTable::on_worker_changed(LocalWorker& worker, Instant now) {
-  while ((worker.removed || worker.capacity == 0) && !worker.queue.empty()) release_unstarted(worker.queue.front());
+  while ((worker.removed || worker.capacity == 0) && !worker.queue.empty()) decline(worker.queue.front());
   start_queued(worker, now);
+  workers_.schedule(worker);
 }
 
-void TaskTable::release_unstarted(Task& task) {
+void TaskTable::decline(Task& task) {
   invariant(task.state == TaskState::queued, "only the application reports a task that has started");
-  task.in_queue.unlink();
+  // Without a lease, it stays in line for its reclaim.
+  if (task.lease != 0) task.in_queue.unlink();
   task.data.reset();
   task.state = TaskState::reported;
-  task.report = codec::Op::release;
+  task.report = codec::Op::decline;
   queue_report(task);
 }
 
@@ -94,6 +105,7 @@ void TaskTable::release_unstarted(Task& task) {
 
 void TaskTable::queue_report(Task& task) {
   if (task.lease == 0) return;
+  if (task.report == codec::Op::decline && !task.sidecar->takes_declines) task.report = codec::Op::release;
   const auto& ops = SidecarTasks::report_ops;
   const auto index = static_cast<std::size_t>(std::ranges::find(ops, task.report) - ops.begin());
   task.sidecar->unsent_reports[index].push_back(task);
@@ -105,14 +117,6 @@ void TaskTable::on_report_sent(Task& task, std::uint64_t batch) {
   task.report_batch = batch;
   task.sidecar->unsent_report_bytes -= task.report_bytes();
   task.sidecar->unanswered_reports.push_back(task);
-}
-
-[[gnu::flatten]] void TaskTable::on_reports_answered(SidecarTasks& sidecar, std::uint64_t batch) {
-  TaskQueue& reports = sidecar.unanswered_reports;
-  while (!reports.empty() && reports.front().report_batch <= batch) {
-    prefetch_after(reports.front());
-    detach(reports.front());
-  }
 }
 
 void TaskTable::fail_instead(Task& task, Failure failure) {
@@ -131,35 +135,75 @@ void TaskTable::extend(Task& task, Millis lease, Instant now) {
 }
 
 void TaskTable::on_timer(Instant now) {
-  while (LocalWorker* worker = workers_.next_to_extend(now)) {
-    for (Task& task : worker->tasks) {
-      const bool is_kept_alive =
-          task.state == TaskState::queued || (task.state == TaskState::running && worker->auto_extend);
-      if (task.revoked || !is_kept_alive) continue;
-      if (task.deadline < now + worker->lease()) extend(task, worker->lease(), now);
-      workers_.schedule_extension(*worker, now);
+  while (LocalWorker* worker = workers_.take_due(now)) {
+    if (workers_.pause_if_due(*worker, now) && declines_) {
+      while (!worker->queue.empty()) decline(worker->queue.front());
     }
+    if (worker->extend_at <= now) extend_leases(*worker, now);
+    workers_.schedule(*worker);
+  }
+  while (!spares_.empty() && spares_.front().spare_until <= now) drop_result(spares_.front());
+}
+
+void TaskTable::extend_leases(LocalWorker& worker, Instant now) {
+  worker.extend_at = never;
+  for (Task& task : worker.tasks) {
+    const bool is_kept_alive =
+        task.state == TaskState::queued || (task.state == TaskState::running && worker.auto_extend);
+    if (task.revoked || !is_kept_alive) continue;
+    if (task.deadline < now + worker.lease()) extend(task, worker.lease(), now);
+    workers_.schedule_extension(worker, now);
   }
 }
 
 void TaskTable::on_revoked(Task& task) {
   if (std::exchange(task.revoked, true)) return;
   if (task.state == TaskState::running) events_.emplace_back(TaskRevoked{task.id, task.stop});
-  if (task.state == TaskState::queued) release_unstarted(task);
+  if (task.state == TaskState::queued) decline(task);
 }
 
 void TaskTable::on_session_lost(SidecarTasks& sidecar) {
-  sidecar.unsent_extensions.clear();
-  sidecar.unsent_report_bytes = 0;
-  for (auto next = sidecar.all.begin(); next != sidecar.all.end();) {
-    Task& task = *next++;
-    task.lease = 0;
-    task.extension = {};
-    // A queued task must not start before it is known to be ours still, and a report needs the next lease.
-    task.in_queue.unlink();
-    const bool is_released = task.state == TaskState::reported && task.report == codec::Op::release;
-    if (task.revoked || is_released) detach(task);
+  for (Task* task : sidecar.all()) {
+    take_lease(*task);
+    task->revoked || task->is_given_back() ? detach(*task) : sidecar.unclaimed.push_back(*task);
   }
+  sidecar.unsent_extensions.clear();
+  sidecar.stray_leases.clear();
+  sidecar.moved_reports.clear();
+}
+
+/// A queued task must not start before it is known to be ours still, and a report needs the next lease.
+void TaskTable::take_lease(Task& task) {
+  SidecarTasks& sidecar = *task.sidecar;
+  if (task.state == TaskState::handed_over) {
+    auto owned = sidecar.handed_over.extract(task);
+    task.state = TaskState::reported;
+    tasks_.insert(std::move(owned));
+  }
+  if (std::exchange(task.report_batch, 0) != 0 || (task.keeping != Keeping::no && task.lease != 0)) {
+    task.reported_as = task.lease;
+    if (!task.revoked && !task.is_given_back()) task.fate = Fate::unknown;
+  } else if (task.state == TaskState::reported && task.lease != 0) {
+    sidecar.unsent_report_bytes -= task.report_bytes();
+  }
+  task.in_queue.unlink();
+  task.lease = 0;
+  task.extension = {};
+}
+
+void TaskTable::move(Task& task, SidecarTasks& sidecar) {
+  const bool is_reported = task.report_batch != 0 || task.keeping != Keeping::no;
+  if (task.lease != 0 && !is_reported) task.sidecar->stray_leases.push_back(task.lease);
+  if (task.report_batch != 0) task.sidecar->moved_reports.insert(task.lease);
+  take_lease(task);
+  if (task.keeping == Keeping::unconfirmed) {
+    task.sidecar->unconfirmed_bytes -= task.kept_bytes();
+    sidecar.unconfirmed_bytes += task.kept_bytes();
+  }
+  task.sidecar = &sidecar;
+  task.in_sidecar.unlink();
+  (task.keeping == Keeping::no ? sidecar.unfinished : sidecar.kept).push_back(task);
+  sidecar.unclaimed.push_back(task);
 }
 
 std::optional<Millis> TaskTable::prepare_reclaim(Task& task, Instant now) {
@@ -172,9 +216,13 @@ std::optional<Millis> TaskTable::prepare_reclaim(Task& task, Instant now) {
 }
 
 void TaskTable::on_reclaimed(Task& task, std::uint64_t lease, Instant now) {
+  task.in_queue.unlink();
   task.lease = lease;
-  if (task.state == TaskState::reported) {
+  if (lease == task.reported_as) {
+    hand_over(task, Keeping::unconfirmed, now);
+  } else if (task.state == TaskState::reported) {
     mark<"a report is sent after a reclaim">();
+    set_keeping(task, Keeping::no);
     queue_report(task);
   } else if (task.state == TaskState::queued) {
     mark<"a queued task is reclaimed">();
@@ -187,8 +235,8 @@ void TaskTable::on_reclaimed(Task& task, std::uint64_t lease, Instant now) {
 
 void TaskTable::close(SidecarTasks& sidecar) {
   sidecar.closing = true;
-  for (Task& task : sidecar.all) {
-    if (task.state == TaskState::queued) release_unstarted(task);
+  for (Task& task : sidecar.unfinished) {
+    if (task.state == TaskState::queued) decline(task);
   }
 }
 
@@ -198,24 +246,34 @@ void TaskTable::abandon(Task& task) {
   detach(task);
 }
 
-void TaskTable::abandon_all(SidecarTasks& sidecar) {
-  on_session_lost(sidecar);
-  while (!sidecar.all.empty()) abandon(sidecar.all.front());
+void TaskTable::abandon_unfinished(SidecarTasks& sidecar) {
+  while (!sidecar.unfinished.empty()) abandon(sidecar.unfinished.front());
 }
 
 void TaskTable::detach(Task& task) {
+  if (task.keeping != Keeping::no) return drop_result(task);
   task.sidecar = nullptr;
   task.lease = 0;
   task.in_sidecar.unlink();
+  task.in_queue.unlink();
   erase_if_done(task);
 }
 
 void TaskTable::erase_if_done(Task& task) {
   if (task.sidecar != nullptr || task.state == TaskState::running) return;
+  if (task.has_listener) events_.emplace_back(TaskSettled{task.id, task.fate});
   LocalWorker* worker = task.worker;
   pool_.recycle(tasks_.extract(task));
-  if (worker != nullptr && worker->removed && worker->tasks.empty())
-    events_.emplace_back(WorkerGone{workers_.erase(*worker)});
+  if (worker != nullptr) erase_if_unused(*worker);
+}
+
+void TaskTable::erase_if_unused(LocalWorker& worker) {
+  if (!worker.removed || !worker.tasks.empty()) return;
+  if (!worker.is_stand_in) {
+    events_.emplace_back(WorkerGone{workers_.erase(worker)});
+  } else if (worker.kept.empty()) {
+    workers_.erase(worker);
+  }
 }
 
 }  // namespace jobstream::bus

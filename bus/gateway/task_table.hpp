@@ -2,7 +2,6 @@
 
 #include "bus/gateway/input_copier.hpp"
 #include "bus/gateway/workers.hpp"
-#include "codec/base/pool.hpp"
 #include "codec/messages/push.hpp"
 
 namespace jobstream::bus {
@@ -14,17 +13,28 @@ struct TaskReport {
   std::unique_ptr<Failure> failure{};
 };
 
-/// Owns every task by its ID, and makes each transition. A task lasts while the application runs it or a sidecar needs
-/// to hear of it, so it outlives sessions. Effects come out as events, and in each sidecar's SidecarTasks.
+/// Owns every task, and makes each transition. A task lasts while the application runs it, a sidecar needs to hear of
+/// it, or its result may be needed again, so it outlives sessions. Effects come out as events, and in each sidecar's
+/// SidecarTasks.
+///
+/// task_table.cpp takes a task up to its report, and kept_results.cpp from the sidecar's answer on.
 class TaskTable {
  public:
   explicit TaskTable(Workers& workers) : workers_(workers) {}
 
+  /// Null if it has ended, or is handed over.
   [[nodiscard]] Task* find(TaskId id) const { return tasks_.find({id}); }
 
+  /// Leaves out those that are handed over.
   [[nodiscard]] std::size_t size() const { return tasks_.size(); }
   /// For the owner to take.
   [[nodiscard]] std::vector<GatewayEvent>& events() { return events_; }
+
+  [[nodiscard]] std::size_t kept_bytes() const { return kept_bytes_; }
+  [[nodiscard]] std::size_t result_memory_bytes() const { return result_memory_bytes_; }
+  void set_result_memory(std::size_t limit_bytes) { result_memory_bytes_ = limit_bytes; }
+  /// Whether a paused worker's queued tasks go back to their sidecars.
+  void set_declines(bool declines) { declines_ = declines; }
 
   // What the application does.
 
@@ -34,13 +44,14 @@ class TaskTable {
   /// A TaskSettled event will follow the running task's report.
   static void listen_for_fate(Task& task) { task.has_listener = true; }
   static void set_stop_source(Task& task, std::stop_source stop) { task.stop = std::move(stop); }
-  /// Starts or releases the worker's queued tasks, as its capacity or its removal demands.
+  /// Starts or gives back the worker's queued tasks, as its capacity or its removal demands.
   void on_worker_changed(LocalWorker& worker, Instant now);
 
   // What a sidecar does.
 
+  /// The jobs of a deposed leader are given back.
   void on_pushed(SidecarTasks& sidecar, const codec::PushGroup& group, std::span<const codec::PushedJob> jobs,
-                 Instant now);
+                 bool is_deposed, Instant now);
   void on_revoked(Task& task);
   /// Its tasks have no lease until they are reclaimed.
   void on_session_lost(SidecarTasks& sidecar);
@@ -49,38 +60,67 @@ class TaskTable {
   void on_reclaimed(Task& task, std::uint64_t lease, Instant now);
   static Millis take_extension(Task& task) { return std::exchange(task.extension, Millis(0)); }
   static void on_report_sent(Task& task, std::uint64_t batch);
-  void on_reports_answered(SidecarTasks& sidecar, std::uint64_t batch);
+  void on_reports_answered(SidecarTasks& sidecar, std::uint64_t batch, const codec::Reported& reported, Instant now);
+  /// Returns false if no result is handed over under that lease.
+  bool on_result_state(SidecarTasks& sidecar, std::uint64_t lease, codec::ResultState state, Instant now);
   /// Replaces an unsent report.
   static void fail_instead(Task& task, Failure failure);
-  /// Releases the sidecar's queued tasks, and any that it pushes later.
-  void close(SidecarTasks& sidecar);
+  /// Gives back the sidecar's queued tasks, and any that it pushes later.
+  static void close(SidecarTasks& sidecar);
+
+  // What the cluster does.
+
+  /// Gives back a queued task.
+  static void decline(Task& task);
+  /// Lets go of the task's lease, for `sidecar` to reclaim it. That may be the one that has it.
+  void move(Task& task, SidecarTasks& sidecar);
+  static void set_origin(Task& task, boost::local_shared_ptr<const Origin> origin) { task.origin = std::move(origin); }
+  /// For a kept result.
+  void make_spare(Task& task, Instant now);
   /// Stops the task's work, and tells no sidecar of it any more.
   void abandon(Task& task);
-  void abandon_all(SidecarTasks& sidecar);
+  /// These two are for a sidecar without a session.
+  void abandon_unfinished(SidecarTasks& sidecar);
+  void drop_results(SidecarTasks& sidecar);
 
-  /// Extends the leases that are due.
+  /// Extends leases, pauses workers and drops spare results, as they are due.
   void on_timer(Instant now);
+  [[nodiscard]] Instant next_due() const {
+    return std::min(workers_.next_due(), spares_.empty() ? never : spares_.front().spare_until);
+  }
 
  private:
-  /// Starts, queues or releases a task that has just got its lease.
+  /// Starts, queues or gives back a task that has just got its lease.
   void admit(Task& task, Instant now);
   void start(Task& task, Instant now);
   void start_queued(LocalWorker& worker, Instant now);
-  static void release_unstarted(Task& task);
+  void extend_leases(LocalWorker& worker, Instant now);
   static void queue_report(Task& task);
+  void take_lease(Task& task);
   /// Tasks mostly end in the order of their IDs.
   void prefetch_after(const Task& task) const { prefetch(tasks_.first_in_bucket({task.id + prefetch_distance})); }
   void detach(Task& task);
   void erase_if_done(Task& task);
+  void erase_if_unused(LocalWorker& worker);
+
+  void hand_over(Task& task, Keeping keeping, Instant now);
+  /// Moves the task to the lists that suit `keeping`, and counts its bytes there.
+  void set_keeping(Task& task, Keeping keeping);
+  void drop_result(Task& task);
 
   Workers& workers_;
   Pool pool_;
   InputCopier inputs_;
   KeyedTable<Task, PooledDeleter> tasks_;
+  /// Oldest first.
+  LinkedList<Task, &Task::in_spares> spares_;
+  std::size_t kept_bytes_ = 0;
+  std::size_t result_memory_bytes_ = Gateway::default_result_memory_bytes;
   std::vector<GatewayEvent> events_;
-  /// Jobs in a row mostly have one broker, and share this copy of its name.
-  boost::local_shared_ptr<const std::string> recent_broker_;
+  /// Jobs in a row mostly have one broker, and share this.
+  boost::local_shared_ptr<const Origin> recent_origin_;
   TaskId last_id_ = 0;
+  bool declines_ = false;
 };
 
 }  // namespace jobstream::bus

@@ -5,9 +5,6 @@
 namespace jobstream::bus {
 namespace {
 
-/// Long enough that workers with short jobs never pay for a pause.
-constexpr Millis saturation_delay(20);
-
 void require(bool is_met, const char* rule) {
   if (!is_met) throw std::invalid_argument(rule);
 }
@@ -33,10 +30,7 @@ void check(const Worker& worker) {
 }  // namespace
 
 LocalWorker& Workers::add(Worker worker, const WorkerContext& context) {
-  while (worker.id.empty()) {
-    worker.id = "worker-" + std::to_string(++ids_made_);
-    if (workers_.contains(worker.id)) worker.id.clear();
-  }
+  if (worker.id.empty()) worker.id = make_id("worker-");
   codec::normalize(worker.properties);
   check(worker);
   if (workers_.contains(worker.id)) {
@@ -44,15 +38,27 @@ LocalWorker& Workers::add(Worker worker, const WorkerContext& context) {
                                 " exists, or still has jobs from before its removal");
   }
 
-  LocalWorker& local = *workers_.emplace(worker.id, std::make_shared<LocalWorker>()).first->second;
-  local.id = std::move(worker.id);
-  local.registration = {std::move(worker.job_type), std::move(worker.properties)};
+  LocalWorker& local = insert(worker.id, {std::move(worker.job_type), std::move(worker.properties)});
+  local.reclaim_grows = worker.reclaim_grows.value_or(local.registration.properties.reclaim == Properties().reclaim);
   local.auto_extend = worker.auto_extend;
   local.context = context;
   local.capacity = worker.capacity;
-  index_.insert({&local, {}});
   announce(local);
   return local;
+}
+
+std::string Workers::make_id(std::string_view prefix) {
+  while (true) {
+    std::string id = std::string(prefix) + std::to_string(++ids_made_);
+    if (!workers_.contains(id)) return id;
+  }
+}
+
+LocalWorker& Workers::insert(const std::string& id, codec::Registration registration) {
+  LocalWorker& worker = *workers_.emplace(id, std::make_shared<LocalWorker>()).first->second;
+  worker.id = id;
+  worker.registration = std::move(registration);
+  return index_.insert({&worker, {}});
 }
 
 LocalWorker& Workers::live_worker(std::string_view id) const {
@@ -77,6 +83,14 @@ LocalWorker& Workers::remove(std::string_view id) {
 }
 
 WorkerContext Workers::erase(LocalWorker& worker) {
+  if (!worker.kept.empty()) {
+    mark<"a stand-in takes over a removed worker's results">();
+    LocalWorker& stand_in = insert(make_id("~results-"), worker.registration);
+    stand_in.removed = stand_in.is_stand_in = true;
+    stand_in.reclaim_grows = worker.reclaim_grows;
+    stand_in.kept.swap(worker.kept);
+    for (Task& task : stand_in.kept) task.worker = &stand_in;
+  }
   WorkerContext context = std::move(worker.context);
   worker.by_due.unlink();
   index_.extract(worker);
@@ -93,15 +107,36 @@ std::vector<WorkerContext> Workers::take_all_contexts() {
 
 void Workers::take_slot(LocalWorker& worker, Instant now) {
   ++worker.running;
-  if (worker.has_free_slot() || !pauses_when_full_ || worker.saturated) return;
-  worker.saturate_at = now + saturation_delay;
-  schedule(worker);
+  worker.last_start_at = now;
+  if (!worker.saturated) {
+    if (pauses_when_full_ && !worker.has_free_slot()) schedule(worker);
+  } else if (now - worker.counting_since < saturation_delay) {
+    ++worker.recent_starts;
+  } else {
+    worker.counting_since = now;
+    worker.recent_starts = 1;
+  }
 }
 
-void Workers::resume_if_free(LocalWorker& worker) {
-  if (!worker.has_free_slot()) return;
-  worker.saturate_at = never;
-  if (std::exchange(worker.saturated, false) && !worker.removed) announce(worker);
+Instant Workers::pause_at(const LocalWorker& worker) const {
+  if (worker.saturated || worker.removed || worker.capacity == 0 || worker.has_free_slot()) return never;
+  const Instant queued_since = worker.queue.empty() ? never : worker.queue.front().started_at;
+  const Instant since = std::min(queued_since, pauses_when_full_ ? worker.last_start_at : never);
+  return since == never ? never : since + saturation_delay;
+}
+
+bool Workers::pause_if_due(LocalWorker& worker, Instant now) {
+  if (pause_at(worker) > now) return false;
+  mark<"a full worker is paused">();
+  worker.saturated = true;
+  announce(worker);
+  return true;
+}
+
+void Workers::resume(LocalWorker& worker) {
+  if (!std::exchange(worker.saturated, false) || worker.removed) return;
+  announce(worker);
+  schedule(worker);
 }
 
 void Workers::schedule_extension(LocalWorker& worker, Instant now) {
@@ -113,26 +148,15 @@ void Workers::schedule_extension(LocalWorker& worker, Instant now) {
 
 /// A timer that fires early does no harm, so only an earlier time moves it.
 void Workers::schedule(LocalWorker& worker) {
-  const Instant due_at = std::min(worker.extend_at, worker.saturate_at);
+  const Instant due_at = std::min(worker.extend_at, pause_at(worker));
   if (due_at != never && (!worker.by_due.is_linked() || due_at < worker.due_at)) due_.place(worker, due_at);
 }
 
-LocalWorker* Workers::next_to_extend(Instant now) {
-  while (next_due() <= now) {
-    LocalWorker& worker = due_.front();
-    due_.remove(worker);
-    if (worker.saturate_at <= now) {
-      mark<"a full worker is paused">();
-      worker.saturate_at = never;
-      worker.saturated = true;
-      if (!worker.removed) announce(worker);
-    }
-    const bool must_extend = worker.extend_at <= now;
-    if (must_extend) worker.extend_at = never;
-    schedule(worker);
-    if (must_extend) return &worker;
-  }
-  return nullptr;
+LocalWorker* Workers::take_due(Instant now) {
+  if (next_due() > now) return nullptr;
+  LocalWorker& worker = due_.front();
+  due_.remove(worker);
+  return &worker;
 }
 
 }  // namespace jobstream::bus

@@ -12,26 +12,34 @@ struct LocalWorker : TableHook, std::enable_shared_from_this<LocalWorker> {
   [[nodiscard]] codec::KeyView key() const { return {0, id}; }
   [[nodiscard]] Millis lease() const { return registration.properties.lease; }
   [[nodiscard]] bool has_free_slot() const { return running < capacity; }
+  [[nodiscard]] std::uint32_t free_slots() const { return has_free_slot() ? capacity - running : 0; }
   /// What the sidecars are told.
   [[nodiscard]] std::uint32_t advertised_capacity() const { return saturated || removed ? 0 : capacity; }
 
   std::string id;
   codec::Registration registration;
   bool auto_extend = false;
+  bool reclaim_grows = false;
   WorkerContext context;
   std::uint32_t capacity = 0;
   std::uint32_t running = 0;
   bool removed = false;
-  /// It has been full for a while, so other gateways should get the sidecars' jobs.
+  /// It has taken over the kept results of a removed worker, since a reclaim needs one. The application never sees it.
+  bool is_stand_in = false;
+  /// It has more jobs on offer than it can start, so it is paused at every sidecar.
   bool saturated = false;
+  /// How many tasks it has started while paused, within one saturation_delay.
+  std::uint64_t recent_starts = 0;
+  Instant counting_since;
 
+  Instant last_start_at;
   Instant extend_at = never;
-  Instant saturate_at = never;
   Instant due_at = never;
   SetHook by_due;
 
   // The TaskTable keeps these.
   LinkedList<Task, &Task::in_worker> tasks;
+  LinkedList<Task, &Task::in_worker> kept;
   /// Those that wait for a slot, from whichever sidecar, oldest first.
   TaskQueue queue;
 };
@@ -39,31 +47,43 @@ struct LocalWorker : TableHook, std::enable_shared_from_this<LocalWorker> {
 /// Owns a gateway's workers, with their slots and timers.
 ///
 /// Every sidecar is told a worker's whole capacity, so that one busy broker can use it all. What several push beyond
-/// it is queued in the gateway, and a worker that stays full is paused at all of them.
+/// it is queued in the gateway, but only briefly: a worker that cannot keep up is paused at all of them.
 class Workers {
  public:
   using Ref = std::shared_ptr<LocalWorker>;
+
+  /// How long a job may be queued. Workers with jobs much shorter than this never pay for a pause.
+  static constexpr Millis saturation_delay{20};
 
   /// These two throw std::invalid_argument.
   LocalWorker& add(Worker worker, const WorkerContext& context);
   LocalWorker& set_capacity(std::string_view id, std::uint32_t capacity);
   /// The worker stays until erase(). Throws std::invalid_argument.
   LocalWorker& remove(std::string_view id);
-  /// Returns its context.
+  /// It has no tasks but kept ones. Returns its context.
   WorkerContext erase(LocalWorker& worker);
   std::vector<WorkerContext> take_all_contexts();
 
   void take_slot(LocalWorker& worker, Instant now);
   static void free_slot(LocalWorker& worker) { --worker.running; }
   /// Call it once the queued tasks have had their chance of a free slot.
-  void resume_if_free(LocalWorker& worker);
+  void note_free_slot(LocalWorker& worker) {
+    if (worker.saturated && worker.has_free_slot()) hungry_.push_back(worker.shared_from_this());
+  }
+  /// The paused workers that have got a free slot.
+  std::vector<Ref> take_hungry() { return std::exchange(hungry_, {}); }
+  /// Returns whether it has been paused just now.
+  bool pause_if_due(LocalWorker& worker, Instant now);
+  void resume(LocalWorker& worker);
   /// Pausing a full worker helps only if there is more than one sidecar.
   void set_pauses_when_full(bool pauses) { pauses_when_full_ = pauses; }
 
   /// Makes sure that the worker's leases are extended in time.
   void schedule_extension(LocalWorker& worker, Instant now);
-  /// Pauses the workers that have been full for too long. Stops at one whose leases are due to be extended.
-  LocalWorker* next_to_extend(Instant now);
+  /// Sets the worker's timer for its next extension or pause.
+  void schedule(LocalWorker& worker);
+  /// A worker whose timer has fired, or null.
+  LocalWorker* take_due(Instant now);
   [[nodiscard]] Instant next_due() const { return due_.empty() ? never : due_.front().due_at; }
 
   /// The workers whose registration the sidecars must be told, in the order of the changes.
@@ -74,13 +94,16 @@ class Workers {
  private:
   [[nodiscard]] LocalWorker& live_worker(std::string_view id) const;
   void announce(LocalWorker& worker) { changed_.push_back(worker.shared_from_this()); }
-  void schedule(LocalWorker& worker);
+  [[nodiscard]] std::string make_id(std::string_view prefix);
+  LocalWorker& insert(const std::string& id, codec::Registration registration);
+  [[nodiscard]] Instant pause_at(const LocalWorker& worker) const;
 
   std::map<std::string, Ref, std::less<>> workers_;
   /// The same workers, for a push to find among thousands.
   KeyedTable<LocalWorker, boost::null_deleter> index_;
   SortedList<LocalWorker, &LocalWorker::by_due, &LocalWorker::due_at> due_;
   std::vector<Ref> changed_;
+  std::vector<Ref> hungry_;
   std::uint64_t ids_made_ = 0;
   bool pauses_when_full_ = false;
 };

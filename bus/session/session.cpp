@@ -13,6 +13,7 @@ constexpr Millis first_greeting_timeout = 1500ms;
 constexpr Millis later_greeting_timeout = 3s;
 constexpr Millis shortest_greeting_timeout = 500ms;
 constexpr Millis bye_timeout = 1s;
+constexpr Millis withheld_dial_pause = 100ms;
 constexpr std::size_t max_unanswered_bytes = 4 * mebibyte;
 
 }  // namespace
@@ -50,12 +51,16 @@ void Session::flush(Instant now) {
 Instant Session::next_due() const {
   if (is_over()) return never;
   if (!is_open()) return phase_deadline_;
-  const Instant quiet_since = std::min(last_numbered_at_, unanswered_.empty() ? never : awaiting_reply_since_);
+  const Instant quiet_since = std::min(last_numbered_at_, awaiting_reply_since());
   return std::min(last_request_at_ + welcome_.heartbeat,
                   quiet_since == never ? never : quiet_since + welcome_.session_timeout);
 }
 
 void Session::dial() {
+  if (!may_dial()) {
+    phase_deadline_ = now_ + withheld_dial_pause;
+    return;
+  }
   const Connection& connection = setup_.connection;
   phase_ = Phase::greeting;
   const Millis timeout = failed_dials_ == 0 ? first_greeting_timeout : later_greeting_timeout;

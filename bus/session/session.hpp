@@ -52,6 +52,8 @@ class Session {
   virtual void leave(Instant now);
 
   [[nodiscard]] bool is_open() const { return phase_ == Phase::open; }
+  /// It has said `bye`.
+  [[nodiscard]] bool is_leaving() const { return phase_ == Phase::leaving; }
   /// It has closed, or failed for good.
   [[nodiscard]] bool is_over() const { return phase_ == Phase::over; }
   [[nodiscard]] std::uint64_t sessions_opened() const { return sessions_opened_; }
@@ -61,12 +63,15 @@ class Session {
   [[nodiscard]] std::uint64_t last_seq() const { return last_seq_; }
   /// When a session last had a message from the sidecar.
   [[nodiscard]] Instant heard_at() const { return heard_at_; }
+  /// `never` if every request is answered.
+  [[nodiscard]] Instant awaiting_reply_since() const { return unanswered_.empty() ? never : awaiting_reply_since_; }
   [[nodiscard]] const Notice& last_notice() const { return last_notice_; }
   [[nodiscard]] const std::string& endpoint() const { return setup_.endpoint; }
 
  protected:
   /// Adds what the role has to say.
   virtual void complete_hello(codec::Hello& /*hello*/) const {}
+  [[nodiscard]] virtual bool may_dial() const { return true; }
   virtual void on_open() {}
   /// The session is gone, and its unanswered requests with it.
   virtual void on_lost() {}

@@ -94,8 +94,7 @@ void Lifecycle::match(Job& record, const codec::OfferedJob& offer) {
     return nullptr;
   }
   if (!job.names_stream_ && offer.again && broker.roll_call) {
-    enter(job, JobState::held, std::max(held_until, broker.roll_call->ends_at));
-    job.timer_->own_due_at = held_until;
+    hold_for_roll_call(job, held_until);
     return nullptr;
   }
   if (!job.names_stream_ && (held_until > clock_.now() || job.lost_leases_ >= limits_.max_attempts)) {
@@ -178,6 +177,12 @@ void Lifecycle::lose(Lease& lease, Ending ending) {
     if (broker.progress)
       outbox_.tell(broker, {.kind = EventKind::requeued, .key = job.key(), .reason = codec::name_of(ending)});
     if (ending == Ending::released) job.offered_at_ = next_place_in_queue();
+  }
+  // A gateway that hears late of a move away and back releases the lease that it is about to reclaim.
+  const Broker* broker = job.is_offered() ? job.broker_->session : nullptr;
+  if (ending == Ending::released && job.may_run_elsewhere_ && broker != nullptr && broker->term != codec::no_term &&
+      broker->roll_call) {
+    return hold_for_roll_call(job, held_until);
   }
   wait(job, held_until);
 }
@@ -303,6 +308,11 @@ Instant Lifecycle::next_due() const {
   mark<"a job's attempts are exhausted">();
   refuse(*job.broker_->session, job.key(), Returned::attempts_exhausted);
   close(job, true);
+}
+
+void Lifecycle::hold_for_roll_call(Job& job, Instant held_until) {
+  enter(job, JobState::held, std::max(held_until, job.broker_->session->roll_call->ends_at));
+  job.timer_->own_due_at = held_until;
 }
 
 void Lifecycle::withdraw(Job& job, Instant held_until) {

@@ -104,8 +104,9 @@ class Lifecycle {
   using Timers = SortedList<JobTimer, &JobTimer::by_due, &JobTimer::due_at>;
 
   // A transition is leave(), then any changes to the record, then enter() or erase(). In between, the record is in no
-  // queue, timer or count, and keeps its old state. These four go on from there to the state that suits the job.
+  // queue, timer or count, and keeps its old state. These five go on from there to the state that suits the job.
   void wait(Job& job, Instant held_until = {});
+  void hold_for_roll_call(Job& job, Instant held_until);
   void withdraw(Job& job, Instant held_until);
   void keep(Job& job, KeptResult result);
   void close(Job& job, bool needs_tombstone);

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <list>
+
+#include "bus/gateway/sidecar_link.hpp"
+
+namespace jobstream::bus {
+
+/// Fills the free slots of paused workers. Resuming a worker for one slot would draw its whole capacity from every
+/// sidecar. So each sidecar is asked how long its jobs have waited, and only the oldest are pulled.
+class Pulls {
+ public:
+  Pulls(std::list<SidecarLink>& links, Workers& workers) : links_(links), workers_(workers) {}
+
+  /// Without pulls, a worker is resumed as soon as it has a free slot.
+  void set_enabled(bool enabled) { enabled_ = enabled; }
+  /// Sends peeks and pulls, and resumes the workers that have caught up.
+  void advance(Instant now);
+  [[nodiscard]] Instant next_due() const;
+  /// Call it before the link is destroyed.
+  void forget(const SidecarLink& link);
+
+ private:
+  /// How long a sidecar may keep a free slot waiting.
+  static constexpr Millis patience{50};
+
+  struct Candidate {
+    Instant offered_at;
+    SidecarLink* link = nullptr;
+  };
+
+  /// One peek at every sidecar.
+  struct Round {
+    Instant ends_at;
+    std::uint32_t wanted = 0;
+    std::size_t unanswered = 0;
+    std::vector<Candidate> candidates{};
+  };
+
+  /// Slots that are promised to pulled jobs.
+  struct Reservation {
+    Instant ends_at;
+    std::uint32_t slots = 0;
+    const SidecarLink* link = nullptr;
+    /// The last push that can hold the jobs, once the sidecar has said so.
+    std::optional<std::uint64_t> seq{};
+  };
+
+  /// A paused worker that has had a free slot.
+  struct Hunger {
+    Workers::Ref worker;
+    // A reply's callback shares these, since it may come after they have ended.
+    std::shared_ptr<Round> round{};
+    std::vector<std::shared_ptr<Reservation>> reservations{};
+  };
+
+  /// Returns false once there is nothing more to do for the worker.
+  bool feed(Hunger& hunger, Instant now);
+  /// Returns false if no sidecar can be asked.
+  bool peek(Hunger& hunger, std::uint32_t slots, Instant now);
+  void pull(Hunger& hunger, std::vector<Candidate> candidates, std::uint32_t slots, Instant now);
+  [[nodiscard]] static std::uint32_t unreserved_slots(const Hunger& hunger);
+  [[nodiscard]] static bool can_ask(const SidecarLink& link, Instant now);
+  [[nodiscard]] bool has_short_jobs(const LocalWorker& worker, Instant now) const;
+
+  std::list<SidecarLink>& links_;
+  Workers& workers_;
+  /// By the worker's ID.
+  std::map<std::string, Hunger, std::less<>> hungry_;
+  bool enabled_ = false;
+};
+
+}  // namespace jobstream::bus
