@@ -9,6 +9,7 @@ CODEC = ["codec/", "jobstream/key", "jobstream/properties", "jobstream/value"]
 # Headers alone, so that the installed client library links none of them.
 CODEC_LIBRARIES = ["boost/", "msgpack/", "rapidjson/", "utf8.h"]
 CONTAINERS = ["boost/core/", "boost/intrusive/", "boost/smart_ptr/"]
+CORE_LIBRARIES = [*CONTAINERS, "absl/", "boost/endian/", "boost/uuid/"]
 SYSTEM = ["sys/", "netinet/", *(f"{name}.h" for name in ("fcntl", "malloc", "netdb", "poll", "pthread", "unistd"))]
 # From the bottom up. Each may include those before it.
 CORE_ROOMS = [
@@ -28,7 +29,7 @@ ALLOWED = {
     "bus/gateway/": [*CODEC, *CONTAINERS, "jobstream/", "bus/session/"],
     "bus/broker/": [*CODEC, *CONTAINERS, "jobstream/", "bus/session/"],
     "bus/runtime/": [*CODEC, "bus/", "jobstream/"],
-    **{room: [*CODEC, *CONTAINERS, "absl/", *CORE_ROOMS[:index]] for index, room in enumerate(CORE_ROOMS)},
+    **{room: [*CODEC, *CORE_LIBRARIES, *CORE_ROOMS[:index]] for index, room in enumerate(CORE_ROOMS)},
     "sidecar/core/": [*CODEC, *CORE_ROOMS],
     "sidecar/server/": [
         *(*CODEC, *SYSTEM, "bus/zmq/", "sidecar/core/"),

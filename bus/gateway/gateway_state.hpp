@@ -53,7 +53,5 @@ class GatewayState {
   /// When a closing gateway stops waiting for someone to take its kept results.
   Instant linger_until_ = never;
 };
-  std::list<SidecarLink> links_;
-};
 
 }  // namespace jobstream::bus

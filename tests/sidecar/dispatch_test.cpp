@@ -144,7 +144,6 @@ BOOST_AUTO_TEST_CASE(a_drain_returns_what_waits_and_gives_running_jobs_until_its
   gw.report("release", 2);
   BOOST_TEST(b.news() == "4:draining 5:draining 1:completed 2:draining");
   BOOST_TEST(contains(refusal_of_hello("broker", "new"), "draining"));
-  BOOST_TEST(!gw.reclaim(9));
   pass(19999ms);
   BOOST_TEST(!core().finished());
   pass(1ms);

@@ -1,29 +1,45 @@
-#include "tests/sim/clients.hpp"
+#include "tests/sim/broker.hpp"
 
 namespace jobstream::sim {
 
 using namespace std::chrono_literals;
 
-Broker::Broker(World& world, Network& network, Scenario& scenario, std::string name, Sidecar& sidecar)
-    : Party(world, std::move(name)), network_(network), scenario_(scenario), sidecar_(sidecar) {
+Partition::Partition(World& world, Scenario& scenario, std::string broker_name)
+    : name(std::move(broker_name)), is_released(scenario.has_released_peers && world.one_in(3)) {
+  confirms = !is_released && !world.one_in(3);
+  if (confirms) scenario.confirming.insert(name);
+  // Among released peers, a move repeats jobs as it always has.
+  if (!is_released && !(scenario.gentle && scenario.has_released_peers) && !world.one_in(3)) term = 1;
+  // Without stored runs, a failure whose confirmation is lost can answer the retry.
+  const bool stores_runs = (scenario.gentle && (confirms || term != codec::no_term)) || world.one_in(2);
+
   Instant offer_at = world.now();
-  for (undone_ = world.between(10, 120); jobs_.size() < undone_;) {
-    const std::size_t number = jobs_.size();
+  for (undone = world.between(10, 120); jobs.size() < undone;) {
+    const std::size_t number = jobs.size();
     const Key key = world.one_in(4) ? Key("job-" + std::to_string(number)) : Key(number);
     if (world.one_in(8)) offer_at += world.up_to(2s);
     Offer offer{key, job_types.at(world.between(0, 1)), tenants.at(world.between(0, 1))};
+    offer.run = stores_runs ? 1 : 0;
     const std::size_t size_bytes = world.one_in(50) ? scenario.limits.max_job_bytes : world.between(0, 600);
     offer.variables.set("padding", std::string(size_bytes, 'x'));
-    jobs_[key] = {offer, offer_at};
+    jobs[key] = {offer, offer_at};
   }
 }
 
 void Broker::start() {
-  if (alive()) return;
+  if (alive() || !leads()) return;
+  // Some brokers do not store what they have offered, and rely on what the sidecar remembers.
+  const bool says_again = scenario_.gentle || !world().one_in(3);
+  for (auto& [key, job] : partition_.jobs) {
+    if (std::exchange(job.is_open, false) && says_again) job.offer.again = true;
+    if (job.times_offered > 0) job.is_fresh = false;
+  }
+  if (partition_.term != codec::no_term && world().one_in(2)) ++partition_.term;
   wire_ = std::make_unique<SimulatedWire>(network_, *this, sidecar_);
   session_ =
       std::make_unique<bus::BrokerSession>(setup_for(*wire_, notices_, *this, codec::Role::broker, scenario_, world()),
-                                           bus::OfferTable::Limits{world().one_of<std::size_t>({4, 1000}), mebibyte});
+                                           bus::OfferTable::Limits{world().one_of<std::size_t>({4, 1000}), mebibyte},
+                                           bus::BrokerOptions{partition_.term, partition_.confirms});
   wire_->session = session_.get();
   wire_->on_send = [this](std::string_view body) { on_request(body); };
   wake();
@@ -32,61 +48,66 @@ void Broker::start() {
 void Broker::kill() {
   session_.reset();
   wire_.reset();
+  notices_.clear();
+  open_jobs_.clear();
+  unstored_.clear();
   results_seen_.clear();
-  // Some brokers do not store what they have offered, and rely on what the sidecar remembers.
-  const bool says_again = scenario_.gentle || !world().one_in(3);
-  for (auto& [key, job] : jobs_) {
-    if (std::exchange(job.with_client, false) && says_again) job.offer.again = true;
-    if (job.times_offered > 0) job.is_fresh = false;
-    job.cancelled_in_life = 0;
-    scenario_.cancelled.erase({name(), key});
-  }
+  for (const auto& [key, job] : partition_.jobs) scenario_.cancelled.erase({name(), key});
 }
 
 void Broker::on_request(std::string_view body) {
   const codec::Request request = codec::read_request(body);
   const auto* offers = std::get_if<codec::List<codec::OfferedJob>>(&request.arguments);
-  if (offers == nullptr) return;
+  if (offers == nullptr || !leads()) return;
   offers->for_each([&](const codec::OfferedJob& offer) {
-    check(!std::exchange(jobs_.at(offer.key.to_key()).is_fresh, false) || !offer.again,
+    check(!std::exchange(partition_.jobs.at(offer.key.to_key()).is_fresh, false) || !offer.again,
           "a fresh job is not offered `again`, which would hold it");
   });
 }
 
 void Broker::leave() {
+  if (!alive()) return;
   session_->leave(world().now());
   wake();
 }
 
 void Broker::cancel_one() {
-  std::vector<StoredJob*> open;
-  for (auto& [key, job] : jobs_) {
-    if (job.with_client && job.cancelled_in_life == 0) open.push_back(&job);
+  std::vector<Key> keys;
+  for (const auto& [key, job] : open_jobs_) {
+    if (!job.has_outcome && job.cancelled_in_life == 0) keys.push_back(key);
   }
-  if (!alive() || paused || open.empty()) return;
-  StoredJob& job = *open[world().between(0, open.size() - 1)];
-  job.cancelled_in_life = sidecar_.life() + (sidecar_.alive() ? 0 : 1);
-  session_->cancel(job.offer.key);
+  if (paused || !leads() || keys.empty()) return;
+  const Key& key = keys[world().between(0, keys.size() - 1)];
+  open_jobs_.at(key).cancelled_in_life = sidecar_.life() + (sidecar_.alive() ? 0 : 1);
+  session_->cancel(key);
   wake();
 }
 
 Instant Broker::turn() {
+  if (!leads()) {
+    session_->advance(world().now());
+    take_notices(notices_, *this, world(), true);
+    if (!session_->is_over()) return session_->next_due();
+    kill();
+    return never;
+  }
   Instant next_offer_at = never;
   do {
-    for (const Outcome& outcome : session_->take_outcomes()) on_outcome(outcome);
+    for (const Outcome& outcome : session_->take_outcomes()) read(outcome);
+    while (!unstored_.empty() && unstored_.begin()->first <= world().now())
+      store(unstored_.extract(unstored_.begin()).mapped());
     next_offer_at = offer_due_jobs();
     session_->advance(world().now());
   } while (session_->has_outcomes());
   take_notices(notices_, *this, world());
-  const auto with_client = std::ranges::count_if(jobs_, [](const auto& entry) { return entry.second.with_client; });
-  check(static_cast<std::size_t>(with_client) == session_->pending_count(), "the broker's client loses no job");
-  return std::min(next_offer_at, session_->next_due());
+  check(open_jobs_.size() - unstored_.size() == session_->pending_count(), "the broker's client loses no job");
+  return std::min({next_offer_at, session_->next_due(), unstored_.empty() ? never : unstored_.begin()->first});
 }
 
 Instant Broker::offer_due_jobs() {
   Instant next_offer_at = never;
-  for (auto& [key, job] : jobs_) {
-    if (job.done || job.with_client) continue;
+  for (auto& [key, job] : partition_.jobs) {
+    if (job.done || job.is_open) continue;
     if (job.offer_at > world().now()) {
       next_offer_at = std::min(next_offer_at, job.offer_at);
       continue;
@@ -94,9 +115,10 @@ Instant Broker::offer_due_jobs() {
     const auto stream = scenario_.gentle || world().calm || !world().one_in(10) ? std::nullopt : some_stream();
     const Admission admission = session_->offer(job.offer, stream);
     check(admission != Admission::duplicate, "a key is free again after its outcome");
-    job.with_client = admission == Admission::accepted;
-    if (job.with_client) ++job.times_offered;
-    job.targeted = stream.has_value();
+    if (admission != Admission::accepted) continue;
+    job.is_open = true;
+    ++job.times_offered;
+    open_jobs_[key] = {.targeted = stream.has_value()};
   }
   return next_offer_at;
 }
@@ -112,32 +134,52 @@ std::optional<std::uint64_t> Broker::some_stream() {
   return numbers[world().between(0, numbers.size() - 1)];
 }
 
-void Broker::on_outcome(const Outcome& outcome) {
-  StoredJob& job = jobs_.at(outcome.key);
-  check(std::exchange(job.with_client, false), "the application sees one outcome for each offer");
+void Broker::read(const Outcome& outcome) {
+  const Partition::Job& job = partition_.jobs.at(outcome.key);
+  const auto found = open_jobs_.find(outcome.key);
+  check(found != open_jobs_.end() && !std::exchange(found->second.has_outcome, true),
+        "the application sees one outcome for each offer");
+  const OpenJob& open = found->second;
   const std::string& reason = outcome.reason;
   if (outcome.kind != Outcome::Kind::returned) {
     check(outcome.variables["job"].as<std::string>() == name() + '/' + outcome.key.to_string(),
           "a result belongs to its job");
-    check(results_seen_.insert(outcome.variables["execution"].as<std::uint64_t>()).second,
-          "a run's result reaches the application once");
+    const auto execution = outcome.variables["execution"].as<std::uint64_t>();
+    check(results_seen_.insert(execution).second, "a run's result reaches the application once");
+    check(job.offer.run == 0 || !scenario_.histories[{name(), outcome.key}].stored_executions.contains(execution),
+          "a stored failure does not answer its retry");
   } else if (reason == "too_large") {
     check(job.offer.variables.view().msgpack().size() > scenario_.limits.max_job_bytes,
           "only a large job is too large");
   } else if (reason == "cancelled") {
-    check(job.cancelled_in_life > 0, "only a cancelled job is cancelled");
-    if (job.times_offered == 1 && !scenario_.created_namespace)
-      scenario_.cancelled[{name(), outcome.key}] = {&sidecar_, job.cancelled_in_life};
+    check(open.cancelled_in_life > 0, "only a cancelled job is cancelled");
+    if (job.times_offered == 1 && !scenario_.created_namespace && partition_.term == codec::no_term)
+      scenario_.cancelled[{name(), outcome.key}] = {&sidecar_, open.cancelled_in_life};
   } else {
-    check(reason == "attempts_exhausted" ? !scenario_.gentle : job.targeted,
+    check(reason == "attempts_exhausted" ? !scenario_.gentle : open.targeted,
           "the client hides `full` and `draining`, and gentle faults use up no attempts");
   }
-  job.done = outcome.kind == Outcome::Kind::completed || reason == "too_large" || reason == "cancelled";
+  unstored_.emplace(world().now() + world().up_to(world().one_of<Millis>({0ms, 5ms, 400ms})), outcome);
+}
+
+void Broker::store(const Outcome& outcome) {
+  Partition::Job& job = partition_.jobs.at(outcome.key);
+  JobHistory& history = scenario_.histories[{name(), outcome.key}];
+  if (outcome.kind != Outcome::Kind::returned)
+    history.stored_executions.insert(outcome.variables["execution"].as<std::uint64_t>());
+  session_->confirm(outcome);
+  open_jobs_.erase(outcome.key);
+  job.is_open = false;
+  job.done = outcome.kind == Outcome::Kind::completed || outcome.reason == "too_large" || outcome.reason == "cancelled";
+  if (job.done) {
+    --partition_.undone;
+    return;
+  }
+  history.has_safe_result = false;
+  if (job.offer.run != 0) ++job.offer.run;
   job.offer.again = false;
   job.is_fresh = true;
-  job.cancelled_in_life = 0;
   job.offer_at = world().now() + 1ms + world().up_to(200ms);
-  if (job.done) --undone_;
 }
 
 }  // namespace jobstream::sim

@@ -1,4 +1,4 @@
-#include "tests/sim/clients.hpp"
+#include "tests/sim/gateway.hpp"
 
 namespace jobstream::sim {
 
@@ -9,19 +9,45 @@ void Gateway::start() {
   if (alive()) return;
   state_ = std::make_unique<bus::GatewayState>();
   closing_ = false;
-  for (Sidecar* sidecar : sidecars_) {
-    SimulatedWire& wire = wires_.emplace_back(network_, *this, *sidecar);
-    wire.session = &state_->add_link(setup_for(wire, notices_, *this, codec::Role::gateway, scenario_, world()));
-  }
+  // A spare result that gives way may be the only copy.
+  if (!scenario_.gentle && world().one_in(3)) state_->set_result_memory(2 * kibibyte);
+  discover();
   for (const char* job_type : job_types) add_worker(job_type);
+}
+
+void Gateway::discover() {
+  if (!alive() || closing_) return;
+  std::set<Address> missing = network_.listed_addresses;
+  auto wire = wires_.begin();
+  for (bus::SidecarLink& link : state_->links()) {
+    const Address address = wire++->address();
+    if (!missing.contains(address)) {
+      link.close(never);
+    } else if (link.reopen()) {
+      missing.erase(address);
+    }
+  }
+  for (const Address address : missing) {
+    SimulatedWire& added = wires_.emplace_back(network_, *this, address);
+    bus::SidecarLink& link = state_->add_link(setup_for(added, notices_, *this, codec::Role::gateway, scenario_, world()));
+    link.set_discovered(scenario_.discovery);
+    added.session = &link;
+  }
   wake();
+}
+
+bool Gateway::takes_jobs_of(const Sidecar& sidecar) const {
+  auto wire = wires_.begin();
+  return std::ranges::any_of(state_->links(), [&](const bus::SidecarLink& link) {
+    return network_.sidecar_at(wire++->address()) == &sidecar && link.takes_jobs();
+  });
 }
 
 void Gateway::add_worker(const std::string& job_type) {
   Worker worker{job_type, static_cast<std::uint32_t>(world().one_of({1, 2, 8}))};
   worker.properties.tenants = {tenants.begin(), tenants.end()};
   worker.properties.lease = world().one_of<Millis>({600ms, 2s, 60s});
-  worker.properties.reclaim = scenario_.gentle ? 4s : world().one_of<Millis>({0ms, 20ms, 1500ms});
+  if (!scenario_.holds_grow) worker.properties.reclaim = scenario_.gentle ? 4s : world().one_of<Millis>({0ms, 1500ms});
   if (world().one_in(3)) worker.properties.fetch_variables = {"absent"};
   worker.auto_extend = scenario_.gentle || world().one_in(2);
   // Its context is its ID, by which an execution is counted against its capacity.
@@ -33,6 +59,7 @@ void Gateway::add_worker(const std::string& job_type) {
 void Gateway::kill() {
   for (auto& [number, execution] : executions_) stop_counting(execution);
   executions_.clear();
+  unsettled_.clear();
   state_.reset();
   wires_.clear();
 }
@@ -58,7 +85,7 @@ void Gateway::close(Millis grace, bool come_back) {
   if (!alive() || paused) return;
   closing_ = true;
   come_back_ = come_back;
-  for (bus::SidecarLink& link : state_->links()) link.close(world().now() + grace);
+  state_->close(world().now() + grace);
   wake();
 }
 
@@ -78,9 +105,11 @@ Instant Gateway::turn() {
     next = executions_.erase(next);
   }
   state_->advance(world().now());
+  erase_finished_links();
   take_events();
-  if (std::ranges::all_of(state_->links(), &bus::Session::is_over)) {
+  if (closing_ && state_->links().empty()) {
     check(state_->tasks().size() == executions_.size(), "a closed gateway has only the tasks that still run");
+    check(state_->tasks().kept_bytes() == 0 && unsettled_.empty(), "a closed gateway has told every result's fate");
     kill();
     if (come_back_) start();
     return never;
@@ -90,18 +119,35 @@ Instant Gateway::turn() {
   return due_at;
 }
 
+void Gateway::erase_finished_links() {
+  auto link = state_->links().begin();
+  for (auto wire = wires_.begin(); wire != wires_.end();) {
+    const bus::SidecarLink& each = *link++;
+    const bool is_over = each.is_over();
+    if (is_over) state_->erase_link(each);
+    wire = is_over ? wires_.erase(wire) : std::next(wire);
+  }
+}
+
 void Gateway::take_events() {
   take_notices(notices_, *this, world());
   for (const bus::GatewayEvent& event : std::exchange(state_->tasks().events(), {})) {
     if (const auto* started = std::get_if<bus::TaskStarted>(&event)) begin(*started);
     if (const auto* revoked = std::get_if<bus::TaskRevoked>(&event)) stop(revoked->task);
+    if (const auto* settled = std::get_if<bus::TaskSettled>(&event)) settle(*settled);
   }
 }
 
 void Gateway::begin(const bus::TaskStarted& started) {
   const JobId job{started.data->broker, started.data->key};
-  const int live_executions = ++scenario_.live_executions[job];
-  check(!scenario_.gentle || live_executions == 1, "gentle faults start no running job twice");
+  JobHistory& history = scenario_.histories[job];
+  world().narrate(name() + " starts " + job.first + '/' + job.second.to_string());
+  if (scenario_.protects(history)) {
+    check(history.live_executions == 0, "a job starts once, unless its gateway died or was away past its hold");
+    check(!history.has_safe_result, "a result that its broker confirms is never made again");
+  }
+  ++history.live_executions;
+  history.last_start_at = world().now();
   const std::string& worker_id = *static_cast<std::string*>(started.worker);
   const auto longest = world().calm ? 20ms : world().one_of<Millis>({1ms, 20ms, 300ms, 3s});
   executions_[++scenario_.executions_started] = {started.data->task, job, worker_id,
@@ -112,9 +158,9 @@ void Gateway::begin(const bus::TaskStarted& started) {
 }
 
 void Gateway::stop(bus::TaskId task) {
-  check(!scenario_.gentle, "gentle faults stop no running job");
   for (auto& [number, execution] : executions_) {
     if (execution.task != task) continue;
+    check(!scenario_.protects(scenario_.histories[execution.job]), "gentle faults stop no running job");
     stop_counting(execution);
     // Some handlers ignore their stop token.
     if (world().one_in(2)) execution.ends_at = std::min(execution.ends_at, world().now() + world().up_to(5ms));
@@ -129,12 +175,25 @@ void Gateway::finish(std::uint64_t number, Execution& execution) {
   auto failure = op == Op::fail ? std::make_unique<Failure>(Failure{"declined"}) : nullptr;
   bus::Task* task = state_->find_running(execution.task);
   check(task != nullptr, "a task lasts until the application reports it");
+  if (op != Op::release && !scenario_.has_released_peers && scenario_.confirming.contains(broker))
+    scenario_.histories[execution.job].has_safe_result = true;
+  bus::TaskTable::listen_for_fate(*task);
+  unsettled_[execution.task] = {execution.job, number};
   state_->tasks().report(*task, {op, op == Op::release ? "" : result.view().msgpack(), std::move(failure)},
                          world().now());
 }
 
+void Gateway::settle(const bus::TaskSettled& settled) {
+  const auto entry = unsettled_.extract(settled.task);
+  check(!entry.empty(), "a result's fate is told once, after its report");
+  const auto& [job, execution] = entry.mapped();
+  const std::set<std::uint64_t>& stored = scenario_.histories[job].stored_executions;
+  check(settled.fate != Fate::stored || !stored.empty(), "a result is called stored only if its job's is");
+  check(settled.fate != Fate::superseded || !stored.contains(execution), "a stored result is not called superseded");
+}
+
 void Gateway::stop_counting(Execution& execution) {
-  if (std::exchange(execution.live, false)) --scenario_.live_executions[execution.job];
+  if (std::exchange(execution.live, false)) --scenario_.histories[execution.job].live_executions;
 }
 
 }  // namespace jobstream::sim

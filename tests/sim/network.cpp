@@ -4,12 +4,24 @@
 
 namespace jobstream::sim {
 
-LinkRef Network::connect(Party& client, SimulatedWire& wire, Sidecar& sidecar, bool carries_pushes) {
+LinkRef Network::connect(Party& client, SimulatedWire& wire, Sidecar* sidecar, bool carries_pushes) {
+  const bool is_refused = sidecar == nullptr || !sidecar->alive();
   const std::int64_t number = ++links_made_;
   LinkRef link = links_.emplace_back(std::make_shared<Link>(
-      Link{number, "c" + std::to_string(number), carries_pushes, &client, &sidecar, sidecar.life(), &wire}));
-  if (!sidecar.alive()) close(link, true);
+      Link{number, "c" + std::to_string(number), carries_pushes, &client, sidecar, is_refused ? 0 : sidecar->life(), &wire}));
+  if (is_refused) close(link, true);
   return link;
+}
+
+Sidecar* Network::sidecar_at(Address address) const {
+  const auto found = addresses.find(address);
+  return found == addresses.end() ? nullptr : found->second;
+}
+
+Address Network::add_address(Sidecar& sidecar) {
+  addresses[++last_address_] = &sidecar;
+  listed_addresses.insert(last_address_);
+  return last_address_;
 }
 
 void Network::send(const LinkRef& link, std::deque<Packet>& direction, Packet packet) {
@@ -35,7 +47,7 @@ void Network::lose_silently(Link& link) {
 
 void Network::deliver(const LinkRef& link) {
   Party& client = *link->client;
-  Sidecar& sidecar = *link->sidecar;
+  Party& server = link->sidecar != nullptr ? *link->sidecar : client;
   const auto take = [this](std::deque<Packet>& direction, const Party& from, const Party& to) -> std::optional<Packet> {
     if (direction.empty() || direction.front().due_at > world_.now() || from.mute || to.deaf || to.paused)
       return std::nullopt;
@@ -43,10 +55,12 @@ void Network::deliver(const LinkRef& link) {
     direction.pop_front();
     return packet;
   };
-  while (auto packet = take(link->up, client, sidecar)) {
-    if (sidecar.alive() && sidecar.life() == link->sidecar_life) sidecar.receive(link, std::move(*packet));
+  while (auto packet = take(link->up, client, server)) {
+    Sidecar* sidecar = link->sidecar;
+    if (sidecar != nullptr && sidecar->alive() && sidecar->life() == link->sidecar_life)
+      sidecar->receive(link, std::move(*packet));
   }
-  while (const auto packet = take(link->down, sidecar, client)) {
+  while (const auto packet = take(link->down, server, client)) {
     if (link->wire == nullptr) continue;
     bus::Session& session = *link->wire->session;
     if (packet->kind == Packet::Kind::close) {
@@ -77,7 +91,7 @@ SimulatedWire::~SimulatedWire() {
 }
 
 void SimulatedWire::dial(codec::Buffer hello) {
-  commands_ = network_.connect(client_, *this, sidecar_, false);
+  commands_ = network_.connect(client_, *this, neighbour_ != nullptr ? neighbour_ : network_.sidecar_at(address_), false);
   send({}, std::move(hello));
 }
 
@@ -87,7 +101,7 @@ void SimulatedWire::send(std::string_view worker_id, codec::Buffer body) {
 }
 
 void SimulatedWire::subscribe(const std::string& /*push_endpoint*/, const std::string& topic) {
-  pushes_ = network_.connect(client_, *this, sidecar_, true);
+  pushes_ = network_.connect(client_, *this, commands_->sidecar, true);
   network_.send_up(pushes_, {Packet::Kind::subscribe, topic});
 }
 

@@ -3,6 +3,7 @@
 #include <deque>
 #include <list>
 #include <memory>
+#include <set>
 
 #include "bus/session/session.hpp"
 #include "tests/sim/world.hpp"
@@ -11,6 +12,8 @@ namespace jobstream::sim {
 
 class Sidecar;
 class SimulatedWire;
+
+using Address = int;
 
 struct Packet {
   enum class Kind : std::uint8_t { message, subscribe, close };
@@ -28,6 +31,7 @@ struct Link {
   std::string routing_id;
   bool carries_pushes = false;
   Party* client = nullptr;
+  /// Null if nothing listened at the address.
   Sidecar* sidecar = nullptr;
   std::uint64_t sidecar_life = 0;
   /// Null once the client has stopped listening.
@@ -42,13 +46,22 @@ class Network {
  public:
   Network(World& world, Instant::duration longest_delay) : world_(world), longest_delay_(longest_delay) {}
 
-  LinkRef connect(Party& client, SimulatedWire& wire, Sidecar& sidecar, bool carries_pushes);
+  LinkRef connect(Party& client, SimulatedWire& wire, Sidecar* sidecar, bool carries_pushes);
   void send_up(const LinkRef& link, Packet packet) { send(link, link->up, std::move(packet)); }
   void send_down(const LinkRef& link, Packet packet) { send(link, link->down, std::move(packet)); }
   /// Both ends hear of it, after or instead of what is on the way.
   void close(const LinkRef& link, bool lose_packets);
   /// Loses what is on the way and tells no one, as ZeroMQ does when it reconnects.
   static void lose_silently(Link& link);
+
+  /// Null if nothing listens there.
+  [[nodiscard]] Sidecar* sidecar_at(Address address) const;
+  /// Returns an address that is new.
+  Address add_address(Sidecar& sidecar);
+
+  std::map<Address, Sidecar*> addresses;
+  /// What the sidecars' name resolves to.
+  std::set<Address> listed_addresses;
 
   /// After a pause or a partition has ended.
   void deliver_all();
@@ -62,13 +75,16 @@ class Network {
   Instant::duration longest_delay_;
   std::list<LinkRef> links_;
   std::int64_t links_made_ = 0;
+  Address last_address_ = 0;
 };
 
-/// A client's connections to one sidecar.
+/// A client's connections to the sidecar beside it, or to whichever is at an address.
 class SimulatedWire : public bus::Wire {
  public:
   SimulatedWire(Network& network, Party& client, Sidecar& sidecar)
-      : network_(network), client_(client), sidecar_(sidecar) {}
+      : network_(network), client_(client), neighbour_(&sidecar) {}
+  SimulatedWire(Network& network, Party& client, Address address)
+      : network_(network), client_(client), address_(address) {}
   ~SimulatedWire() override;
 
   void dial(codec::Buffer hello) override;
@@ -77,6 +93,8 @@ class SimulatedWire : public bus::Wire {
   void abandon(bool keep_open) final;
   void close_abandoned() final;
 
+  [[nodiscard]] Address address() const { return address_; }
+
   bus::Session* session = nullptr;
   /// If set, it sees each request as it leaves.
   std::function<void(std::string_view body)> on_send;
@@ -84,7 +102,8 @@ class SimulatedWire : public bus::Wire {
  private:
   Network& network_;
   Party& client_;
-  Sidecar& sidecar_;
+  Sidecar* neighbour_ = nullptr;
+  Address address_ = 0;
   LinkRef commands_;
   LinkRef pushes_;
   std::vector<LinkRef> abandoned_;

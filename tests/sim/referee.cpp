@@ -31,7 +31,13 @@ void Referee::before_request(std::string_view body) {
   if (const auto* keys = std::get_if<codec::List<codec::KeyView>>(&request.arguments)) {
     keys->for_each([&](codec::KeyView key) { cancelled_at_[{session->name, key.to_key()}] = core_.clock().now(); });
   }
-  if (request.op == Op::complete || request.op == Op::fail || request.op == Op::release) {
+  if (const auto* leaders = std::get_if<codec::List<codec::Leader>>(&request.arguments)) {
+    // What a deposed leader has cancelled is the next one's to say.
+    leaders->for_each([&](const codec::Leader& leader) {
+      std::erase_if(cancelled_at_, [&](const auto& entry) { return entry.first.first == leader.broker; });
+    });
+  }
+  if (std::holds_alternative<codec::List<codec::Report>>(request.arguments) && request.op != Op::extend) {
     before_reports(static_cast<const core::Gateway&>(*session), request);
   }
 }
@@ -42,7 +48,7 @@ void Referee::before_reports(const core::Gateway& gateway, const codec::Request&
     const core::Lease* lease = gateway.leases.find({report.lease});
     if (lease == nullptr || lease->is_revoked()) return;
     check(first_word, "a lease that was revoked or reported is never good again");
-    if (request.op != Op::release) {
+    if (request.op == Op::complete || request.op == Op::fail) {
       honest_executions_.emplace(execution_of(report.variables), lease->job->key().to_key());
     }
   });
@@ -75,7 +81,8 @@ void Referee::on_events(const codec::Incoming& message) {
     const auto [first, last] = honest_executions_.equal_range(execution_of(event.variables));
     const auto honest = std::find_if(first, last, [&](const auto& each) { return each.second == event.key.to_key(); });
     check(honest != last, "no stale result is accepted");
-    honest_executions_.erase(honest);
+    // One that awaits a confirmation may go out again.
+    if (event.run == codec::unknown_run) honest_executions_.erase(honest);
   }
 }
 

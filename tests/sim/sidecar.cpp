@@ -6,10 +6,27 @@ namespace jobstream::sim {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+/// The request as it counts between two peers of which one is of the first release.
+std::string as_released(const std::string& body) {
+  const codec::Request request = codec::read_request(body);
+  const auto* original = std::get_if<codec::Hello>(&request.arguments);
+  check(request.op <= codec::Op::drain, "a released peer is sent no new command");
+  if (original == nullptr) return body;
+  codec::Hello hello = *original;
+  hello.features = {};
+  hello.term = codec::no_term;
+  hello.roster.reset();
+  return std::string(codec::draft_hello(hello).finish(request.id.value_or(0), {}).view());
+}
+
+}  // namespace
+
 void Sidecar::start() {
   if (alive()) return;
   ++life_;
-  process_ = std::make_unique<Process>(limits_, world());
+  process_ = std::make_unique<Process>(limits_, name(), world());
   wake();
 }
 
@@ -68,9 +85,10 @@ void Sidecar::handle(const LinkRef& link, const Packet& packet) {
     if (!packet.address.empty()) envelope.push_back(packet.address);
     if (world().narrator)
       world().narrate(link->client->name() + " to " + name() + ": " + Value(packet.body).to_json().substr(0, 400));
-    process.referee.before_request(packet.body);
-    process.service.handle(envelope, packet.body, "local", link->number);
-    process.referee.after_request(packet.body);
+    const std::string body = is_released || link->client->is_released ? as_released(packet.body) : packet.body;
+    process.referee.before_request(body);
+    process.service.handle(envelope, body, "local", link->number);
+    process.referee.after_request(body);
   }
 }
 

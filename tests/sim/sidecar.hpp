@@ -28,9 +28,9 @@ class Sidecar : public Party, server::Transport {
 
  private:
   struct Process {
-    Process(const core::Limits& limits, World& world)
+    Process(const core::Limits& limits, const std::string& name, World& world)
         : core(
-              {.limits = limits, .push_endpoint = "sim"}, [&world] { return world.bits(); }, world.now(),
+              {.limits = limits, .push_endpoint = "sim", .name = name}, [&world] { return world.bits(); }, world.now(),
               world.elapsed_ms()),
           referee(core, limits.tombstone_lifetime) {}
 

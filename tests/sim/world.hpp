@@ -110,6 +110,8 @@ class Party {
   }
   void wake() { wake_at(world_.now()); }
 
+  /// It knows only what the first release did: the features that it would name in a `hello` count for nothing.
+  bool is_released = false;
   bool paused = false;
   /// One-way partitions.
   bool deaf = false;

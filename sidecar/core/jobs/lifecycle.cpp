@@ -22,6 +22,13 @@ bool continues(const Job& record, const codec::OfferedJob& offer) {
   return worker == nullptr || worker->profile->serves(offer.job_type, offer.tenant);
 }
 
+/// Until an offer says which run counts, the later one is the better guess: a gateway that missed a failure's
+/// confirmation brings that failure while the retry is running.
+bool started_before(const Job& job, Instant when) {
+  if (job.is_offered()) return false;
+  return job.lease() != nullptr ? job.lease()->started_at < when : job.result() != nullptr && job.result()->started_at < when;
+}
+
 }  // namespace
 
 // Every job goes through admit(), start() and finish(). They are flattened, so that the bookkeeping and the checks
@@ -62,9 +69,13 @@ void Lifecycle::forget_idle(BrokerRecord& broker) {
 
 void Lifecycle::match(Job& record, const codec::OfferedJob& offer) {
   if (continues(record, offer)) return;
-  leave(record);
   if (record.state_ == JobState::running) mark<"a new run revokes the last one's lease">();
   if (record.state_ == JobState::finished) mark<"a new run drops the last one's result">();
+  end_run(record);
+}
+
+void Lifecycle::end_run(Job& record) {
+  leave(record);
   revoke_lease(record);
   drop_result(record, codec::ResultState::superseded);
   // The lost leases stay. A key always means the same input, so a job that kills gateways is still the same job.
@@ -212,8 +223,13 @@ Lease* Lifecycle::reclaim(Worker& worker, const codec::Claim& claim) {
     mark<"a closed job is not reclaimed">();
     return nullptr;
   } else if (are_different(job->run_, claim.run)) {
-    mark<"another run is not reclaimed">();
-    return nullptr;
+    if (!worker.gateway->features.moves || !started_before(*job, clock_.now() - claim.ran)) {
+      mark<"another run is not reclaimed">();
+      return nullptr;
+    }
+    mark<"a retry is reclaimed over the run before it">();
+    end_run(*job);
+    leave(*job);
   } else if (job->state_ == JobState::running || job->state_ == JobState::finished) {
     mark<"a job that has moved is not reclaimed">();
     return nullptr;

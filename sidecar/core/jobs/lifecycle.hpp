@@ -122,6 +122,8 @@ class Lifecycle {
   void drop_result(Job& job, codec::ResultState state);
   void count_result(const Lease& lease, codec::EventKind kind);
 
+  /// For a record without an offer. It stays where it is.
+  void end_run(Job& record);
   void revoke_lease(Job& job);
   void tell_activated(const Lease& lease);
   void set_lost_leases(Job& job, std::uint32_t count) const;

@@ -43,7 +43,7 @@ Reporter reporter_of(const Lease& lease) {
     close(job, result.kind == EventKind::failed);
   } else {
     mark<"an unmatched lease's result is kept">();
-    keep(job, {encoded(result), lease.provenance, reporter_of(lease)});
+    keep(job, {encoded(result), lease.provenance, reporter_of(lease), false, lease.started_at});
   }
   leases_.erase(lease);
   return handover;

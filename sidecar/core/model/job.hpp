@@ -44,6 +44,8 @@ struct KeptResult {
   Reporter reporter{};
   /// A broker was told of this failure, and may have stored it and moved on to a retry.
   bool may_be_stored_failure = false;
+  /// Of its run, unless a broker has been told the result here.
+  Instant started_at = never;
 };
 
 /// The one record of a broker name and key. Only Lifecycle changes it. The key's text, and an offer's headers and

@@ -1,0 +1,133 @@
+// What can go wrong in a simulation.
+#include "tests/sim/simulation.hpp"
+
+namespace jobstream::sim {
+
+using namespace std::chrono_literals;
+
+void Simulation::inject_gentle_fault() {
+  switch (world_.between(0, 9)) {
+    case 0: return restart(any_of(sidecars_), 500ms);
+    case 1: return restart(*any_of(partitions_).leader, 500ms);
+    case 2:
+    case 3: return break_link(false);
+    case 4: world_.narrate("FAULT: a drain"); return any_of(sidecars_).post(&core::Core::drain);
+    case 5: return readdress();
+    case 6: return flap();
+    default: return move_partition();
+  }
+}
+
+void Simulation::inject_any_fault() {
+  const auto evict = [name = any_of(gateways_).name()](core::Core& core) {
+    core.end_if([&](const core::Session& session) { return session.name == name; }, codec::Ending::evicted);
+  };
+  switch (world_.between(0, 18)) {
+    case 0:
+    case 1: return restart(any_party(), longest_fault);
+    case 2: return impair(&Party::paused, " is paused");
+    case 3: return impair(&Party::deaf, " hears nothing");
+    case 4: return impair(&Party::mute, " is not heard");
+    case 5: return break_link(false);
+    case 6:
+    case 7: return break_link(true);
+    case 8: return any_of(sidecars_).post(evict);
+    case 9: return any_of(sidecars_).post(&core::Core::drain);
+    case 10: return any_of(gateways_).reconfigure();
+    case 11: return any_of(gateways_).close(world_.one_of<Millis>({0ms, 500ms, longest_fault}), true);
+    case 12:
+    case 13: return move_partition();
+    case 14: return readdress();
+    case 15: return flap();
+    default: return any_of(partitions_).leader->cancel_one();
+  }
+}
+
+Party& Simulation::any_party() {
+  switch (world_.between(0, 2)) {
+    case 0: return any_of(sidecars_);
+    case 1: return any_of(gateways_);
+    default: return *any_of(partitions_).leader;
+  }
+}
+
+void Simulation::restart(Party& party, Millis longest_downtime) {
+  world_.narrate("FAULT: " + party.name() + " is killed");
+  party.kill();
+  world_.after(world_.up_to(longest_downtime), [&party] { party.start(); });
+}
+
+void Simulation::impair(bool Party::*impairment, const char* description) {
+  Party& party = any_party();
+  world_.narrate("FAULT: " + party.name() + description);
+  party.*impairment = true;
+  world_.after(world_.up_to(longest_fault), [this, &party, impairment] {
+    party.*impairment = false;
+    network_.deliver_all();
+    party.wake();
+  });
+}
+
+void Simulation::break_link(bool silently) {
+  std::vector<LinkRef> links = network_.open_links();
+  if (links.empty()) return;
+  const LinkRef link = any_of(links);
+  world_.narrate("FAULT: a connection of " + link->client->name() + (silently ? " loses its messages" : " is cut"));
+  scenario_.cuts.push_back(world_.now());
+  silently ? Network::lose_silently(*link) : network_.close(link, true);
+}
+
+void Simulation::move_partition() {
+  Partition& partition = any_of(partitions_);
+  Broker& old = *partition.leader;
+  Broker& next = *any_of(partition.brokers);
+  if (partition.term == codec::no_term || &next == &old) return;
+  world_.narrate("FAULT: " + partition.name + " moves from " + old.sidecar().name() + " to " + next.sidecar().name());
+  partition.leader = &next;
+  ++partition.term;
+  next.kill();
+  world_.after(world_.up_to(world_.one_of<Millis>({0ms, 500ms})), [&next] { next.start(); });
+  switch (world_.between(0, 4)) {
+    case 0: return old.kill();
+    case 1: return old.leave();
+    case 2: old.kill(); return restart(old.sidecar(), 500ms);
+    case 3: return old.sidecar().post(&core::Core::drain);
+    default: return world_.narrate("FAULT: the old leader lives on");
+  }
+}
+
+/// One sidecar comes back at a new address, or two at each other's.
+void Simulation::readdress() {
+  if (!scenario_.discovery) return;
+  auto& [address, sidecar] = any_of(network_.addresses);
+  auto& [other_address, other] = any_of(network_.addresses);
+  world_.narrate("FAULT: " + sidecar->name() + " loses address " + std::to_string(address));
+  restart(*sidecar, 500ms);
+  if (other != sidecar && world_.one_in(2)) {
+    restart(*other, 500ms);
+    std::swap(sidecar, other);
+  } else {
+    const Address lost = address;
+    network_.add_address(*sidecar);
+    network_.listed_addresses.erase(lost);
+    network_.addresses.erase(lost);
+  }
+  let_gateways_discover();
+}
+
+void Simulation::flap() {
+  const Address address = any_of(network_.addresses).first;
+  if (network_.listed_addresses.erase(address) == 0) return;
+  world_.narrate("FAULT: address " + std::to_string(address) + " leaves the name");
+  for (Gateway& gateway : gateways_) gateway.discover();
+  world_.after(world_.up_to(1s), [this, address] {
+    if (network_.addresses.contains(address)) network_.listed_addresses.insert(address);
+    let_gateways_discover();
+  });
+}
+
+void Simulation::let_gateways_discover() {
+  for (Gateway& gateway : gateways_) world_.after(world_.up_to(1s), [&gateway] { gateway.discover(); });
+}
+
+}  // namespace jobstream::sim
