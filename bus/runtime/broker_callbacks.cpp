@@ -1,73 +1,87 @@
 #include "bus/runtime/broker_callbacks.hpp"
 
+#include "codec/base/invariant.hpp"
+
 namespace jobstream::bus {
 
-BrokerCallbacks::BrokerCallbacks(GatewayStreamer::Options options)
-    : on_notice_(take_notice_callback(options.connection)),
-      on_outcome_(std::move(options.on_outcome)),
-      engine_(options) {
+void BrokerThreads::start() {
   delivery_thread_ = std::thread([this, ready_fd = deliveries_.descriptor()] { deliver_outcomes(ready_fd); });
   delivery_thread_id_ = delivery_thread_.get_id();
-  engine_.start([this] { return consume_events(); });
+  loop_.start([this] { return consume_events(); });
 }
 
-Instant BrokerCallbacks::consume_events() {
+Instant BrokerThreads::consume_events() {
   std::vector<BrokerEvent> events;
-  engine_.events().poll(events);
-  std::vector<Outcomes> batches;
+  loop_.events().poll(events);
+  std::vector<Delivery> deliveries;
   for (BrokerEvent& event : events) {
-    if (auto* outcomes = std::get_if<Outcomes>(&event)) {
-      batches.push_back(std::move(*outcomes));
+    auto* recipient = static_cast<BrokerCallbacks*>(event.context);
+    if (auto* outcomes = std::get_if<Outcomes>(&event.content)) {
+      deliveries.push_back({recipient, std::move(*outcomes)});
     } else {
-      on_notice_(std::get<Notice>(event));
+      recipient->on_notice_(std::get<Notice>(event.content));
+      recipient->engine_.on_notice_delivered();
     }
   }
-  deliveries_.push(batches);
+  deliveries_.push(deliveries);
   return never;
 }
 
-void BrokerCallbacks::deliver_outcomes(int ready_fd) {
-  for (std::vector<Outcomes> batches;; batches.clear()) {
+void BrokerThreads::deliver_outcomes(int ready_fd) {
+  for (std::vector<Delivery> deliveries;; deliveries.clear()) {
     std::array ready{readable(ready_fd)};
     poll_for(ready, std::chrono::hours(1));
-    deliveries_.poll(batches);
-    for (Outcomes& outcomes : batches) {
-      if (outcomes.empty()) return;
+    deliveries_.poll(deliveries);
+    for (auto& [recipient, outcomes] : deliveries) {
+      if (recipient == nullptr) return;
       for (const Outcome& outcome : outcomes) {
-        if (on_outcome_) on_outcome_(outcome);
+        if (recipient->on_outcome_) recipient->on_outcome_(outcome);
       }
-      engine_.on_delivered(std::move(outcomes));
+      recipient->engine_.on_delivered(std::move(outcomes));
     }
   }
 }
 
+void BrokerThreads::stop() {
+  if (!delivery_thread_.joinable()) return;
+  loop_.stop();
+  std::vector<Delivery> end(1);
+  deliveries_.push(end);
+  delivery_thread_.join();
+}
+
+BrokerCallbacks::BrokerCallbacks(std::shared_ptr<BrokerThreads> group, GatewayStreamer::Options options)
+    : on_notice_(take_notice_callback(options.connection)),
+      on_outcome_(std::move(options.on_outcome)),
+      threads_(group ? std::move(group) : std::make_shared<BrokerThreads>(options.connection)),
+      engine_(threads_->loop(), options, this) {}
+
 Admission BrokerCallbacks::offer(const Offer& offer, std::optional<std::uint64_t> stream, bool wait_for_room) {
   using enum BrokerEngine::WhenBusy;
-  return engine_.offer(offer, stream, !wait_for_room ? refuse : on_delivery_thread() ? accept : wait);
+  return engine_.offer(offer, stream, !wait_for_room ? refuse : threads_->on_delivery_thread() ? accept : wait);
 }
 
 bool BrokerCallbacks::wait_until_idle(Millis timeout) {
-  if (on_delivery_thread()) throw std::logic_error("on_outcome cannot wait for itself");
+  if (threads_->on_delivery_thread()) throw std::logic_error("on_outcome cannot wait for itself");
   return engine_.wait_until_idle(timeout);
 }
 
 void BrokerCallbacks::close() {
   engine_.close();
-  if (!on_delivery_thread() && !engine_.on_io_thread()) engine_.wait_until_closed();
+  if (!threads_->in_callback()) engine_.wait_until_closed();
 }
 
 void BrokerCallbacks::wait_until_closed() {
-  if (on_delivery_thread()) throw std::logic_error("on_outcome cannot wait for itself");
+  if (threads_->on_delivery_thread()) throw std::logic_error("on_outcome cannot wait for itself");
   engine_.wait_until_closed();
 }
 
 void BrokerCallbacks::stop() {
-  if (!delivery_thread_.joinable()) return;
+  invariant(!threads_->in_callback(),
+            "a GatewayStreamer is not destroyed inside a callback of its own or of its group");
   close();
-  engine_.stop();
-  std::vector<Outcomes> end(1);
-  deliveries_.push(end);
-  delivery_thread_.join();
+  engine_.wait_for_last_notice();
+  if (!threads_->loop().is_group()) threads_->stop();
 }
 
 }  // namespace jobstream::bus

@@ -4,14 +4,47 @@
 
 namespace jobstream::bus {
 
-/// The callback API, as one consumer of an engine's events. It polls them on the I/O thread, without the lock. Notices
+class BrokerCallbacks;
+
+/// The callback API, as one consumer of a loop's events. It polls them on the I/O thread, without the lock. Notices
 /// run there, and outcomes go on to a thread where a slow callback costs no heartbeat.
+class BrokerThreads {
+ public:
+  /// For a group.
+  BrokerThreads() { start(); }
+  /// For one streamer.
+  explicit BrokerThreads(const Connection& connection) : loop_(connection) { start(); }
+  BrokerThreads(const BrokerThreads&) = delete;
+  BrokerThreads& operator=(const BrokerThreads&) = delete;
+  ~BrokerThreads() { stop(); }
+
+  [[nodiscard]] BrokerLoop& loop() { return loop_; }
+  [[nodiscard]] bool on_delivery_thread() const { return std::this_thread::get_id() == delivery_thread_id_; }
+  [[nodiscard]] bool in_callback() const { return on_delivery_thread() || loop_.on_io_thread(); }
+  void stop();
+
+ private:
+  struct Delivery {
+    /// Null ends the delivery thread.
+    BrokerCallbacks* recipient = nullptr;
+    Outcomes outcomes;
+  };
+
+  void start();
+  Instant consume_events();
+  void deliver_outcomes(int ready_fd);
+
+  EventQueue<Delivery> deliveries_;
+  BrokerLoop loop_;
+  std::thread::id delivery_thread_id_;
+  std::thread delivery_thread_;
+};
+
+/// One streamer's engine and callbacks.
 class BrokerCallbacks {
  public:
-  explicit BrokerCallbacks(GatewayStreamer::Options options);
-  BrokerCallbacks(const BrokerCallbacks&) = delete;
-  BrokerCallbacks& operator=(const BrokerCallbacks&) = delete;
-  ~BrokerCallbacks() { stop(); }
+  /// Without a group it starts threads of its own.
+  BrokerCallbacks(std::shared_ptr<BrokerThreads> group, GatewayStreamer::Options options);
 
   [[nodiscard]] BrokerEngine& engine() { return engine_; }
 
@@ -21,21 +54,17 @@ class BrokerCallbacks {
   void close();
   void wait_until_closed();
 
-  /// Closes, and ends the threads.
+  /// Closes, waits for the last callback, and ends the threads unless they are a group's. It must come before the
+  /// destructor.
   void stop();
 
  private:
-  Instant consume_events();
-  void deliver_outcomes(int ready_fd);
-  [[nodiscard]] bool on_delivery_thread() const { return std::this_thread::get_id() == delivery_thread_id_; }
+  friend class BrokerThreads;
 
   std::function<void(const Notice&)> on_notice_;
   std::function<void(const Outcome&)> on_outcome_;
-  /// An empty batch ends the delivery thread.
-  EventQueue<Outcomes> deliveries_;
+  std::shared_ptr<BrokerThreads> threads_;
   BrokerEngine engine_;
-  std::thread::id delivery_thread_id_;
-  std::thread delivery_thread_;
 };
 
 }  // namespace jobstream::bus

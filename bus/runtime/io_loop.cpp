@@ -25,17 +25,21 @@ std::function<void(const Notice&)> take_notice_callback(Connection& connection) 
   return connection.on_notice ? std::exchange(connection.on_notice, nullptr) : write_trouble_to_stderr;
 }
 
+Connection checked_connection(Connection connection, codec::Role role) {
+  if (connection.name.empty()) connection.name = unique_name(role);
+  codec::require_name("the name", connection.name);
+  codec::require_name("the namespace", connection.namespace_name);
+  // Sessions copy the connection under the lock, where none of the application's code may run.
+  connection.on_notice = nullptr;
+  return connection;
+}
+
 IoLoop::IoLoop(Connection connection, codec::Role role)
-    : connection_(std::move(connection)),
+    : connection_(checked_connection(std::move(connection), role)),
       role_(role),
       keys_(ClientKeys::load(connection_.secret_key_file, connection_.server_key_file)) {
-  if (connection_.name.empty()) connection_.name = unique_name(role);
-  codec::require_name("the name", connection_.name);
-  codec::require_name("the namespace", connection_.namespace_name);
   // A sidecar takes up to a dozen sockets while a session is being replaced.
   context_.set(zmq::ctxopt::max_sockets, 16'384);
-  // Sessions copy the connection under the lock, where none of the application's code may run.
-  connection_.on_notice = nullptr;
 }
 
 void IoLoop::start(Turn turn, AfterTurn after_turn) {
@@ -59,16 +63,18 @@ void IoLoop::run(const Turn& turn, const AfterTurn& after_turn) {
     for (const pollfd& entry : entries) {
       if (entry.revents == 0) continue;
       if (entry.fd == wakeup_->fd()) wakeup_->clear();
-      for (SocketWire& wire : wires_) wire.note(entry);
+      for_each_connection([&](auto& connection) { connection.note(entry); });
     }
+    shared_connections_.remove_if(std::mem_fn(&SharedConnection::is_unused));
     const Instant now = Clock::now();
     wake_at_ = now;
-    for (SocketWire& wire : wires_) wire.pump(now);
-    const Instant next_due = std::min(turn(now), now + std::chrono::hours(1));
+    for_each_connection([&](auto& connection) { connection.pump(now); });
+    Instant next_due = std::min(turn(now), now + std::chrono::hours(1));
+    for (const SharedConnection& connection : shared_connections_) next_due = std::min(next_due, connection.next_due());
     const Instant wake_at = wake_at_ = has_input() ? now : next_due;
 
     entries.assign(1, readable(wakeup_->fd()));
-    for (const SocketWire& wire : wires_) wire.add_poll_entries(entries);
+    for_each_connection([&](const auto& connection) { connection.add_poll_entries(entries); });
     last_turn = stopping_;
     lock.unlock();
 
@@ -79,7 +85,17 @@ void IoLoop::run(const Turn& turn, const AfterTurn& after_turn) {
 }
 
 bool IoLoop::has_input() {
-  return std::ranges::any_of(wires_, [](SocketWire& wire) { return wire.has_input(); });
+  bool found = false;
+  for_each_connection([&](auto& connection) { found = found || connection.has_input(); });
+  return found;
+}
+
+SharedConnection& IoLoop::share(const Endpoint& endpoint, const std::optional<ClientKeys>& keys) {
+  wake();
+  for (SharedConnection& connection : shared_connections_) {
+    if (connection.goes_to(endpoint, keys)) return connection;
+  }
+  return shared_connections_.emplace_back(context_, endpoint, keys, wakeup_, recent_messages_);
 }
 
 void IoLoop::forget(const Session& session) {

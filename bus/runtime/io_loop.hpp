@@ -5,6 +5,7 @@
 #include <mutex>
 #include <thread>
 
+#include "bus/runtime/shared_connection.hpp"
 #include "bus/runtime/socket_wire.hpp"
 
 namespace jobstream::bus {
@@ -46,6 +47,9 @@ class IoLoop {
     wake();
     return session;
   }
+  /// The connection to this endpoint with these keys. Put a wire on it before unlocking, since it lasts only while it
+  /// has one.
+  SharedConnection& share(const Endpoint& endpoint, const std::optional<ClientKeys>& keys);
   void forget(const Session& session);
   void add_notice(Notice notice) {
     notices_.push_back(std::move(notice));
@@ -64,6 +68,12 @@ class IoLoop {
  private:
   void run(const Turn& turn, const AfterTurn& after_turn);
   bool has_input();
+  /// `action` takes a SocketWire or a SharedConnection.
+  template <class Action>
+  void for_each_connection(Action&& action) {
+    for (SocketWire& wire : wires_) action(wire);
+    for (SharedConnection& connection : shared_connections_) action(connection);
+  }
 
   Connection connection_;
   codec::Role role_;
@@ -74,11 +84,15 @@ class IoLoop {
   std::shared_ptr<Wakeup> wakeup_ = std::make_shared<Wakeup>();
   RecentMessages recent_messages_;
   std::list<SocketWire> wires_;
+  std::list<SharedConnection> shared_connections_;
   std::vector<Notice> notices_;
   Instant wake_at_;
   bool stopping_ = false;
   std::thread thread_;
 };
+
+/// As a session takes it: with a name, and without on_notice. Throws std::invalid_argument for a bad name or namespace.
+Connection checked_connection(Connection connection, codec::Role role);
 
 /// Moves on_notice out of the connection. Without one, it returns a callback that writes trouble to stderr.
 std::function<void(const Notice&)> take_notice_callback(Connection& connection);

@@ -1,6 +1,6 @@
 pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
 
-set(examples async_worker first_broker first_worker redis_adapter stream_broker)
+set(examples async_worker first_broker first_worker partitions redis_adapter stream_broker)
 foreach(example IN LISTS examples)
   # Not jobstream_configure(), which would let them see the private headers.
   add_executable(${example} ${example}.cpp)

@@ -52,6 +52,31 @@ BOOST_AUTO_TEST_CASE(wait_says_why_the_client_gave_up) {
   BOOST_TEST(contains(error_of<Error>([&] { lost.wait(); }), "unknown_namespace"));
 }
 
+BOOST_AUTO_TEST_CASE(a_term_needs_a_name_and_confirm_needs_its_option) {
+  BOOST_CHECK_THROW(GatewayStreamer({.endpoint = sidecar.endpoint(), .term = 1}), std::invalid_argument);
+  BOOST_CHECK_THROW(broker.confirm({}), std::logic_error);
+}
+
+BOOST_AUTO_TEST_CASE(a_result_answers_its_own_run_until_it_is_confirmed) {
+  std::atomic<int> starts = 0;
+  gateway.add_worker({"pay"}, [&](Job job) { job.complete(Variables().set("start", ++starts)); });
+  GatewayStreamer storing(
+      {.endpoint = sidecar.endpoint(), .connection = quiet(), .on_outcome = outcomes.sink(), .confirms = true});
+  const auto start_that_answers = [&](std::uint32_t run) {
+    storing.offer({.key = 1, .job_type = "pay", .run = run});
+    const Outcome outcome = outcomes.take();
+    BOOST_TEST(outcome.run == run);
+    return outcome.variables["start"].as<int>();
+  };
+  BOOST_TEST(start_that_answers(7) == 1);
+  BOOST_TEST(start_that_answers(7) == 1);
+  BOOST_TEST(start_that_answers(8) == 2);
+  storing.confirm({.key = 1, .run = 8});
+  BOOST_TEST(start_that_answers(8) == 3);
+  storing.close();
+  BOOST_CHECK_NO_THROW(storing.confirm({.key = 1, .run = 8}));
+}
+
 BOOST_AUTO_TEST_CASE(full_never_reaches_the_application) {
   LiveRig small({.max_job_bytes = 20'000, .job_memory_bytes = 50'000});
   small.gateway.add_worker({"pay", 2}, [](Job job) { job.complete(); });

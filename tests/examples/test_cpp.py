@@ -42,6 +42,15 @@ def test_stream_broker_pushes_to_each_gateway(lab, example):
     assert squares == [(gateway, 49) for gateway in sorted(sidecar.subscribed_gateways())]
 
 
+def test_partitions_gets_a_square_for_each(lab, example):
+    sidecar = lab.sidecar()
+    example("first_worker.cpp", sidecar.endpoint)
+    broker = example("partitions.cpp", sidecar.endpoint, 1)
+    assert [event["variables"]["square"] for event in events_by_key(broker)] == [n * n for n in range(256)]
+    assert (broker.wait(), broker.stderr()) == (0, "")
+    assert sidecar.metric("sessions_ended_total", role="broker", reason="bye") == 256
+
+
 def test_async_worker_stops_cancelled_jobs_and_serves_another_sidecar(lab, example):
     first, second = lab.sidecar(), lab.sidecar()
     worker = example("async_worker.cpp", first.endpoint, second.endpoint)

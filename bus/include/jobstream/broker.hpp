@@ -18,6 +18,7 @@ namespace jobstream {
 
 namespace bus {
 class BrokerCallbacks;
+class BrokerThreads;
 }  // namespace bus
 
 struct Offer {
@@ -99,6 +100,20 @@ class GatewayStream {
   std::vector<WorkerSlots> workers_;
 };
 
+/// Lets one process lead many partitions. The streamers of a group share its threads, and those with the same endpoint
+/// and keys share one connection. Its threads last until it and all its streamers are gone, in any order.
+class StreamerGroup {
+ public:
+  StreamerGroup();
+  StreamerGroup(const StreamerGroup&) = delete;
+  StreamerGroup& operator=(const StreamerGroup&) = delete;
+
+ private:
+  friend class GatewayStreamer;
+
+  std::shared_ptr<bus::BrokerThreads> threads_;
+};
+
 /// A broker's client for its sidecar. It batches offers, and offers again after `full`, `draining` or a lost session.
 /// Every method may be called from any thread.
 class GatewayStreamer {
@@ -121,6 +136,9 @@ class GatewayStreamer {
   };
 
   explicit GatewayStreamer(Options options);
+  /// The group's streamers take turns on one thread for on_outcome, so what holds inside one's callback holds for all
+  /// of them: it can offer to any and close any, but cannot wait for one or destroy one.
+  GatewayStreamer(StreamerGroup& group, Options options);
   GatewayStreamer(const GatewayStreamer&) = delete;
   GatewayStreamer& operator=(const GatewayStreamer&) = delete;
   ~GatewayStreamer();

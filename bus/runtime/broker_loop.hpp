@@ -1,0 +1,57 @@
+#pragma once
+
+#include <variant>
+
+#include "bus/runtime/event_queue.hpp"
+#include "bus/runtime/io_loop.hpp"
+#include "jobstream/broker.hpp"
+
+namespace jobstream::bus {
+
+class BrokerEngine;
+
+using Outcomes = std::vector<Outcome>;
+
+struct BrokerEvent {
+  /// What its engine was made with.
+  void* context = nullptr;
+  std::variant<Outcomes, Notice> content;
+};
+
+/// The I/O thread of one BrokerEngine or of a group of them. It never calls the application: all that they have to say
+/// is in events().
+class BrokerLoop {
+ public:
+  /// For a group, whose engines share connections.
+  BrokerLoop() : io_({}, codec::Role::broker), is_group_(true) {}
+  /// For one engine, which has this connection to itself.
+  explicit BrokerLoop(const Connection& connection) : io_(connection, codec::Role::broker), is_group_(false) {}
+  BrokerLoop(const BrokerLoop&) = delete;
+  BrokerLoop& operator=(const BrokerLoop&) = delete;
+  ~BrokerLoop() { stop(); }
+
+  /// `after_turn` is for a consumer of the events that lives on the I/O thread.
+  void start(IoLoop::AfterTurn after_turn = {});
+  /// Ends the I/O thread.
+  void stop() { io_.stop(); }
+  [[nodiscard]] EventQueue<BrokerEvent>& events() { return events_; }
+  [[nodiscard]] bool on_io_thread() const { return io_.on_own_thread(); }
+  [[nodiscard]] bool is_group() const { return is_group_; }
+
+ private:
+  friend class BrokerEngine;
+
+  // These need the lock.
+  Instant turn(Instant now);
+  Outcomes take_spare_outcomes();
+  void keep_spare_outcomes(Outcomes& empty);
+
+  IoLoop io_;
+  bool is_group_;
+  EventQueue<BrokerEvent> events_;
+  std::vector<BrokerEngine*> engines_;
+  /// Empty vectors, whose room is used again.
+  std::vector<Outcomes> spare_outcomes_;
+};
+
+}  // namespace jobstream::bus
