@@ -6,7 +6,7 @@ import resource
 import signal
 import sys
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from . import machine
@@ -26,7 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--seconds", metavar="S", type=float, default=1.0, help="a full trial's measured window (default: 1)")
     add("--json", metavar="FILE", type=Path, default=BUILD / "bench.json", help="(default: bench.json in the build)")
     add("--chart", metavar="FILE", type=Path, help="also draw jobs/s by system, as SVG")
-    add("--tiny", action="store_true", help="few workers, gateways, waiting jobs and kills: to test the benchmark")
+    add("--tiny", action="store_true", help="few workers, gateways, waiting jobs, kills and moves: to test the benchmark")
     arguments = parser.parse_args()
     if unknown := [row for row in arguments.only if row not in ROWS]:
         parser.error(f"there is no row '{unknown[0]}'; the rows are {', '.join(ROWS)}")
@@ -46,7 +46,7 @@ def run_interleaved(trials: list[Trial], runs: int, sizes: Sizes) -> Samples:
             print(f"run {run + 1} of {runs}: {trial.name}", end="", file=sys.stderr, flush=True)
             started_s = time.monotonic()
             with new_rig() as rig:
-                samples[trial] += trial.experiment(rig, trial.work, sizes)
+                samples[trial] += trial.experiment(rig, trial.work, replace(sizes, seed=run))
             print(f" ({time.monotonic() - started_s:.1f} s)", file=sys.stderr)
     return samples
 
@@ -55,7 +55,7 @@ def main() -> None:
     arguments = parse_arguments()
     sizes = Sizes(arguments.seconds)
     if arguments.tiny:
-        sizes = Sizes(arguments.seconds, types=20, waiting_jobs=5000, gateways=20, kills=2)
+        sizes = Sizes(arguments.seconds, types=20, waiting_jobs=5000, gateways=20, kills=2, moves=2, long_job_ms=100)
     lines = [line for line in LINES if line.row in arguments.only]
     charted = [plain("value", system) for system in SYSTEMS] if arguments.chart else []
     needed = [trial for line in lines for trial in (line.trial, *line.against)]

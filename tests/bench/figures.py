@@ -61,8 +61,8 @@ def judge(line: Line, samples: Samples) -> Result:
     def values(trial: Trial) -> list[float]:
         return [sample[line.metric] for sample in samples[trial]]
 
-    # One run has too few kills for a p99, so the kills of all runs are pooled.
-    figure = (p99_of if line.metric == "failover_ms" else median_of)(values(line.trial))
+    # One run has too few kills or moves for a p99, so those of all runs are pooled.
+    figure = (p99_of if line.metric in ("failover_ms", "move_ms") else median_of)(values(line.trial))
     against, reference, ratio = None, None, None
     if line.against:
         best = (max if more_is_better(line.metric) else min)(line.against, key=lambda t: statistics.median(values(t)))

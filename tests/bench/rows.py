@@ -92,6 +92,18 @@ def _failover(shape: str) -> Iterator[Line]:
         yield Line("failover", f"SIGKILL to handler, p99, {label}", trial, "failover_ms", (), 50, 10)
 
 
+def _cluster() -> Iterator[Line]:
+    alone = Trial("one sidecar", Work(), trials.bursts)
+    for count in (3, 10):
+        trial = Trial(f"{count} sidecars", Work(sidecars=count), trials.bursts)
+        yield Line("bursts", f"wait for a handler, p99, {trial.label}", trial, "p99_ms", (alone,), 1.25)
+    moves = Trial("moves", Work(), trials.moves)
+    yield Line("move", "new leader to its backlog's first handler, p99", moves, "move_ms", (), 100)
+    for shape in SHAPES:
+        confirmed = Trial("confirmed", Work(shape=shape, producer=("--confirm",)))
+        yield Line("confirm", "jobs/s, each result confirmed", confirmed, "jobs_per_s", (plain(shape),), 0.85)
+
+
 def _scale(shape: str) -> Iterator[Line]:
     workers = Trial("many workers", Work(shape=shape), trials.many_workers)
     backlog = Trial("backlog", Work(shape=shape), trials.backlog)
@@ -137,7 +149,7 @@ def _without_targets() -> Iterator[Line]:
 
 def _all_lines() -> list[Line]:
     lines = [line for part in (_against_peers, _failover, _scale) for shape in SHAPES for line in part(shape)]
-    lines += [*_idle(), _scrape(), *_without_targets()]
+    lines += [*_idle(), _scrape(), *_cluster(), *_without_targets()]
     rows = [line.row for line in lines]
     return sorted(lines, key=lambda line: rows.index(line.row))
 

@@ -28,6 +28,7 @@ class Server:
 
 @dataclass
 class Sidecar(Server):
+    listen: str
     push: str
     http_port: int
 
@@ -85,7 +86,7 @@ def start_sidecar(rig: Rig, *flags: object, curve: bool = False) -> Sidecar:
     addresses = ["--listen", f"tcp://{listen}", "--push", f"tcp://{push}", "--http", web]
     process = rig.spawn(rig.jobstream, "serve", *addresses, *own_keys, *flags, keep_output=True)
     _wait_for_port(process, ports[2])
-    return Sidecar(rig, "jobstream", process, ["--server", listen, *client_keys], push, ports[2])
+    return Sidecar(rig, "jobstream", process, ["--server", listen, *client_keys], listen, push, ports[2])
 
 
 def start_peer(rig: Rig, system: str) -> Server:

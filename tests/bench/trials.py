@@ -21,6 +21,10 @@ class Sizes:
     waiting_jobs: int = 1_000_000
     gateways: int = 1000
     kills: int = 40
+    moves: int = 20
+    long_job_ms: int = 2000
+    # Each run has its own, which all its trials share.
+    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Work:
     producer: tuple[object, ...] = ()
     worker: tuple[object, ...] = ()
     curve: bool = False
+    sidecars: int = 1
     # Trials that only give context get a shorter window.
     window_share: float = 1.0
 
@@ -178,6 +183,44 @@ def failover(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
     victim.signal(signal.SIGTERM)
     producer.expect("done")
     return samples
+
+
+def _start_sleepers(sidecars: list[Sidecar], gateways: int) -> tuple[Process, list[str]]:
+    """Gateways with four slots each that serve every sidecar. Also returns the flags that name all but the first."""
+    others = [word for sidecar in sidecars[1:] for word in ("--also", sidecar.listen)]
+    sleeper = sidecars[0].client("sleeper", *others, "--gateways", gateways, "--capacity", 4, "--timed")
+    for sidecar in sidecars:
+        sidecar.wait_for_gateways(gateways)
+    return sleeper, others
+
+
+def _check_started_once(result: Event, tally: Event) -> None:
+    require(tally["jobs"] == result["jobs"], f"{result['jobs']} jobs were started {tally['jobs']} times")
+
+
+def bursts(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
+    """Bursts of short and long jobs, from partitions that are spread over the sidecars, for eight shared gateways."""
+    sidecars = [start_sidecar(rig) for _ in range(work.sidecars)]
+    sleeper, others = _start_sleepers(sidecars, 8)
+    load = ["--seed", sizes.seed, "--long-job-ms", sizes.long_job_ms, "--window-ms", round(6000 * sizes.seconds)]
+    result = sidecars[0].client("burster", *others, *load).expect("done", PATIENCE_S + 12 * sizes.seconds)
+    tally = sleeper.stop()
+    _check_started_once(result, tally)
+    return [{"jobs": result["jobs"], "p50_ms": tally["p50_ns"] / 1e6, "p99_ms": tally["p99_ns"] / 1e6}]
+
+
+def moves(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
+    """One sample a move of a busy partition between two sidecars, whose old leader lives on."""
+    # One sidecar is past its start-up window. The other is within it, as after a deploy, and needs the first's roster.
+    window_s = 0.5
+    settled = start_sidecar(rig, "--reclaim-window", f"{window_s}s")
+    time.sleep(window_s)
+    sleeper, others = _start_sleepers([settled, start_sidecar(rig)], 20)
+    mover = settled.client("mover", *others, "--moves", sizes.moves)
+    waits_ns = [mover.expect("moved")["waited_ns"] for _ in range(sizes.moves)]
+    result = mover.expect("done")
+    _check_started_once(result, sleeper.stop())
+    return [{"jobs": result["jobs"], "move_ms": wait_ns / 1e6} for wait_ns in waits_ns]
 
 
 def idle(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:

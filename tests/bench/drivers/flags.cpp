@@ -11,6 +11,7 @@ namespace bench {
 const char* const usage = R"(Usage: jobstream-bench SYSTEM ROLE [FLAGS]
 
   jobstream  producer | worker | holder   with `jobstream serve`; a holder keeps its jobs until it is stopped
+  jobstream  burster | mover | sleeper    with several sidecars; the first two offer jobs that a sleeper sleeps through
   nats       producer | worker            with `nats-server`
   jetstream  producer | worker            with `nats-server -js`
   redis      producer | worker            with `redis-server`
@@ -19,6 +20,7 @@ const char* const usage = R"(Usage: jobstream-bench SYSTEM ROLE [FLAGS]
 Start the server, the worker, then the producer. Each prints JSON lines. A worker reports on SIGINT or SIGTERM.
 
   --server HOST:PORT    The server (default: that system's usual port on 127.0.0.1)
+  --also HOST:PORT      One more sidecar for a burster, mover or sleeper; may be repeated
   --push HOST:PORT      The relay's push socket (default: 127.0.0.1:5581)
   --timed               Measure offer-to-handler times; give it to the producer and the worker
   --send-asap           NATS: write each message at once
@@ -34,7 +36,13 @@ Producer:
   --warm-up-ms N        (default: 200)
   --window-ms N         The time measured (default: 1000)
   --watch PID           Report this process's CPU time over the window; may be repeated
-Worker:
+  --confirm             jobstream: confirm each outcome
+Burster, which offers for --window-ms:
+  --seed N              Chooses the bursts (default: 0)
+  --long-job-ms N       One job in ten takes this long, and the others 50 ms (default: 2000)
+Mover:
+  --moves N             How often its partition goes to the next sidecar (default: 20)
+Worker, or sleeper for the first two:
   --capacity N          jobstream, jetstream: the jobs that a worker may hold (default: 4096)
   --gateways N          jobstream: the gateways in this process (default: 1)
   --fetch NAME          jobstream: fetch only this variable; may be repeated
@@ -53,16 +61,26 @@ std::size_t to_number(const std::string& flag, std::string_view text) {
 }  // namespace
 
 Flags::Flags(std::span<char*> words) : reclaim_ms(static_cast<std::size_t>(jobstream::Properties().reclaim.count())) {
-  const std::map<std::string, bool*> toggles{{"--timed", &timed}, {"--paused", &paused}, {"--send-asap", &send_asap}};
+  const std::map<std::string, bool*> toggles{
+      {"--timed", &timed}, {"--paused", &paused}, {"--send-asap", &send_asap}, {"--confirm", &confirm}};
   const std::map<std::string, std::string*> texts{{"--server", &server},
                                                   {"--push", &push},
                                                   {"--shape", &shape},
                                                   {"--secret-key", &secret_key_file},
                                                   {"--server-key", &server_key_file}};
-  const std::map<std::string, std::size_t*> numbers{
-      {"--value-bytes", &value_bytes}, {"--in-flight", &in_flight},  {"--jobs-per-s", &jobs_per_s}, {"--jobs", &jobs},
-      {"--warm-up-ms", &warm_up_ms},   {"--window-ms", &window_ms},  {"--capacity", &capacity},     {"--types", &types},
-      {"--gateways", &gateways},       {"--reclaim-ms", &reclaim_ms}};
+  const std::map<std::string, std::size_t*> numbers{{"--value-bytes", &value_bytes},
+                                                    {"--in-flight", &in_flight},
+                                                    {"--jobs-per-s", &jobs_per_s},
+                                                    {"--jobs", &jobs},
+                                                    {"--warm-up-ms", &warm_up_ms},
+                                                    {"--window-ms", &window_ms},
+                                                    {"--capacity", &capacity},
+                                                    {"--types", &types},
+                                                    {"--gateways", &gateways},
+                                                    {"--reclaim-ms", &reclaim_ms},
+                                                    {"--seed", &seed},
+                                                    {"--long-job-ms", &long_job_ms},
+                                                    {"--moves", &moves}};
 
   for (auto word = words.begin(); word != words.end(); ++word) {
     const std::string flag = *word;
@@ -78,6 +96,8 @@ Flags::Flags(std::span<char*> words) : reclaim_ms(static_cast<std::size_t>(jobst
       *numbers.at(flag) = to_number(flag, value());
     } else if (flag == "--watch") {
       watched_pids.push_back(static_cast<int>(to_number(flag, value())));
+    } else if (flag == "--also") {
+      more_servers.push_back(value());
     } else if (flag == "--fetch") {
       fetched_variables.push_back(value());
     } else {

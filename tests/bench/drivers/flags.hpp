@@ -10,6 +10,7 @@ namespace bench {
 /// The settings of every role. `usage` describes them.
 struct Flags {
   std::string server;
+  std::vector<std::string> more_servers;
   std::string push = "127.0.0.1:5581";
   std::string shape = "value";
   std::size_t value_bytes = 256;
@@ -18,6 +19,9 @@ struct Flags {
   std::size_t jobs = 0;
   std::size_t warm_up_ms = 200;
   std::size_t window_ms = 1000;
+  std::size_t seed = 0;
+  std::size_t long_job_ms = 2000;
+  std::size_t moves = 20;
   std::vector<int> watched_pids;
   std::size_t capacity = 4096;
   std::size_t types = 1;
@@ -29,6 +33,7 @@ struct Flags {
   bool timed = false;
   bool paused = false;
   bool send_asap = false;
+  bool confirm = false;
 
   /// Throws std::invalid_argument that names the flag.
   explicit Flags(std::span<char*> words);

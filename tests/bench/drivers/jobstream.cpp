@@ -58,13 +58,15 @@ void jobstream_producer(const Flags& flags) {
   Load load(flags);
   Offers first_offers(flags);
   Offers later_offers(flags);
-  GatewayStreamer::Options options{.endpoint = flags.server, .connection = connection(flags)};
+  GatewayStreamer::Options options{
+      .endpoint = flags.server, .connection = connection(flags), .confirms = flags.confirm};
   // The load sets the number in flight, so the client's own limits must stay out of its way.
   options.max_pending_jobs = std::max(options.max_pending_jobs, 2 * flags.in_flight);
   options.max_pending_bytes = std::max(options.max_pending_bytes, 4 * flags.in_flight * flags.value_bytes);
   std::optional<GatewayStreamer> streamer;
   options.on_outcome = [&](const Outcome& outcome) {
     if (outcome.kind != Outcome::Kind::completed) fail("a job did not complete: " + outcome.reason + outcome.error);
+    if (flags.confirm) streamer->confirm(outcome);
     if (const auto next = load.finish(outcome.key.number())) later_offers.send(*streamer, *next);
   };
   streamer.emplace(options);

@@ -10,8 +10,6 @@
 namespace bench {
 namespace {
 
-constexpr std::int64_t ns_per_ms = 1'000'000;
-
 /// Polls, so that a final event costs no notification. Nothing polls while the window is slept through.
 void wait_until(const std::function<bool()>& condition) {
   while (!condition()) sleep_until(now_ns() + ns_per_ms);

@@ -7,6 +7,8 @@
 
 namespace bench {
 
+inline constexpr std::int64_t ns_per_ms = 1'000'000;
+
 /// CLOCK_MONOTONIC, which all processes of a machine share.
 std::int64_t now_ns();
 void sleep_until(std::int64_t time_ns);

@@ -8,6 +8,10 @@ void jobstream_producer(const Flags& flags);
 void jobstream_worker(const Flags& flags);
 void jobstream_holder(const Flags& flags);
 
+void jobstream_sleeper(const Flags& flags);
+void jobstream_burster(const Flags& flags);
+void jobstream_mover(const Flags& flags);
+
 void nats_producer(const Flags& flags);
 void nats_worker(const Flags& flags);
 void jetstream_producer(const Flags& flags);
