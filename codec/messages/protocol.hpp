@@ -65,7 +65,7 @@ enum class EventKind : std::uint8_t { activated, requeued, completed, failed, re
 enum class ResultState : std::uint8_t {
   /// The broker has confirmed it.
   stored,
-  /// It went to a broker that does not confirm.
+  /// It went to a broker, and no confirmation will come.
   delivered,
   /// Its job was cancelled, or offered as another run.
   superseded,

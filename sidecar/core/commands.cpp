@@ -186,6 +186,7 @@ void Core::depose(Namespace& space, const codec::Leader& leader) {
   if (record == nullptr || record->term == codec::no_term || record->term >= leader.term) return;
   if (record->session != nullptr) {
     mark<"a gateway deposes a leader">();
+    sessions_.note_deposal(*record->session, leader.term);
     erase_session(*record->session, codec::Ending::deposed);
   }
   // The record may have gone with the session.

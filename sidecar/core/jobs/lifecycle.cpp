@@ -290,7 +290,7 @@ void Lifecycle::on_timer() {
     mark<"a lease passes its deadline">();
     lose(*leases_.next_to_expire(), Ending::deadline);
   }
-  while (!results_.empty() && results_.front().due_at <= now) drop_oldest_result();
+  while (!results_.empty() && results_.front().due_at <= now) expire_oldest_result();
   for (Timers* timers : {&holds_, &tombstones_}) {
     while (!timers->empty() && timers->front().due_at <= now) {
       Job& job = *timers->front().job;

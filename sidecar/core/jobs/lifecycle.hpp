@@ -120,6 +120,7 @@ class Lifecycle {
   /// Keeps a result whose job has been closed. Returns false if the key has moved on since.
   bool take_back(BrokerRecord& broker, codec::KeyView key, KeptResult result);
   void drop_result(Job& job, codec::ResultState state);
+  void expire_oldest_result();
   void count_result(const Lease& lease, codec::EventKind kind);
 
   /// For a record without an offer. It stays where it is.

@@ -43,7 +43,7 @@ Reporter reporter_of(const Lease& lease) {
     close(job, result.kind == EventKind::failed);
   } else {
     mark<"an unmatched lease's result is kept">();
-    keep(job, {encoded(result), lease.provenance, reporter_of(lease), false, lease.started_at});
+    keep(job, {encoded(result), lease.provenance, reporter_of(lease), lease.started_at});
   }
   leases_.erase(lease);
   return handover;
@@ -141,8 +141,8 @@ void Lifecycle::keep_undelivered(Broker& broker, const std::vector<Message>& uns
 void Lifecycle::keep_unconfirmed(Broker& broker, Receipt& receipt) {
   const bool is_kept =
       take_back(*broker.record, receipt.key(),
-                {std::string(receipt.event()), receipt.provenance, receipt.reporter, receipt.is_failure});
-  outbox_.tell(*broker.space, receipt.reporter, is_kept ? ResultState::kept : ResultState::superseded);
+                {std::string(receipt.event()), receipt.provenance, receipt.reporter, never, true, receipt.is_failure});
+  outbox_.tell(*broker.space, receipt.reporter, is_kept ? ResultState::kept : ResultState::delivered);
   receipts_.erase(broker, receipt);
 }
 
@@ -157,12 +157,30 @@ bool Lifecycle::take_back(BrokerRecord& broker, codec::KeyView key, KeptResult r
 [[gnu::noinline]] void Lifecycle::keep(Job& job, KeptResult result) {
   job.run_ = result.provenance.run;
   set_lost_leases(job, 0);
+  result.expires_at = clock_.now() + codec::spare_result_lifetime;
   job.result_ = std::make_unique<KeptResult>(std::move(result));
   enter(job, JobState::finished, clock_.now() + limits_.result_retention);
 }
 
 void Lifecycle::drop_result(Job& job, ResultState state) {
-  if (const auto result = std::move(job.result_)) outbox_.tell(*job.broker_->space, result->reporter, state);
+  const auto result = std::move(job.result_);
+  if (!result) return;
+  const bool is_unsure = state == ResultState::superseded && result->may_be_stored;
+  outbox_.tell(*job.broker_->space, result->reporter, is_unsure ? ResultState::delivered : state);
+}
+
+/// A gateway brings its copy only for a roll call, and a broker may take long after that to offer all of its jobs.
+void Lifecycle::expire_oldest_result() {
+  Job& job = *results_.front().job;
+  const Broker* broker = job.broker_->session;
+  const KeptResult& result = *job.result_;
+  if (broker == nullptr || !broker->features.confirmations || result.reporter.lease == 0 ||
+      result.expires_at <= clock_.now()) {
+    drop_oldest_result();
+    return;
+  }
+  job.timer_->own_due_at = clock_.now() + std::max(limits_.result_retention, Millis(1000));
+  results_.place(*job.timer_, job.timer_->own_due_at);
 }
 
 bool Lifecycle::drop_oldest_result() {

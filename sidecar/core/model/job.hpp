@@ -42,10 +42,13 @@ struct KeptResult {
   std::string event;
   Provenance provenance;
   Reporter reporter{};
-  /// A broker was told of this failure, and may have stored it and moved on to a retry.
-  bool may_be_stored_failure = false;
   /// Of its run, unless a broker has been told the result here.
   Instant started_at = never;
+  /// A broker was told of it, and may have stored it without confirming.
+  bool may_be_stored = false;
+  bool is_failure = false;
+  /// The longest that it is kept for a broker that is back, but has yet to offer it.
+  Instant expires_at{};
 };
 
 /// The one record of a broker name and key. Only Lifecycle changes it. The key's text, and an offer's headers and

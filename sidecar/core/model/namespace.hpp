@@ -24,6 +24,12 @@ struct BrokerRecord {
   KeyedTable<Job, PooledDeleter> jobs;
 };
 
+struct Deposal {
+  /// The term that has won.
+  codec::Term term = codec::no_term;
+  Instant forgotten_at;
+};
+
 struct Namespace {
   // The class Sessions keeps these.
   std::string name;
@@ -36,6 +42,9 @@ struct Namespace {
   /// Set while a created namespace waits for a broker to come back.
   Instant closes_at = never;
   ListHook in_deserted;
+
+  /// By broker name. The notice that deposes a leader can be lost, so its next `hello` is refused.
+  std::map<std::string, Deposal, std::less<>> deposals;
 
   // The class RollCalls keeps these.
   Attendance attendance;

@@ -39,15 +39,29 @@ void Sessions::check_admission(const codec::Hello& hello, bool draining) const {
     }
     if (namespaces_.size() >= limits_.max_namespaces) reject_over_limit(limits_.max_namespaces, "namespaces");
   }
-  if (const auto* leader = hello.role == Role::broker ? static_cast<Broker*>(predecessor_of(hello)) : nullptr;
-      leader != nullptr && hello.term != codec::no_term && hello.term < leader->term) {
-    throw Refusal(Code::deposed, "broker " + codec::quote(hello.name) + " is led in term " +
-                                     std::to_string(leader->term) + ", which is later than " +
-                                     std::to_string(hello.term));
+  if (const codec::Term term = highest_term(hello); hello.term != codec::no_term && hello.term < term) {
+    throw Refusal(Code::deposed, "broker " + codec::quote(hello.name) + " is led in term " + std::to_string(term) +
+                                     ", which is later than " + std::to_string(hello.term));
   }
   if (size() >= limits_.max_sessions && predecessor_of(hello) == nullptr) {
     reject_over_limit(limits_.max_sessions, "sessions");
   }
+}
+
+codec::Term Sessions::highest_term(const codec::Hello& hello) const {
+  const auto space = namespaces_.find(hello.space);
+  if (hello.role != Role::broker || space == namespaces_.end()) return codec::no_term;
+  const Broker* leader = find_in(space->second.brokers, hello.name);
+  const auto deposal = space->second.deposals.find(hello.name);
+  const bool is_deposed = deposal != space->second.deposals.end() && clock_.now() < deposal->second.forgotten_at;
+  return std::max(leader != nullptr ? leader->term : codec::no_term, is_deposed ? deposal->second.term : codec::no_term);
+}
+
+void Sessions::note_deposal(const Broker& broker, codec::Term term) const {
+  auto& deposals = broker.space->deposals;
+  std::erase_if(deposals, [this](const auto& entry) { return entry.second.forgotten_at <= clock_.now(); });
+  // A client dials again within its session timeout.
+  deposals[broker.name] = {term, clock_.now() + 2 * broker.timeout};
 }
 
 Namespace& Sessions::open_namespace(std::string_view name) {

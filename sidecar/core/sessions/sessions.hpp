@@ -36,6 +36,8 @@ class Sessions {
   [[nodiscard]] Session* predecessor_of(const codec::Hello& hello) const;
   Session& open(const codec::Hello& hello, const codec::Envelope& envelope, std::string_view principal);
   void erase(Session& session);
+  /// For a while, the broker's name is refused to any lower term.
+  void note_deposal(const Broker& broker, codec::Term term) const;
 
   void note_command(Session& session, ConnectionId connection);
   /// Gives a gateway whose subscription has ended some time, or some more, to have its last reports read.
@@ -54,6 +56,7 @@ class Sessions {
   [[nodiscard]] std::size_t size() const { return by_token_.size(); }
 
  private:
+  [[nodiscard]] codec::Term highest_term(const codec::Hello& hello) const;
   Namespace& open_namespace(std::string_view name);
   void schedule(Session& session);
   std::string random_hex(int words);
