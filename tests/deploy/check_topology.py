@@ -1,4 +1,4 @@
-"""The example's pods in network namespaces, through restarts and partitions. Slow, and needs root:
+"""The example's pods in network namespaces, through growth, restarts and partitions. Slow, and needs root:
 
 python3 -m pytest -s tests/deploy/check_topology.py
 """
@@ -39,14 +39,19 @@ def test_no_job_is_lost(lab, folder):
     assert_operator_commands_work(lab, example.brokers[0], folder)
     assert_a_keyless_pod_cannot_operate(example.gateways[0])
 
+    example.add_broker()
+    assert example.settle("a fourth broker") == 0
     example.roll_brokers()
     assert example.settle("a rolling restart of brokers") == 0
     example.roll_gateways()
     assert example.settle("a rolling restart of gateways") == 0
+    example.crash_a_broker_behind_a_dns_cache()
+    assert example.settle("a broker pod's crash and 30 s of stale DNS") == 0
+    example.kill_a_sidecar()
+    assert example.settle("a sidecar's SIGKILL") == 0
 
+    # These outlast the jobs' holds, so some may start twice.
     example.cut_off_a_gateway()
     example.settle("a gateway's partition")
     example.cut_off_a_broker()
     example.settle("a broker's partition")
-    example.kill_a_sidecar()
-    example.settle("a sidecar's SIGKILL")

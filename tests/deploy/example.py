@@ -1,4 +1,4 @@
-"""The three-broker example, running, and the faults that it must survive."""
+"""The Kubernetes example, running, and the faults that it must survive."""
 
 import collections
 import hashlib
@@ -6,8 +6,9 @@ import itertools
 import json
 import os
 import signal
+import time
 
-from deploy.manifests import only, pod_of, render
+from deploy.manifests import DNS_CACHE_S, only, pod_of, render
 from deploy.network import Network
 from deploy.pods import Node, Pod, eventually
 
@@ -61,7 +62,7 @@ class Example:
         self.stateful_set, self.deployment = only(objects, "StatefulSet"), only(objects, "Deployment")
         script, service = only(objects, "ConfigMap"), only(objects, "Service")
         files = make_secrets(lab) | {script["metadata"]["name"]: script["data"]}
-        self.node = Node(lab, Network(lab), images, {service["metadata"]["name"]}, files)
+        self.node = Node(lab, Network(lab), images, [service], files)
         self.gateway_numbers = itertools.count()
         self.brokers = [self._start_broker(index) for index in range(self.stateful_set["spec"]["replicas"])]
         self.gateways = [self._start_gateway() for _ in range(self.deployment["spec"]["replicas"])]
@@ -77,6 +78,7 @@ class Example:
 
         Returns how many jobs have been started more than once.
         """
+        began = time.monotonic()
         for broker in self.brokers:
             eventually(lambda broker=broker: gateways_of(broker) == {each.name for each in self.gateways})
             wait_for_running_jobs(broker)
@@ -87,14 +89,29 @@ class Example:
         starts = collections.Counter(line for log in logs for line in whole_lines(log))
         total, repeated = sum(map(len, accepted)), sum(count > 1 for count in starts.values())
         assert len(starts) >= total > 0
-        print(f"\nafter {after}: {total} jobs accepted and finished, {repeated} started more than once", end="")
+        took_s = time.monotonic() - began
+        print(f"\n{took_s:.1f} s after {after}: {total} jobs finished, {repeated} started more than once", end="")
         return repeated
+
+    def add_broker(self):
+        self.brokers.append(self._start_broker(len(self.brokers)))
 
     def roll_brokers(self):
         for index in reversed(range(len(self.brokers))):
-            wait_for_running_jobs(self.brokers[index])
-            self.brokers[index].terminate()
+            old = self.brokers[index]
+            wait_for_running_jobs(old)
+            old.terminate()
             self.brokers[index] = self._start_broker(index)
+            assert self.brokers[index].address != old.address
+
+    def crash_a_broker_behind_a_dns_cache(self):
+        """Its running jobs end in gateways that cannot find the new pod for as long as a cache may last."""
+        wait_for_running_jobs(self.brokers[0])
+        with self.node.network.cached_names():
+            self.brokers[0].crash()
+            self.brokers[0] = self._start_broker(0)
+            time.sleep(DNS_CACHE_S)
+            assert not gateways_of(self.brokers[0])
 
     def roll_gateways(self):
         for old in list(self.gateways):

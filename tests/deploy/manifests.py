@@ -1,6 +1,7 @@
 """The manifests as kustomize renders them."""
 
 import functools
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,6 +11,7 @@ import yaml
 from support.lab import ROOT
 
 KUBERNETES = ROOT / "deploy/kubernetes"
+DNS_CACHE_S = 30
 
 
 @functools.cache
@@ -39,6 +41,21 @@ def pod_of(workload, name):
         pod_spec |= {"hostname": name, "subdomain": spec["serviceName"], "volumes": pod_spec["volumes"] + volumes}
     metadata = {**spec["template"]["metadata"], "name": name, "namespace": workload["metadata"]["namespace"]}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod_spec}
+
+
+def expand(text, variables):
+    return re.sub(r"\$\((\w+)\)", lambda match: variables[match[1]], text)
+
+
+def variables_of(container, pod_metadata):
+    """As in Kubernetes, a value can refer only to the variables before it."""
+    variables = {}
+    for each in container.get("env", []):
+        if "value" in each:
+            variables[each["name"]] = expand(each["value"], variables)
+        else:
+            variables[each["name"]] = pod_metadata[each["valueFrom"]["fieldRef"]["fieldPath"].removeprefix("metadata.")]
+    return variables
 
 
 def port_number(container, port):

@@ -5,6 +5,8 @@ import itertools
 import os
 import subprocess
 
+HOSTS_BYTES = 2048
+
 
 def ip(line):
     subprocess.run(["ip", *line.split()], check=True)
@@ -12,9 +14,10 @@ def ip(line):
 
 class Network:
     def __init__(self, lab):
-        self.lab, self.numbers, self.address_by_name = lab, itertools.count(2), {}
-        self.hosts_path = lab.folder / "hosts"
+        self.lab, self.numbers, self.names_by_address, self.is_cached = lab, itertools.count(2), {}, False
+        self.hosts_path, self.host_conf_path = lab.folder / "hosts", lab.folder / "host.conf"
         self.hosts_path.touch()
+        self.host_conf_path.write_text("multi on\n")
         self.node = self._add_namespace("node")
         ip(f"-n {self.node} link add switch up type bridge")
         ip(f"-n {self.node} address add 192.0.2.1/24 dev switch")
@@ -26,20 +29,37 @@ class Network:
         ip(f"-n {namespace} link set lo up")
         return namespace
 
-    def add_host(self, name):
+    def add_host(self, names):
         """Returns its namespace and address. As with a pod, a name that comes back has a new address."""
         number = next(self.numbers)
         namespace, address = self._add_namespace(number), f"192.0.2.{number}"
         ip(f"-n {self.node} link add port{number} up master switch type veth peer eth0 netns {namespace}")
         ip(f"-n {namespace} address add {address}/24 dev eth0")
         ip(f"-n {namespace} link set eth0 up")
-        self.address_by_name[name] = address
-        # Written in place, because containers have this very file mounted.
-        self.hosts_path.write_text("".join(f"{at} {host}\n" for host, at in self.address_by_name.items()))
+        self.names_by_address[address] = names
+        self._publish_names()
         return namespace, address
 
-    def unplug(self, namespace):
+    def remove_host(self, namespace, address):
         ip(f"-n {namespace} link delete eth0")
+        del self.names_by_address[address]
+        self._publish_names()
+
+    def _publish_names(self):
+        if self.is_cached:
+            return
+        text = "".join(f"{address} {' '.join(names)}\n" for address, names in self.names_by_address.items())
+        # In place, because containers have this very file mounted, and padded so that they never see it empty.
+        with self.hosts_path.open("r+") as hosts:
+            hosts.write(text.ljust(HOSTS_BYTES, "\n"))
+
+    @contextlib.contextmanager
+    def cached_names(self):
+        """Names keep their old addresses until it ends, as in a DNS cache."""
+        self.is_cached = True
+        yield
+        self.is_cached = False
+        self._publish_names()
 
     def get(self, url):
         """The body of a good answer to the node, or None."""

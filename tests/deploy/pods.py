@@ -6,13 +6,12 @@ Resource limits, seccomp and periodic probes are not applied.
 
 import dataclasses
 import os
-import re
 import shutil
 import signal
 import time
 from pathlib import Path
 
-from deploy.manifests import port_number
+from deploy.manifests import expand, port_number, variables_of
 from support.lab import JOBSTREAM, until
 
 
@@ -44,11 +43,7 @@ class Container:
         self.pod, self.spec, self.lab = pod, spec, pod.node.lab
         image = pod.node.images[spec["image"].partition(":")[0]]
         security = pod.spec["securityContext"] | spec["securityContext"]
-        fields = {"metadata.name": pod.name}
-        variables = {
-            each["name"]: each["value"] if "value" in each else fields[each["valueFrom"]["fieldRef"]["fieldPath"]]
-            for each in spec.get("env", [])
-        }
+        variables = variables_of(spec, pod.metadata)
         self.as_container = [
             *("setpriv", "--no-new-privs", "env", "-i", f"HOSTNAME={pod.name}", *image.environment),
             *(f"{name}={value}" for name, value in variables.items()),
@@ -57,7 +52,9 @@ class Container:
             f"--groups={security.get('fsGroup', '')}",
             image.root,
         ]
-        mounts = [*image.mounts, "/dev:/dev:ro", f"{pod.node.network.hosts_path}:/etc/hosts:ro"] + [
+        network = pod.node.network
+        resolver = [f"{network.hosts_path}:/etc/hosts:ro", f"{network.host_conf_path}:/etc/host.conf:ro"]
+        mounts = [*image.mounts, "/dev:/dev:ro", *resolver] + [
             f"{pod.volumes[each['name']]}:{each['mountPath']}:{'ro' if each.get('readOnly') else 'rw'}"
             for each in spec["volumeMounts"]
         ]
@@ -65,7 +62,7 @@ class Container:
         self.process = self.lab.spawn(
             *("ip", "netns", "exec", pod.namespace, "unshare", "--mount", "--pid", "--fork", "--kill-child"),
             *(Path(__file__).with_name("mount-root.sh"), image.root, *mounts, "--", *self.as_container),
-            *(re.sub(r"\$\((\w+)\)", lambda match: variables[match[1]], word) for word in words),
+            *(expand(word, variables) for word in words),
         )
 
     def pid(self):
@@ -94,14 +91,24 @@ class Container:
 
 class Pod:
     def __init__(self, node, manifest):
-        self.node, self.name, self.spec = node, manifest["metadata"]["name"], manifest["spec"]
-        dns_name = f"{self.name}.{self.spec['subdomain']}" if self.spec.get("subdomain") in node.services else self.name
-        self.namespace, self.address = node.network.add_host(dns_name)
+        self.node, self.metadata, self.spec = node, manifest["metadata"], manifest["spec"]
+        self.name = self.metadata["name"]
+        self.namespace, self.address = node.network.add_host(self._dns_names())
         self.volumes = {each["name"]: self._make_volume(each) for each in self.spec["volumes"]}
         self.sidecars = [Container(self, each) for each in self.spec.get("initContainers", [])]
         for sidecar in self.sidecars:
             sidecar.wait_for_probes()
         (self.main,) = (Container(self, each) for each in self.spec["containers"])
+
+    def _dns_names(self):
+        """A headless Service that publishes addresses that are not ready lists a pod for as long as it exists."""
+        names = [self.name]
+        for service in self.node.services:
+            name, spec = service["metadata"]["name"], service["spec"]
+            assert spec["clusterIP"] == "None" and spec["publishNotReadyAddresses"]
+            if spec["selector"].items() <= self.metadata["labels"].items():
+                names += [name, f"{self.name}.{name}"] if self.spec.get("subdomain") == name else [name]
+        return names
 
     def _make_volume(self, volume):
         claim = volume.get("persistentVolumeClaim", {}).get("claimName")
@@ -126,7 +133,14 @@ class Pod:
             if container.process.running():
                 os.kill(container.pid(), signal.SIGTERM)
             assert container.process.wait(deadline - time.monotonic()) == 0, container.process.stderr()
-        self.node.network.unplug(self.namespace)
+        self.node.network.remove_host(self.namespace, self.address)
+
+    def crash(self):
+        """As when its node loses power: nothing is drained, and no connection is closed."""
+        self.node.network.remove_host(self.namespace, self.address)
+        for container in [self.main, *self.sidecars]:
+            os.kill(container.pid(), signal.SIGKILL)
+            container.process.wait()
 
 
 @dataclasses.dataclass
@@ -134,5 +148,5 @@ class Node:
     lab: object
     network: object
     images: dict
-    services: set
+    services: list
     files_by_source: dict

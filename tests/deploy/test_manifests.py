@@ -7,7 +7,7 @@ import time
 
 import pytest
 import yaml
-from deploy.manifests import KUBERNETES, only, pod_of, port_number, render, tool
+from deploy.manifests import DNS_CACHE_S, KUBERNETES, only, pod_of, port_number, render, tool, variables_of
 from support.lab import Lab, free_port, until
 
 pytestmark = pytest.mark.xdist_group("manifests")
@@ -139,10 +139,22 @@ def test_the_server_refuses_a_broken_sidecar(apply, change, complaint):
 def test_resources_and_grace_period_match_the_settings():
     pod = only(render("example"), "StatefulSet")["spec"]["template"]["spec"]
     (sidecar,) = pod["initContainers"]
-    settings = {each["name"]: each["value"] for each in sidecar["env"]}
+    settings = {each["name"]: each.get("value") for each in sidecar["env"]}
     memory = f"{2 * int(settings['JOBSTREAM_JOB_MEMORY'].removesuffix('MiB')) + 64}Mi"
     assert sidecar["resources"]["requests"]["memory"] == sidecar["resources"]["limits"]["memory"] == memory
     assert int(settings["JOBSTREAM_DRAIN_TIMEOUT"].removesuffix("s")) < pod["terminationGracePeriodSeconds"]
+
+
+def test_gateways_discover_sidecars_that_have_names_and_outwait_a_dns_cache(team):
+    pod = pod_of(only(team, "StatefulSet"), "broker-7")
+    settings = variables_of(pod["spec"]["initContainers"][0], pod["metadata"])
+    assert settings["JOBSTREAM_NAME"] == "broker-7.jobstream-example"
+    assert int(settings["JOBSTREAM_RECLAIM_WINDOW"].removesuffix("s")) > DNS_CACHE_S
+
+    service = only(team, "Service")
+    (port,) = (each["port"] for each in service["spec"]["ports"] if each["name"] == "command")
+    (gateway,) = only(render("example"), "Deployment")["spec"]["template"]["spec"]["containers"]
+    assert f"--discover={service['metadata']['name']}:{port}" in gateway["args"]
 
 
 def test_selectors_and_ports_find_the_sidecar(team):

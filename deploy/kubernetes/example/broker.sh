@@ -3,7 +3,14 @@
 # it can offer again those without a result. It never syncs or trims those files.
 set -euo pipefail
 cd /data
-touch accepted results
+touch accepted results terms
+
+# Each start is a new term, as each election would be in a broker whose partitions move between pods.
+echo "$HOSTNAME" >>terms
+term=$(wc -l <terms)
+flags=(--connect ipc:///run/jobstream/command.sock --name "$HOSTNAME" --term "$term")
+# In the first term no job can be running yet, so none needs to wait for the gateways.
+((term == 1)) || flags+=(--again)
 
 offer() { echo "{\"key\": $1, \"job_type\": \"checksum\", \"variables\": {\"n\": $1}}"; }
 
@@ -18,5 +25,5 @@ offer_jobs() {
 
 # Process 1 gets only the signals that it asks for.
 trap 'exit 0' TERM
-offer_jobs | jobstream activate --connect ipc:///run/jobstream/command.sock --name "$HOSTNAME" --again >>results &
+offer_jobs | jobstream activate "${flags[@]}" >>results &
 wait $!

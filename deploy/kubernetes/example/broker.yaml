@@ -6,7 +6,7 @@ metadata:
   labels:
     jobstream/broker: "true" # The component patches this StatefulSet.
 spec:
-  serviceName: jobstream # Gives each pod the name that gateways dial.
+  serviceName: jobstream
   replicas: 3
   selector:
     matchLabels:

@@ -28,9 +28,7 @@ spec:
           image: jobstream-shell:0.1.0
           args:
             - work
-            - --connect=tcp://broker-0.jobstream:5570
-            - --connect=tcp://broker-1.jobstream:5570
-            - --connect=tcp://broker-2.jobstream:5570
+            - --discover=jobstream:5570
             - --name=$(POD_NAME)
             - --type=checksum
             - --capacity=12

@@ -1,4 +1,4 @@
-# Three broker pods with their sidecars, and gateways that serve all three.
+# Three broker pods with their sidecars, and gateways that find and serve every such pod.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: jobstream-example

@@ -1,11 +1,11 @@
-# Gateways dial every pod by its own name, POD.jobstream, so the StatefulSet needs `serviceName: jobstream`.
+# Its name has the address of every broker pod, which gateways follow with `--discover=jobstream:5570`.
 apiVersion: v1
 kind: Service
 metadata:
   name: jobstream
 spec:
   clusterIP: None
-  # A draining sidecar is not ready, and gateways must still reach it to report.
+  # A draining sidecar is not ready, and gateways should keep their sessions with it to the end.
   publishNotReadyAddresses: true
   selector:
     jobstream/sidecar: "true"

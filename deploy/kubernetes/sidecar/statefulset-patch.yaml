@@ -21,6 +21,18 @@ spec:
             - --http=0.0.0.0:5572
           # Settings are variables, because a patch can change one of those and leave the rest.
           env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef: {fieldPath: metadata.name}
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
+            # Gateways know the sidecar by it when its pod comes back at a new address.
+            - name: JOBSTREAM_NAME
+              value: $(POD_NAME).$(POD_NAMESPACE)
+            # Longer than the 30 s for which cluster DNS may hide that address from them.
+            - name: JOBSTREAM_RECLAIM_WINDOW
+              value: 45s
             - name: JOBSTREAM_JOB_MEMORY
               value: 256MiB
             - name: JOBSTREAM_DRAIN_TIMEOUT
