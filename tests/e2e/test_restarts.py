@@ -1,4 +1,4 @@
-"""A running command starts only once, whatever goes away and comes back around it."""
+"""A running command starts only once, whatever goes away and comes back around it, and no job waits needlessly."""
 
 import signal
 
@@ -61,39 +61,73 @@ def test_a_result_from_while_the_sidecar_was_away_counts(lab, gate):
     assert activator.wait() == 0 and len(gate.starts()) == 1
 
 
-def test_one_capacity_serves_three_sidecars(lab, gate):
-    sidecars = [lab.sidecar(*HEARTBEATS, "--max-attempts", 1) for _ in range(3)]
-    frozen, late, down = lab.sidecar(), sidecars[2], f"localhost:{free_port()}"
-    frozen.signal(signal.SIGSTOP)
-    late.kill()
-    endpoints = [down, frozen.endpoint, *(sidecar.endpoint for sidecar in sidecars)]
-    flags = [word for endpoint in endpoints for word in ("--connect", endpoint)]
-    gateway = lab.jobstream("work", *flags, "--type", "t", "--capacity", 2, "--lease", "900ms", *gate.command)
-    late.start()
-    sidecars[1].restart()
-    until(lambda: all(sidecar.subscribed_gateways() for sidecar in sidecars))
+class Backlog:
+    """One job runs and three wait, at a sidecar that is past its reclaim window and so knows its gateways.
 
-    def offer(index):
-        jobs = lab.job_file({"key": f"{index}-{n}", "job_type": "t"} for n in range(8))
-        return lab.jobstream("activate", "--connect", sidecars[index].endpoint, jobs)
+    The window of the sidecar that gets them next outlasts the test, so only the gateways' answers can end their hold.
+    """
 
-    # One busy broker gets the whole capacity.
-    activators = [offer(0)]
-    assert [key[0] for key, _, _ in gate.wait_for_starts(2)] == ["0", "0"]
-    activators += [offer(1), offer(2)]
-    until(lambda: all(sidecar.metric("jobs_waiting") >= 6 for sidecar in sidecars))
+    def __init__(self, lab, gate, *broker_flags):
+        self.lab, self.gate = lab, gate
+        self.sidecars = [lab.sidecar("--drain-timeout", "100ms", "--reclaim-window", window) for window in ("0", "10m")]
+        self.gateway = self.add_gateway()
+        until(lambda: all(sidecar.subscribed_gateways() for sidecar in self.sidecars))
+        self.jobs = lab.job_file([{"job_type": "t"}] * 4)
+        self.broker = self.activate(self.sidecars[0], *broker_flags)
+        gate.wait_for_starts(1)
 
-    # Once a slot has come free, jobs wait inside the gateway, for longer than their lease.
-    gate.open(gate.starts()[0][0])
-    gate.wait_for_starts(3)
-    until(lambda: all(sidecar.metric("commands_total", op="extend") >= 5 for sidecar in sidecars))
+    def add_gateway(self):
+        connect = [f"--connect={sidecar.endpoint}" for sidecar in self.sidecars]
+        return self.lab.jobstream("work", *connect, "--type", "t", "--capacity", 1, *self.gate.command)
 
-    for finished in range(1, 24):
-        starts = gate.wait_for_starts(min(finished + 2, 24))
-        assert len(starts) <= finished + 2
-        gate.open(starts[finished][0])
-    assert [activator.wait() for activator in activators] == [0, 0, 0]
-    assert [attempt for _, attempt, _ in gate.starts()] == [1] * 24
-    assert {key[0] for key, _, _ in gate.starts()[:10]} == {"0", "1", "2"}
-    assert all(sidecar.metric("jobs_requeued_total") == 0 for sidecar in sidecars)
-    assert frozen.endpoint in gateway.stderr() and down in gateway.stderr()
+    def restart_sidecar(self, stop):
+        sidecar = self.sidecars[0]
+        sidecar.signal(stop)
+        sidecar.wait()
+        sidecar.arguments[-1] = "10m"
+        sidecar.start()
+
+    def activate(self, sidecar, *flags):
+        return self.lab.jobstream("activate", "--connect", sidecar.endpoint, "--name", "p1", *flags, self.jobs)
+
+    def assert_it_flows_and_each_job_runs_once(self):
+        self.add_gateway()
+        self.gate.wait_for_starts(2)
+        self.gate.open()
+        assert self.broker.wait() == 0, self.broker.stderr()
+        assert sorted(key for key, _, _ in self.gate.starts()) == ["1", "2", "3", "4"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM], ids=lambda stop: stop.name)
+def test_a_backlog_flows_at_once_after_its_sidecar_restarts(lab, gate, stop):
+    backlog = Backlog(lab, gate)
+    backlog.restart_sidecar(stop)
+    backlog.assert_it_flows_and_each_job_runs_once()
+
+
+@pytest.mark.parametrize("old_pod", ["is killed", "drains", "lives on"])
+def test_a_backlog_flows_at_once_after_its_partition_moves(lab, gate, old_pod):
+    backlog = Backlog(lab, gate, "--term", 1)
+    (old, new), old_leader = backlog.sidecars, backlog.broker
+    if old_pod == "drains":
+        old.signal(signal.SIGTERM)
+        assert old.wait() == 0
+    if old_pod != "lives on":
+        old_leader.kill()
+        old.kill()
+    backlog.broker = backlog.activate(new, "--term", 2, "--again")
+    if old_pod == "lives on":
+        assert old_leader.wait() == 1 and old_leader.stdout().count("completed") == 0
+    backlog.assert_it_flows_and_each_job_runs_once()
+
+
+def test_a_backlog_waits_for_a_gateway_that_has_not_answered(lab, gate):
+    backlog = Backlog(lab, gate)
+    sidecar = backlog.sidecars[0]
+    backlog.gateway.signal(signal.SIGSTOP)
+    backlog.restart_sidecar(signal.SIGKILL)
+    backlog.add_gateway()
+    until(lambda: sidecar.metric("slots_free") == 1 and sidecar.metric("jobs_waiting") == 4)
+    assert "it is held" in lab.run("job", 1, "--connect", sidecar.endpoint).stdout()
+    backlog.gateway.signal(signal.SIGCONT)
+    backlog.assert_it_flows_and_each_job_runs_once()

@@ -1,4 +1,4 @@
-"""A loopback TCP proxy whose connections a test can cut, or leave open and silent."""
+"""A loopback TCP proxy whose connections a test can cut, refuse, or leave open and silent."""
 
 import contextlib
 import socket
@@ -13,6 +13,7 @@ class Proxy(contextlib.AbstractContextManager):
         self.endpoint = f"tcp://127.0.0.1:{self._listener.getsockname()[1]}"
         self._lock = threading.Lock()
         self._sockets, self._silenced = set(), set()
+        self._is_down = False
         threading.Thread(target=self._accept, daemon=True).start()
 
     def __exit__(self, *_):
@@ -24,6 +25,14 @@ class Proxy(contextlib.AbstractContextManager):
         with self._lock:
             for each in self._sockets:
                 _hang_up(each)
+
+    @contextlib.contextmanager
+    def down(self):
+        """Cuts the connections there are, and each new one until the block ends."""
+        self._is_down = True
+        self.cut()
+        yield
+        self._is_down = False
 
     def silence(self):
         """The connections there are now carry nothing more, not even their end. New ones work."""
@@ -41,6 +50,8 @@ class Proxy(contextlib.AbstractContextManager):
     def _serve(self, client):
         with client, contextlib.suppress(OSError), socket.create_connection(self._target) as server:
             with self._lock:
+                if self._is_down:
+                    return
                 self._sockets |= {client, server}
             back = threading.Thread(target=self._forward, args=(server, client), daemon=True)
             back.start()
