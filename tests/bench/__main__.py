@@ -26,7 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--seconds", metavar="S", type=float, default=1.0, help="a full trial's measured window (default: 1)")
     add("--json", metavar="FILE", type=Path, default=BUILD / "bench.json", help="(default: bench.json in the build)")
     add("--chart", metavar="FILE", type=Path, help="also draw jobs/s by system, as SVG")
-    add("--tiny", action="store_true", help="few workers, gateways, waiting jobs, kills and moves: to test the benchmark")
+    add("--tiny", action="store_true", help="few workers, gateways, jobs, kills and moves: to test the benchmark")
     arguments = parser.parse_args()
     if unknown := [row for row in arguments.only if row not in ROWS]:
         parser.error(f"there is no row '{unknown[0]}'; the rows are {', '.join(ROWS)}")
