@@ -47,13 +47,13 @@ void Cluster::adopt_from_predecessors(SidecarLink& link) {
   LinkView& view = views_.at(&link);
   const Process& process = *view.process;
   // Two sidecars that ran at the same time are not one, whatever they are called.
-  const auto may_precede = [&](const ProcessRef& other, Instant heard_at) {
-    return other && (other == view.process || (other->name == process.name && heard_at < process.started_at));
+  const auto may_precede = [&](const ProcessRef& other, Instant alive_at) {
+    return other && (other == view.process || (other->name == process.name && alive_at < process.started_at));
   };
   view.awaits_predecessor = false;
   for (SidecarLink& other : links_) {
     const ProcessRef others = process_of(other);
-    if (&other == &link || !may_precede(others, other.heard_at())) continue;
+    if (&other == &link || !may_precede(others, other.alive_at())) continue;
     if (others == view.process) other.give_way();
     if (other.is_open()) {
       view.awaits_predecessor = true;
@@ -62,7 +62,7 @@ void Cluster::adopt_from_predecessors(SidecarLink& link) {
     }
   }
   for (auto departed = departed_.begin(); departed != departed_.end();) {
-    if (may_precede(departed->process, departed->heard_at)) {
+    if (may_precede(departed->process, departed->alive_at)) {
       adopt(link, *departed->process, departed->tasks);
       departed = departed_.erase(departed);
     } else {
@@ -83,7 +83,7 @@ void Cluster::depart(SidecarLink& link, Instant now) {
   const LinkView& view = views_.at(&link);
   Departed& departed = departed_.emplace_back();
   departed.process = view.process;
-  departed.heard_at = view.heard_at;
+  departed.alive_at = view.alive_at;
   departed.forgotten_at = now + codec::spare_result_lifetime;
   for (Task* task : link.tasks().all()) {
     table_.move(*task, departed.tasks);
@@ -93,7 +93,7 @@ void Cluster::depart(SidecarLink& link, Instant now) {
 
 void Cluster::on_over(SidecarLink& link, Instant now) {
   if (process_of(link)) {
-    views_.at(&link).heard_at = link.heard_at();
+    views_.at(&link).alive_at = link.alive_at();
     depart(link, now);
   }
   table_.drop_results(link.tasks());
@@ -104,7 +104,7 @@ void Cluster::on_timer(Instant now) {
   for (SidecarLink& link : links_) {
     const auto view = views_.find(&link);
     if (view == views_.end()) continue;
-    view->second.heard_at = link.heard_at();
+    view->second.alive_at = link.alive_at();
     if (view->second.awaits_predecessor && link.is_open()) adopt_from_predecessors(link);
   }
   while (next_due() <= now) forget_oldest_departed();

@@ -45,7 +45,7 @@ class Cluster final : public SidecarLink::Overseer {
   /// A sidecar that no link leads to any more. It may come back at another address.
   struct Departed {
     ProcessRef process;
-    Instant heard_at;
+    Instant alive_at;
     Instant forgotten_at;
     SidecarTasks tasks;
   };
@@ -61,7 +61,7 @@ class Cluster final : public SidecarLink::Overseer {
   struct LinkView {
     ProcessRef process;
     /// As of the last timer, so that it outlasts the opening of a session with another process.
-    Instant heard_at;
+    Instant alive_at;
     bool awaits_predecessor = false;
   };
 

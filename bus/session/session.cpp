@@ -63,6 +63,7 @@ void Session::dial() {
   }
   const Connection& connection = setup_.connection;
   phase_ = Phase::greeting;
+  last_request_at_ = now_;
   const Millis timeout = failed_dials_ == 0 ? first_greeting_timeout : later_greeting_timeout;
   // TCP takes a second to repeat a lost SYN, so a new connection finds a healed network sooner than an old one does.
   const std::optional<Millis> hold_left = shortest_hold_left();
@@ -119,7 +120,7 @@ bool Session::accept_seq(std::uint64_t seq) {
     return false;
   }
   last_seq_ = seq;
-  last_numbered_at_ = heard_at_ = now_;
+  last_numbered_at_ = now_;
   return true;
 }
 
@@ -149,7 +150,8 @@ void Session::on_greeting(const codec::Incoming& reply) {
   welcome_ = codec::read_welcome(reply.body);
   setup_.wire.close_abandoned();
   phase_ = Phase::open;
-  opened_at_ = heard_at_ = last_request_at_ = now_;
+  alive_at_ = last_request_at_;
+  opened_at_ = last_request_at_ = now_;
   last_numbered_at_ = setup_.role == codec::Role::broker ? now_ : never;
   last_seq_ = failed_dials_ = 0;
   ++sessions_opened_;
@@ -166,14 +168,15 @@ void Session::on_reply(const codec::Incoming& reply) {
   const Unanswered request = std::move(unanswered_.front());
   unanswered_.pop_front();
   unanswered_bytes_ -= request.size_bytes;
-  awaiting_reply_since_ = heard_at_ = now_;
+  awaiting_reply_since_ = now_;
+  alive_at_ = request.sent_at;
   if (request.on_reply) request.on_reply(reply);
 }
 
 void Session::send(codec::RequestDraft request, OnReply on_reply, std::string_view worker_id) {
   codec::Buffer body = request.finish(next_id_, welcome_.session);
   if (unanswered_.empty()) awaiting_reply_since_ = now_;
-  unanswered_.push_back({next_id_++, body.size(), std::move(on_reply)});
+  unanswered_.push_back({next_id_++, body.size(), now_, std::move(on_reply)});
   unanswered_bytes_ += body.size();
   last_request_at_ = now_;
   setup_.wire.send(worker_id, std::move(body));

@@ -61,8 +61,8 @@ class Session {
   [[nodiscard]] std::uint32_t failed_dials() const { return failed_dials_; }
   [[nodiscard]] const codec::Welcome& welcome() const { return welcome_; }
   [[nodiscard]] std::uint64_t last_seq() const { return last_seq_; }
-  /// When a session last had a message from the sidecar.
-  [[nodiscard]] Instant heard_at() const { return heard_at_; }
+  /// The sidecar was still running then. It is when the last answered request left, since a reply may be read late.
+  [[nodiscard]] Instant alive_at() const { return alive_at_; }
   /// `never` if every request is answered.
   [[nodiscard]] Instant awaiting_reply_since() const { return unanswered_.empty() ? never : awaiting_reply_since_; }
   [[nodiscard]] const Notice& last_notice() const { return last_notice_; }
@@ -110,6 +110,7 @@ class Session {
   struct Unanswered {
     std::uint64_t id = 0;
     std::size_t size_bytes = 0;
+    Instant sent_at;
     OnReply on_reply;
   };
 
@@ -134,7 +135,7 @@ class Session {
   /// When to dial, or to stop waiting for the reply to `hello` or `bye`.
   Instant phase_deadline_;
   Instant opened_at_;
-  Instant heard_at_;
+  Instant alive_at_;
   Instant lost_at_;
   Instant last_request_at_;
   Instant awaiting_reply_since_;

@@ -15,8 +15,13 @@ std::string and_then(const std::string& fields) { return fields.empty() ? "" : '
 
 }  // namespace
 
-CoreRig::CoreRig(const core::Limits& limits)
-    : core_({.limits = limits, .push_endpoint = "push"}, std::mt19937_64(1), now_, 0), service_(core_, access_) {}
+std::string json_field(const codec::Roster& roster) {
+  return fmt::format(R"("roster":{{"instance":{},"version":{},"digest":{}}})", roster.instance, roster.version,
+                     roster.digest);
+}
+
+CoreRig::CoreRig(const core::Limits& limits, std::uint64_t seed)
+    : core_({.limits = limits, .push_endpoint = "push", .name = "rig"}, std::mt19937_64(seed), now_, 0), service_(core_, access_) {}
 
 CoreRig::Peer& CoreRig::greet(const std::string& role, const std::string& name, const std::string& fields) {
   Peer& peer = peers_.emplace_back();
@@ -37,8 +42,8 @@ std::string CoreRig::refusal_of_hello(const std::string& role, const std::string
   return greet(role, name, fields).last_reply_;
 }
 
-CoreRig::Peer& CoreRig::gateway(const std::string& name) {
-  Peer& peer = join("gateway", name);
+CoreRig::Peer& CoreRig::gateway(const std::string& name, const std::string& fields) {
+  Peer& peer = join("gateway", name, fields);
   peer.subscribe();
   return peer;
 }
@@ -84,6 +89,7 @@ CoreRig::Delivery CoreRig::send(const codec::Envelope& envelope, codec::Buffer& 
     peer->note(
         fmt::format("{}:{}", event.key.number, event.reason.empty() ? codec::name_of(event.kind) : event.reason));
   }
+  if (message.roster) peer->roster_ = message.roster;
   if (!message.ended.empty()) peer->note(fmt::format("ended:{}", message.ended));
   return Delivery::sent;
 }
@@ -98,7 +104,15 @@ bool CoreRig::publish(const std::string& topic, codec::Buffer& body, std::uint64
   }
   for (const auto& [key, lease] : peer.lease_by_key_) {
     if (std::ranges::count(push.revoked, lease) > 0) peer.note(fmt::format("revoked:{}", key));
+    for (std::size_t state = 0; state < push.results.size(); ++state) {
+      if (std::ranges::count(push.results.at(state), lease) > 0)
+        peer.note(fmt::format("{}:{}", codec::names<codec::ResultState>.at(state), key));
+    }
   }
+  for (const codec::Announcement& announcement : push.announcements) {
+    if (announcement.call != 0) peer.calls_.push_back(announcement.call);
+  }
+  if (push.roster) peer.roster_ = push.roster;
   if (!push.ended.empty()) peer.note(fmt::format("ended:{}", push.ended));
   return true;
 }
@@ -143,9 +157,13 @@ void CoreRig::Peer::offer(const std::vector<int>& keys, const std::string& field
   if (send("offer", R"("jobs":[)" + jobs + ']') != "{}") throw std::runtime_error(last_reply_);
 }
 
+void CoreRig::Peer::answer(const std::optional<codec::Roster>& roster) {
+  for (const std::uint64_t call : std::exchange(calls_, {}))
+    send("answer", fmt::format(R"("calls":[{{"call":{}{}}}])", call, and_then(roster ? json_field(*roster) : "")));
+}
+
 bool CoreRig::Peer::report(const std::string& op, int key, const std::string& fields) {
-  const std::uint64_t lease = lease_by_key_.at(static_cast<std::uint64_t>(key));
-  return send(op, fmt::format(R"("jobs":[{{"lease":{}{}}}])", lease, and_then(fields))) == R"({"stale":[]})";
+  return send(op, fmt::format(R"("jobs":[{{"lease":{}{}}}])", lease_of(key), and_then(fields))).starts_with(R"({"stale":[])");
 }
 
 bool CoreRig::Peer::reclaim(int key, const std::string& fields) {

@@ -26,6 +26,11 @@ class CoreRig : server::Transport {
     bool report(const std::string& op, int key, const std::string& fields = "");
     bool reclaim(int key, const std::string& fields = "");
     [[nodiscard]] const codec::Welcome& welcome() const { return welcome_; }
+    /// Answers every roll call that it has been told of, with this sidecar's roster if one is given.
+    void answer(const std::optional<codec::Roster>& roster = {});
+    [[nodiscard]] std::uint64_t lease_of(int key) const { return lease_by_key_.at(static_cast<std::uint64_t>(key)); }
+    /// The last that it was sent.
+    [[nodiscard]] std::optional<codec::Roster> roster() const { return roster_; }
     /// What has come since the last call, such as "1 2#2 revoked:1" or "1:completed 2:full ended:bye".
     std::string news() { return std::exchange(news_, {}); }
 
@@ -42,14 +47,16 @@ class CoreRig : server::Transport {
     codec::Welcome welcome_;
     std::string last_reply_;
     std::string news_;
+    std::vector<std::uint64_t> calls_;
+    std::optional<codec::Roster> roster_;
     std::map<std::uint64_t, std::uint64_t> lease_by_key_;
   };
 
-  explicit CoreRig(const core::Limits& limits = {.reclaim_window = Millis(0)});
+  explicit CoreRig(const core::Limits& limits = {.reclaim_window = Millis(0)}, std::uint64_t seed = 1);
 
   /// `fields` is added to the hello.
   Peer& join(const std::string& role, const std::string& name, const std::string& fields = "");
-  Peer& gateway(const std::string& name = "gw");
+  Peer& gateway(const std::string& name = "gw", const std::string& fields = "");
   Peer& broker(const std::string& fields = "") { return join("broker", "b", fields); }
   std::string refusal_of_hello(const std::string& role, const std::string& name, const std::string& fields = "");
 
@@ -73,5 +80,8 @@ class CoreRig : server::Transport {
   server::Service service_;
   std::list<Peer> peers_;
 };
+
+/// As a field of a request.
+std::string json_field(const codec::Roster& roster);
 
 }  // namespace jobstream::test

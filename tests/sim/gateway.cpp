@@ -169,7 +169,7 @@ void Gateway::stop(bus::TaskId task) {
 
 void Gateway::finish(std::uint64_t number, Execution& execution) {
   stop_counting(execution);
-  const Op op = world().calm || !world().one_in(8) ? Op::complete : world().one_of({Op::fail, Op::release});
+  const Op op = world().calm || !world().one_in(scenario_.failures_one_in) ? Op::complete : world().one_of({Op::fail, Op::release});
   const auto& [broker, key] = execution.job;
   const auto result = Variables().set("execution", number).set("job", broker + '/' + key.to_string());
   auto failure = op == Op::fail ? std::make_unique<Failure>(Failure{"declined"}) : nullptr;

@@ -48,6 +48,8 @@ struct Scenario {
   bool discovery = false;
   /// The workers leave their holds at the default.
   bool holds_grow = false;
+  /// How seldom a handler fails or releases its job.
+  std::size_t failures_one_in = 8;
   /// Enough for several round trips.
   Millis reaction_time{};
   core::Limits limits;

@@ -38,6 +38,7 @@ void Simulation::choose_scenario() {
   scenario_.has_released_peers = world_.one_in(5);
   scenario_.discovery = !scenario_.has_released_peers && world_.one_in(2);
   scenario_.holds_grow = world_.one_in(3);
+  scenario_.failures_one_in = world_.one_of<std::size_t>({2, 8, 8});
   scenario_.reaction_time = 100ms + 12 * longest_delay_;
   core::Limits& limits = scenario_.limits;
   limits.heartbeat_interval = 400ms;
@@ -76,7 +77,9 @@ void Simulation::run(Totals& totals) {
         "once the faults stop, every job finishes");
 
   for (Gateway& gateway : gateways_) gateway.close(1min, false);
-  check(world_.run(30s, [this] { return std::ranges::none_of(gateways_, &Gateway::alive); }), "a graceful close ends");
+  // A released peer's report cannot follow its broker, and waits out the grace if the namespace has gone with that.
+  const bool may_need_grace = scenario_.has_released_peers && scenario_.created_namespace;
+  check(world_.run(may_need_grace ? 62s : 30s, [this] { return std::ranges::none_of(gateways_, &Gateway::alive); }), "a graceful close ends");
   for (Broker& broker : brokers_) broker.leave();
   pass(scenario_.limits.tombstone_lifetime + 5s);
   for (const Sidecar& sidecar : sidecars_) audit_empty(sidecar.core());

@@ -157,7 +157,7 @@ bool Lifecycle::take_back(BrokerRecord& broker, codec::KeyView key, KeptResult r
 [[gnu::noinline]] void Lifecycle::keep(Job& job, KeptResult result) {
   job.run_ = result.provenance.run;
   set_lost_leases(job, 0);
-  result.expires_at = clock_.now() + codec::spare_result_lifetime;
+  result.expires_at = clock_.now() + limits_.result_retention + codec::spare_result_lifetime;
   job.result_ = std::make_unique<KeptResult>(std::move(result));
   enter(job, JobState::finished, clock_.now() + limits_.result_retention);
 }
