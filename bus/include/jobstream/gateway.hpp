@@ -130,7 +130,8 @@ class Gateway {
   /// Its running jobs may finish, and its ID is taken until they have.
   void remove_worker(std::string_view worker_id);
 
-  /// Limits the results that are kept until their brokers confirm them. At the limit, the gateway takes no new jobs.
+  /// Limits the results that are kept until their brokers confirm them. Each sidecar has an equal share, and when
+  /// that is spent, the gateway takes no new jobs from it.
   void set_result_memory(std::size_t limit_bytes);
 
   /// Takes no more jobs, and gives the running ones `grace` to finish before it stops them and leaves.
