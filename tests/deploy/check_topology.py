@@ -3,8 +3,12 @@
 python3 -m pytest -s tests/deploy/check_topology.py
 """
 
+import time
+from types import SimpleNamespace
+
 import pytest
 from deploy.example import Example
+from deploy.network import Network
 from deploy.pods import eventually, image_of_this_machine
 from support.lab import JOBSTREAM
 
@@ -41,12 +45,16 @@ def test_no_job_is_lost(lab, folder):
 
     example.add_broker()
     assert example.settle("a fourth broker") == 0
-    example.roll_brokers()
-    assert example.settle("a rolling restart of brokers") == 0
-    example.roll_gateways()
-    assert example.settle("a rolling restart of gateways") == 0
     example.crash_a_broker_behind_a_dns_cache()
     assert example.settle("a broker pod's crash and 30 s of stale DNS") == 0
+
+    # That has waited out a reclaim window. Each sidecar now knows its gateways, so its successor need not.
+    began = time.monotonic()
+    example.roll_brokers()
+    assert example.settle("a rolling restart of brokers") == 0
+    assert time.monotonic() - began < example.reclaim_window_s
+    example.roll_gateways()
+    assert example.settle("a rolling restart of gateways") == 0
     example.kill_a_sidecar()
     assert example.settle("a sidecar's SIGKILL") == 0
 
@@ -55,3 +63,27 @@ def test_no_job_is_lost(lab, folder):
     example.settle("a gateway's partition")
     example.cut_off_a_broker()
     example.settle("a broker's partition")
+
+
+def test_a_job_survives_a_partition_that_is_shorter_than_its_gateways_own_timeout(lab, gate):
+    """The kernel gives up on the push connection after the sidecar's timeout, which takes packets that are dropped."""
+    network = Network(lab)
+    hosts = [network.add_host([name]) for name in ("near", "far")]
+    near, far = (SimpleNamespace(namespace=namespace, address=address) for namespace, address in hosts)
+
+    def start(host, *arguments):
+        return lab.spawn("ip", "netns", "exec", host.namespace, JOBSTREAM, *arguments)
+
+    addresses = ["--listen=0.0.0.0:5570", "--push=0.0.0.0:5571", "--http=0.0.0.0:5572"]
+    start(near, "serve", *addresses, "--heartbeat-interval=200ms", "--heartbeat-timeout=1s")
+    work = ["work", f"--connect={near.address}:5570", "--type=t", "--reclaim=2s"]
+    start(far, *work, "--session-timeout=30s", *gate.command)
+    broker = start(near, "activate", lab.job_file([{"job_type": "t"}]))
+    ((_, _, pid),) = gate.wait_for_starts(1)
+    start(near, *work, *gate.command)
+    eventually(lambda: network.get(f"http://{near.address}:5572/status").count('"subscribed":true') == 2)
+    with network.partition(far, [near]):
+        time.sleep(8)
+    gate.open()
+    assert broker.wait() == 0
+    assert broker.json_lines()[0]["variables"] == {"pid": pid} and len(gate.starts()) == 1

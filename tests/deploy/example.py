@@ -67,6 +67,10 @@ class Example:
         self.brokers = [self._start_broker(index) for index in range(self.stateful_set["spec"]["replicas"])]
         self.gateways = [self._start_gateway() for _ in range(self.deployment["spec"]["replicas"])]
 
+    @property
+    def reclaim_window_s(self):
+        return int(self.brokers[0].sidecars[0].variables["JOBSTREAM_RECLAIM_WINDOW"].removesuffix("s"))
+
     def _start_broker(self, index):
         return Pod(self.node, pod_of(self.stateful_set, f"{self.stateful_set['metadata']['name']}-{index}"))
 

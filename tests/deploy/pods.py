@@ -43,10 +43,10 @@ class Container:
         self.pod, self.spec, self.lab = pod, spec, pod.node.lab
         image = pod.node.images[spec["image"].partition(":")[0]]
         security = pod.spec["securityContext"] | spec["securityContext"]
-        variables = variables_of(spec, pod.metadata)
+        self.variables = variables_of(spec, pod.metadata)
         self.as_container = [
             *("setpriv", "--no-new-privs", "env", "-i", f"HOSTNAME={pod.name}", *image.environment),
-            *(f"{name}={value}" for name, value in variables.items()),
+            *(f"{name}={value}" for name, value in self.variables.items()),
             shutil.which("chroot"),
             f"--userspec={security['runAsUser']}:{security['runAsGroup']}",
             f"--groups={security.get('fsGroup', '')}",
@@ -62,7 +62,7 @@ class Container:
         self.process = self.lab.spawn(
             *("ip", "netns", "exec", pod.namespace, "unshare", "--mount", "--pid", "--fork", "--kill-child"),
             *(Path(__file__).with_name("mount-root.sh"), image.root, *mounts, "--", *self.as_container),
-            *(expand(word, variables) for word in words),
+            *(expand(word, self.variables) for word in words),
         )
 
     def pid(self):
