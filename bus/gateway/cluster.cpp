@@ -85,6 +85,7 @@ void Cluster::depart(SidecarLink& link, Instant now) {
   departed.process = view.process;
   departed.alive_at = view.alive_at;
   departed.forgotten_at = now + codec::spare_result_lifetime;
+  table_.abandon_unstarted(link.tasks());
   for (Task* task : link.tasks().all()) {
     table_.move(*task, departed.tasks);
     if (task->keeping != Keeping::no) table_.make_spare(*task, now);
@@ -187,9 +188,12 @@ void Cluster::follow(SidecarLink& link, const Origins& risen) {
       if (from == &link) continue;
       if (from != nullptr) from->depose(origin->first, origin->second->term);
       if (task->state == TaskState::queued) TaskTable::decline(*task);
-      if (task->revoked || task->is_given_back()) continue;
-      mark<"a task follows its broker">();
-      table_.move(*task, link.tasks());
+      if (!task->revoked && !task->is_given_back()) {
+        mark<"a task follows its broker">();
+        table_.move(*task, link.tasks());
+      } else if (task->lease == 0) {
+        table_.abandon(*task);
+      }
     }
   };
   follow_from(link.tasks(), &link);

@@ -170,6 +170,7 @@ Instant SidecarLink::give_up_at() const {
 
 void SidecarLink::on_timer() {
   if (!is_closing() || is_leaving()) return;
+  if (!is_open()) table_.abandon_unstarted(tasks_);
   const bool all_read = departure_sent_ && departures_unanswered_ == 0 && last_seq() >= final_seq_;
   const bool is_quiet = !is_open() || (all_read && tasks_.unconfirmed_bytes == 0 && !has_reports_under_way());
   if (lingers_ || !tasks_.unfinished.empty() || !is_quiet) {

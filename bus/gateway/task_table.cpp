@@ -246,6 +246,13 @@ void TaskTable::abandon(Task& task) {
   detach(task);
 }
 
+void TaskTable::abandon_unstarted(SidecarTasks& sidecar) {
+  for (auto next = sidecar.unfinished.begin(); next != sidecar.unfinished.end();) {
+    Task& task = *next++;
+    if (task.state == TaskState::queued || task.is_given_back()) abandon(task);
+  }
+}
+
 void TaskTable::abandon_unfinished(SidecarTasks& sidecar) {
   while (!sidecar.unfinished.empty()) abandon(sidecar.unfinished.front());
 }

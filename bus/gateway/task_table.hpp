@@ -79,7 +79,8 @@ class TaskTable {
   void make_spare(Task& task, Instant now);
   /// Stops the task's work, and tells no sidecar of it any more.
   void abandon(Task& task);
-  /// These two are for a sidecar without a session.
+  /// These three are for a sidecar without a session.
+  void abandon_unstarted(SidecarTasks& sidecar);
   void abandon_unfinished(SidecarTasks& sidecar);
   void drop_results(SidecarTasks& sidecar);
 

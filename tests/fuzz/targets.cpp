@@ -73,7 +73,9 @@ void reply(std::string_view input) {
   const std::string body = as_msgpack(input);
   codec::Incoming incoming;
   if (!accepts<codec::Refusal>([&] { codec::read_incoming(body, incoming); })) return;
-  accepts<ValueError>([&] { codec::read_welcome(incoming.body); });
+  accepts<ValueError>([&] { accepts<codec::Refusal>([&] { codec::read_welcome(incoming.body); }); });
+  codec::Reported reported;
+  accepts<codec::Refusal>([&] { codec::read_reported(body, reported); });
   for (const codec::Event& event : incoming.events) {
     expect(accepts([&] { static_cast<void>(event.key.to_key()); }), "an event's key is a valid key");
   }
