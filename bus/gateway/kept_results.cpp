@@ -91,20 +91,29 @@ void TaskTable::set_keeping(Task& task, Keeping keeping) {
   (is_kept ? task.worker->kept : task.worker->tasks).push_back(task);
 }
 
-[[gnu::flatten]] bool TaskTable::on_result_state(SidecarTasks& sidecar, std::uint64_t lease, codec::ResultState state,
-                                                 Instant now) {
-  using codec::ResultState;
-  Task* task = sidecar.handed_over.find({lease});
-  if (task == nullptr) return false;
-  if (state == ResultState::kept) {
-    make_spare(*task, now);
-    return true;
+[[gnu::flatten]] codec::LeasesByState TaskTable::on_result_states(SidecarTasks& sidecar,
+                                                                  const codec::LeasesByState& results, Instant now) {
+  codec::LeasesByState unknown;
+  for (std::size_t state = 0; state < results.size(); ++state) {
+    const std::vector<std::uint64_t>& leases = results[state];
+    for (std::size_t index = 0; index < leases.size(); ++index) {
+      if (index + prefetch_distance < leases.size())
+        prefetch(sidecar.handed_over.first_in_bucket({leases[index + prefetch_distance]}));
+      Task* task = sidecar.handed_over.find({leases[index]});
+      task != nullptr ? on_result_state(*task, static_cast<codec::ResultState>(state), now)
+                      : unknown[state].push_back(leases[index]);
+    }
   }
-  if (state == ResultState::stored) task->fate = Fate::stored;
+  return unknown;
+}
+
+void TaskTable::on_result_state(Task& task, codec::ResultState state, Instant now) {
+  using codec::ResultState;
+  if (state == ResultState::kept) return make_spare(task, now);
+  if (state == ResultState::stored) task.fate = Fate::stored;
   // An earlier leader may have stored what this one no longer wants.
-  if (state == ResultState::superseded && task->reported_as == 0) task->fate = Fate::superseded;
-  drop_result(*task);
-  return true;
+  if (state == ResultState::superseded && task.reported_as == 0) task.fate = Fate::superseded;
+  drop_result(task);
 }
 
 void TaskTable::drop_result(Task& task) {

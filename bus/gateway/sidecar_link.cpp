@@ -56,15 +56,7 @@ void SidecarLink::on_over() {
 }
 
 void SidecarLink::on_push(const codec::Push& push) {
-  EarlyWord early{lease_requests_sent_};
-  bool is_early = false;
-  for (std::size_t state = 0; state < push.results.size(); ++state) {
-    for (const std::uint64_t lease : push.results[state]) {
-      if (table_.on_result_state(tasks_, lease, static_cast<codec::ResultState>(state), now())) continue;
-      early.results[state].push_back(lease);
-      is_early = true;
-    }
-  }
+  EarlyWord early{lease_requests_sent_, table_.on_result_states(tasks_, push.results, now())};
   if (push.roster) overseer_.on_roster(*this, *push.roster);
   if (!push.announcements.empty()) overseer_.on_announcements(*this, push.announcements);
   std::ranges::copy_if(push.announcements, std::back_inserter(unanswered_calls_),
@@ -74,7 +66,7 @@ void SidecarLink::on_push(const codec::Push& push) {
     revoke(push.revoked);
     if (worker_requests_unanswered_ > 0) early.revoked = push.revoked;
   }
-  if ((is_early || !early.revoked.empty()) && lease_requests_answered_ < lease_requests_sent_) {
+  if (!early.empty() && lease_requests_answered_ < lease_requests_sent_) {
     mark<"a push overtakes a reply">();
     early_words_.push_back(std::move(early));
   }
@@ -108,10 +100,7 @@ void SidecarLink::on_lease_request_answered() {
   ++lease_requests_answered_;
   while (!early_words_.empty() && early_words_.front().requests <= lease_requests_answered_) {
     EarlyWord& word = early_words_.front();
-    for (std::size_t state = 0; state < word.results.size(); ++state) {
-      for (const std::uint64_t lease : word.results[state])
-        table_.on_result_state(tasks_, lease, static_cast<codec::ResultState>(state), now());
-    }
+    table_.on_result_states(tasks_, word.results, now());
     if (!word.revoked.empty()) revoke(std::move(word.revoked));
     early_words_.pop_front();
   }

@@ -79,6 +79,10 @@ class SidecarLink : public Session {
 
   /// Pushes and replies come by different sockets, so word of a lease can overtake the reply that it follows from.
   struct EarlyWord {
+    [[nodiscard]] bool empty() const {
+      return revoked.empty() && std::ranges::all_of(results, &std::vector<std::uint64_t>::empty);
+    }
+
     /// It can be understood once so many claims and reports are answered.
     std::uint64_t requests = 0;
     codec::LeasesByState results{};

@@ -61,8 +61,8 @@ class TaskTable {
   static Millis take_extension(Task& task) { return std::exchange(task.extension, Millis(0)); }
   static void on_report_sent(Task& task, std::uint64_t batch);
   void on_reports_answered(SidecarTasks& sidecar, std::uint64_t batch, const codec::Reported& reported, Instant now);
-  /// Returns false if no result is handed over under that lease.
-  bool on_result_state(SidecarTasks& sidecar, std::uint64_t lease, codec::ResultState state, Instant now);
+  /// Returns the leases under which no result is handed over.
+  codec::LeasesByState on_result_states(SidecarTasks& sidecar, const codec::LeasesByState& results, Instant now);
   /// Replaces an unsent report.
   static void fail_instead(Task& task, Failure failure);
   /// Gives back the sidecar's queued tasks, and any that it pushes later.
@@ -107,6 +107,7 @@ class TaskTable {
   void hand_over(Task& task, Keeping keeping, Instant now);
   /// Moves the task to the lists that suit `keeping`, and counts its bytes there.
   void set_keeping(Task& task, Keeping keeping);
+  void on_result_state(Task& task, codec::ResultState state, Instant now);
   void drop_result(Task& task);
 
   Workers& workers_;
