@@ -204,8 +204,9 @@ void Cluster::follow(SidecarLink& link, const Origins& risen) {
 }
 
 void Cluster::forget_old_leaders() {
-  std::erase_if(leaders_,
-                [this](const auto& entry) { return announcements_ - entry.second.last_announcement > max_leaders / 2; });
+  std::erase_if(leaders_, [this](const auto& entry) {
+    return announcements_ - entry.second.last_announcement > max_leaders / 2;
+  });
 }
 
 codec::Term Cluster::highest_term(std::string_view broker) const {

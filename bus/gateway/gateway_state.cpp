@@ -87,7 +87,8 @@ bool GatewayState::should_linger(Instant now) {
   if (cluster_.has_leaders() ? tasks_.kept_bytes() == 0 : std::ranges::none_of(links_, keeps_only_copy)) return false;
   if (linger_until_ == never) {
     linger_until_ = now;
-    for (const SidecarLink& link : links_) linger_until_ = std::max(linger_until_, now + 2 * link.welcome().session_timeout);
+    for (const SidecarLink& link : links_)
+      linger_until_ = std::max(linger_until_, now + 2 * link.welcome().session_timeout);
   }
   return now < linger_until_;
 }

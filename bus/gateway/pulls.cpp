@@ -97,7 +97,8 @@ void Pulls::forget(const SidecarLink& link) {
     for (const auto& reservation : hunger.reservations) {
       if (reservation->link == &link) *reservation = {};
     }
-    if (hunger.round) std::erase_if(hunger.round->candidates, [&](const Candidate& each) { return each.link == &link; });
+    if (hunger.round)
+      std::erase_if(hunger.round->candidates, [&](const Candidate& each) { return each.link == &link; });
   }
 }
 

@@ -223,9 +223,9 @@ BOOST_AUTO_TEST_CASE(each_role_may_send_the_ops_that_the_protocol_gives_it) {
     }
     return allowed;
   };
-  const std::set<std::string_view> gateway{"hello",         "heartbeat",      "bye",      "add_worker",
-                                           "remove_worker", "remove_workers", "complete", "fail",
-                                           "release",       "extend",         "reclaim", "decline", "peek", "pull", "answer", "depose"};
+  const std::set<std::string_view> gateway{
+      "hello",   "heartbeat", "bye",     "add_worker", "remove_worker", "remove_workers", "complete", "fail",
+      "release", "extend",    "reclaim", "decline",    "peek",          "pull",           "answer",   "depose"};
   const std::set<std::string_view> broker{"hello",        "heartbeat", "bye",      "offer", "cancel",
                                           "find_workers", "status",    "find_job", "evict", "confirm"};
   const std::set<std::string_view> operators{"hello",        "heartbeat", "bye",   "status",

@@ -21,7 +21,8 @@ std::string json_field(const codec::Roster& roster) {
 }
 
 CoreRig::CoreRig(const core::Limits& limits, std::uint64_t seed)
-    : core_({.limits = limits, .push_endpoint = "push", .name = "rig"}, std::mt19937_64(seed), now_, 0), service_(core_, access_) {}
+    : core_({.limits = limits, .push_endpoint = "push", .name = "rig"}, std::mt19937_64(seed), now_, 0),
+      service_(core_, access_) {}
 
 CoreRig::Peer& CoreRig::greet(const std::string& role, const std::string& name, const std::string& fields) {
   Peer& peer = peers_.emplace_back();
@@ -163,7 +164,8 @@ void CoreRig::Peer::answer(const std::optional<codec::Roster>& roster) {
 }
 
 bool CoreRig::Peer::report(const std::string& op, int key, const std::string& fields) {
-  return send(op, fmt::format(R"("jobs":[{{"lease":{}{}}}])", lease_of(key), and_then(fields))).starts_with(R"({"stale":[])");
+  return send(op, fmt::format(R"("jobs":[{{"lease":{}{}}}])", lease_of(key), and_then(fields)))
+      .starts_with(R"({"stale":[])");
 }
 
 bool CoreRig::Peer::reclaim(int key, const std::string& fields) {

@@ -29,7 +29,8 @@ void Gateway::discover() {
   }
   for (const Address address : missing) {
     SimulatedWire& added = wires_.emplace_back(network_, *this, address);
-    bus::SidecarLink& link = state_->add_link(setup_for(added, notices_, *this, codec::Role::gateway, scenario_, world()));
+    bus::SidecarLink& link =
+        state_->add_link(setup_for(added, notices_, *this, codec::Role::gateway, scenario_, world()));
     link.set_discovered(scenario_.discovery);
     added.session = &link;
   }
@@ -169,7 +170,8 @@ void Gateway::stop(bus::TaskId task) {
 
 void Gateway::finish(std::uint64_t number, Execution& execution) {
   stop_counting(execution);
-  const Op op = world().calm || !world().one_in(scenario_.failures_one_in) ? Op::complete : world().one_of({Op::fail, Op::release});
+  const Op op = world().calm || !world().one_in(scenario_.failures_one_in) ? Op::complete
+                                                                           : world().one_of({Op::fail, Op::release});
   const auto& [broker, key] = execution.job;
   const auto result = Variables().set("execution", number).set("job", broker + '/' + key.to_string());
   auto failure = op == Op::fail ? std::make_unique<Failure>(Failure{"declined"}) : nullptr;

@@ -35,7 +35,9 @@ class IdleWatch {
 
   [[nodiscard]] bool has_waiting_job(const Gateway& gateway, const bus::LocalWorker& worker) const {
     const std::string& job_type = worker.registration.job_type;
-    const auto takes_its_jobs = [&](const Sidecar& sidecar) { return sidecar.alive() && gateway.takes_jobs_of(sidecar); };
+    const auto takes_its_jobs = [&](const Sidecar& sidecar) {
+      return sidecar.alive() && gateway.takes_jobs_of(sidecar);
+    };
     const auto has_one_waiting = [&](const Sidecar& sidecar) {
       return takes_its_jobs(sidecar) &&
              std::ranges::any_of(sidecar.core().namespaces().at("default").queues, [&](const auto& entry) {

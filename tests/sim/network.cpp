@@ -7,8 +7,9 @@ namespace jobstream::sim {
 LinkRef Network::connect(Party& client, SimulatedWire& wire, Sidecar* sidecar, bool carries_pushes) {
   const bool is_refused = sidecar == nullptr || !sidecar->alive();
   const std::int64_t number = ++links_made_;
-  LinkRef link = links_.emplace_back(std::make_shared<Link>(
-      Link{number, "c" + std::to_string(number), carries_pushes, &client, sidecar, is_refused ? 0 : sidecar->life(), &wire}));
+  LinkRef link =
+      links_.emplace_back(std::make_shared<Link>(Link{number, "c" + std::to_string(number), carries_pushes, &client,
+                                                      sidecar, is_refused ? 0 : sidecar->life(), &wire}));
   if (is_refused) close(link, true);
   return link;
 }
@@ -91,7 +92,8 @@ SimulatedWire::~SimulatedWire() {
 }
 
 void SimulatedWire::dial(codec::Buffer hello) {
-  commands_ = network_.connect(client_, *this, neighbour_ != nullptr ? neighbour_ : network_.sidecar_at(address_), false);
+  commands_ =
+      network_.connect(client_, *this, neighbour_ != nullptr ? neighbour_ : network_.sidecar_at(address_), false);
   send({}, std::move(hello));
 }
 

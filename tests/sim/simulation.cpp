@@ -21,7 +21,8 @@ Simulation::Simulation(std::uint64_t seed, bool trace)
   }
   for (const Sidecar& home : sidecars_) {
     for (std::size_t left = world_.between(1, 2); left > 0; --left) {
-      Partition& partition = partitions_.emplace_back(world_, scenario_, "broker-" + std::to_string(partitions_.size()));
+      Partition& partition =
+          partitions_.emplace_back(world_, scenario_, "broker-" + std::to_string(partitions_.size()));
       for (Sidecar& sidecar : sidecars_) {
         partition.brokers.push_back(&brokers_.emplace_back(world_, network_, scenario_, partition, sidecar));
         if (&sidecar == &home) partition.leader = &brokers_.back();
@@ -79,7 +80,8 @@ void Simulation::run(Totals& totals) {
   for (Gateway& gateway : gateways_) gateway.close(1min, false);
   // A released peer's report cannot follow its broker, and waits out the grace if the namespace has gone with that.
   const bool may_need_grace = scenario_.has_released_peers && scenario_.created_namespace;
-  check(world_.run(may_need_grace ? 62s : 30s, [this] { return std::ranges::none_of(gateways_, &Gateway::alive); }), "a graceful close ends");
+  check(world_.run(may_need_grace ? 62s : 30s, [this] { return std::ranges::none_of(gateways_, &Gateway::alive); }),
+        "a graceful close ends");
   for (Broker& broker : brokers_) broker.leave();
   pass(scenario_.limits.tombstone_lifetime + 5s);
   for (const Sidecar& sidecar : sidecars_) audit_empty(sidecar.core());

@@ -83,7 +83,8 @@ void describe_remembered(const BrokerRecord& broker, bool list_keys, codec::Welc
   std::size_t list_bytes = 0;
   for (const Job& job : broker.jobs) {
     // An offer that continued such a failure's run would be answered with it, though it may be the retry.
-    if (job.is_tombstone() || (job.result() != nullptr && job.result()->may_be_stored && job.result()->is_failure)) continue;
+    if (job.is_tombstone() || (job.result() != nullptr && job.result()->may_be_stored && job.result()->is_failure))
+      continue;
     welcome.remembered = true;
     list_bytes += key_framing_bytes + job.key().text.size();
     if (!list_keys || list_bytes > max_list_bytes) return;

@@ -26,7 +26,8 @@ bool continues(const Job& record, const codec::OfferedJob& offer) {
 /// confirmation brings that failure while the retry is running.
 bool started_before(const Job& job, Instant when) {
   if (job.is_offered()) return false;
-  return job.lease() != nullptr ? job.lease()->started_at < when : job.result() != nullptr && job.result()->started_at < when;
+  return job.lease() != nullptr ? job.lease()->started_at < when
+                                : job.result() != nullptr && job.result()->started_at < when;
 }
 
 }  // namespace

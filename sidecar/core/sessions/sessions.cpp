@@ -54,7 +54,8 @@ codec::Term Sessions::highest_term(const codec::Hello& hello) const {
   const Broker* leader = find_in(space->second.brokers, hello.name);
   const auto deposal = space->second.deposals.find(hello.name);
   const bool is_deposed = deposal != space->second.deposals.end() && clock_.now() < deposal->second.forgotten_at;
-  return std::max(leader != nullptr ? leader->term : codec::no_term, is_deposed ? deposal->second.term : codec::no_term);
+  return std::max(leader != nullptr ? leader->term : codec::no_term,
+                  is_deposed ? deposal->second.term : codec::no_term);
 }
 
 void Sessions::note_deposal(const Broker& broker, codec::Term term) const {
