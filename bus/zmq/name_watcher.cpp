@@ -18,8 +18,8 @@ NameAnswer ask_resolver(const Endpoint& name) {
     std::vector<Endpoint> addresses = name.look_up();
     if (!addresses.front().is_ipv6()) std::erase_if(addresses, std::mem_fn(&Endpoint::is_ipv6));
     std::ranges::sort(addresses, {}, &Endpoint::host);
-    const auto repeated = std::ranges::unique(addresses, {}, &Endpoint::host);
-    addresses.erase(repeated.begin(), repeated.end());
+    const auto is_same = [](const Endpoint& one, const Endpoint& other) { return one.host == other.host; };
+    addresses.erase(std::unique(addresses.begin(), addresses.end(), is_same), addresses.end());
     return {.addresses = std::move(addresses)};
   } catch (const NoSuchName& error) {
     return {.problem = error.what()};

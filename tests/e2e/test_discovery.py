@@ -146,7 +146,7 @@ def test_a_gateway_that_every_address_refuses_gives_up(service):
 
 def test_operator_commands_ask_every_address(service, connect):
     sidecars = [service.sidecar(2), service.sidecar(3)]
-    service.publish(*sidecars)
+    service.publish(*sidecars, sidecars[0])
     connect(sidecars[1].endpoint).hello("broker", "b").ok("offer", jobs=[{"key": 7, "job_type": "t"}])
     job = service.start("job", 7)
     assert job.wait() == 0 and f"{sidecars[1].endpoint}: job 7" in job.stdout()
