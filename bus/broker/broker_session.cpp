@@ -16,7 +16,7 @@ void BrokerSession::cancel(const Key& key) {
   if (offer->state != OfferState::sent) give_up(*offer, "cancelled");
 }
 
-void BrokerSession::confirm(const Outcome& outcome) {
+[[gnu::flatten]] void BrokerSession::confirm(const Outcome& outcome) {
   const bool is_result = outcome.kind == Outcome::Kind::completed || outcome.kind == Outcome::Kind::failed;
   // Between sessions, it is not known yet whether the next sidecar will take it.
   const bool may_be_wanted = is_open() ? welcome().features.confirmations : options_.confirms && !is_over();
@@ -49,15 +49,9 @@ void BrokerSession::inherit_if_remembered(PendingOffer& offer) {
 
 void BrokerSession::write_requests() {
   // Confirmations and cancels go first, so that none can hit a later offer of its key.
-  while (should_send_confirmations()) write_confirmations();
+  while (should_send_confirmations() || (confirmations_.has_unsent() && should_send_offers())) write_confirmations();
   while (!unsent_cancels_.empty() && has_request_room()) write_cancels();
   while (should_send_offers()) write_offers();
-}
-
-bool BrokerSession::should_send_confirmations() const {
-  if (!confirmations_.has_unsent() || !has_request_room()) return false;
-  return leaving_ || should_send_offers() ||
-         should_send_batch(confirmations_.unsent_bytes(), confirmations_.batches_unanswered());
 }
 
 [[gnu::flatten]] void BrokerSession::write_confirmations() {

@@ -59,7 +59,12 @@ class BrokerSession : public Session {
   [[nodiscard]] bool should_send_offers() const {
     return offers_.has_sendable() && !leaving_ && should_send_batch(offers_.unsent_bytes(), offer_batches_unanswered_);
   }
-  [[nodiscard]] bool should_send_confirmations() const;
+  /// They also wait for the offers' reply, so that they travel with the next offers and wake the sidecar once for both.
+  [[nodiscard]] bool should_send_confirmations() const {
+    const std::size_t batches_unanswered = confirmations_.batches_unanswered() + offer_batches_unanswered_;
+    return confirmations_.has_unsent() &&
+           should_send_batch(confirmations_.unsent_bytes(), leaving_ ? 0 : batches_unanswered);
+  }
   void write_confirmations();
   void write_offers();
   void write_offer(PendingOffer& offer, codec::RequestDraft& request);

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "codec/base/fifo.hpp"
 #include "codec/messages/confirm.hpp"
 
 namespace jobstream::bus {
@@ -32,14 +33,14 @@ class ConfirmationQueue {
 
   /// None of it needed a request.
   void drop_last_batch() {
-    entries_.erase(after(sent_count_ - batch_sizes_.back()), after(sent_count_));
+    entries_.rerase(after(sent_count_ - batch_sizes_.back()), after(sent_count_));
     sent_count_ -= batch_sizes_.back();
     batch_sizes_.pop_back();
   }
 
   /// The oldest batch has had its reply.
   void on_answered() {
-    entries_.erase(entries_.begin(), after(batch_sizes_.front()));
+    entries_.erase_begin(batch_sizes_.front());
     sent_count_ -= batch_sizes_.front();
     batch_sizes_.pop_front();
   }
@@ -65,10 +66,10 @@ class ConfirmationQueue {
 
   static constexpr std::size_t framing_bytes = 24;
 
-  std::deque<Entry>::iterator after(std::size_t count) { return entries_.begin() + static_cast<std::ptrdiff_t>(count); }
+  Fifo<Entry>::iterator after(std::size_t count) { return entries_.begin() + static_cast<std::ptrdiff_t>(count); }
 
   /// The first `sent_count_` are in the unanswered batches.
-  std::deque<Entry> entries_;
+  Fifo<Entry> entries_;
   std::size_t sent_count_ = 0;
   std::deque<std::size_t> batch_sizes_;
   std::size_t unsent_bytes_ = 0;

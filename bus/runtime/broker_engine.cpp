@@ -88,7 +88,7 @@ Admission BrokerEngine::offer(const Offer& offer, std::optional<std::uint64_t> s
     if (closing_ || session_->is_over()) throw error_of(*session_);
     const bool backed_up = !over_limit && undelivered_outcomes_ >= max_undelivered_outcomes;
     const Admission admission = backed_up ? Admission::busy : session_->offer(offer, stream, over_limit);
-    if (admission == Admission::accepted) flush();
+    if (admission == Admission::accepted && session_->wants_flush()) flush();
     if (admission != Admission::busy || when_busy == WhenBusy::refuse) return admission;
     // Room is made only by outcomes.
     progressed_.wait(lock);
@@ -96,7 +96,6 @@ Admission BrokerEngine::offer(const Offer& offer, std::optional<std::uint64_t> s
 }
 
 void BrokerEngine::flush() {
-  if (!session_->wants_flush()) return;
   session_->flush(std::chrono::steady_clock::now());
   io_.wake_if_needed(publish_events() ? Instant() : session_->next_due());
 }
@@ -105,7 +104,7 @@ void BrokerEngine::confirm(const Outcome& outcome) {
   if (!session_->confirms()) throw std::logic_error("confirm() needs the option `confirms`");
   const auto lock = io_.lock();
   session_->confirm(outcome);
-  flush();
+  if (session_->wants_flush()) flush();
 }
 
 void BrokerEngine::cancel(const Key& key) {

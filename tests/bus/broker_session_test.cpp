@@ -158,6 +158,16 @@ BOOST_AUTO_TEST_CASE(confirmations_wait_only_for_the_batch_before_them) {
   BOOST_TEST(answer() == "");
 }
 
+BOOST_AUTO_TEST_CASE(a_confirmation_waits_for_the_offers_reply_but_for_no_further_offer) {
+  welcome();
+  const Outcome result = finish(1);
+  session.offer({2, "t"}, {});
+  session.flush(now);
+  confirm(result);
+  BOOST_TEST(answer() == "offer:2");
+  BOOST_TEST(answer() == "confirm:1");
+}
+
 BOOST_AUTO_TEST_CASE(unanswered_confirmations_go_before_the_next_sessions_offers) {
   welcome();
   const std::array results{finish(1), finish(2), finish(3)};
