@@ -98,7 +98,12 @@ int main(int argc, char** argv) try {
   // One name for the consumer and the broker: the next run finds its entries in Redis and its leases in the sidecar.
   jobstream::GatewayStreamer streamer({.endpoint = argv[3],
                                        .connection = {.name = argv[4]},
-                                       .on_outcome = [&](const Outcome& outcome) { record(writer, outcome); }});
+                                       .on_outcome =
+                                           [&](const Outcome& outcome) {
+                                             record(writer, outcome);
+                                             streamer.confirm(outcome);
+                                           },
+                                       .confirms = true});
   feed(reader, streamer, argv[4]);
 } catch (const std::exception& error) {
   crash(error.what());

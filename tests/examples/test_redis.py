@@ -72,6 +72,22 @@ def test_a_running_job_stays_pending_and_is_not_repeated_after_both_die(lab, red
     assert (redis.pending_count(), runs.read_text()) == (0, "run\n")
 
 
+def test_a_result_that_was_sent_but_not_recorded_is_not_made_again(lab, gate, redis, start_adapter):
+    sidecar = lab.sidecar()
+    lab.jobstream("work", "--connect", sidecar.endpoint, "--type", "t", *gate.command)
+    adapter = start_adapter(sidecar)
+    [entry] = redis.add(("t", {}))
+    gate.wait_for_starts(1)
+    adapter.signal(signal.SIGSTOP)
+    until(lambda: adapter.proc_state() == "T")
+    gate.open()
+    until(lambda: sidecar.metric("commands_total", op="complete") == 1)
+    adapter.restart()
+    assert [result[:2] for result in until(redis.results)] == [(entry, "completed")]
+    assert len(gate.starts()) == 1
+    until(lambda: sidecar.metric("commands_total", op="confirm") == 1)
+
+
 def test_entries_that_cannot_succeed_are_recorded_and_block_nothing(lab, example, redis, start_adapter):
     sidecar = lab.sidecar("--max-job-bytes", "1KiB")
     example("first_worker.cpp", sidecar.endpoint)
