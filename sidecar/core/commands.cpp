@@ -90,11 +90,7 @@ codec::Result Core::run(Session& session, const codec::Request& request, std::st
     case Op::find_workers: return find_workers(*session.space, std::get<codec::FindWorkers>(arguments));
     case Op::find_job: return find_jobs(*session.space, std::get<codec::FindJob>(arguments).key, outbox_, clock_);
     case Op::evict: return evict(*session.space, std::get<codec::Evict>(arguments));
-    case Op::offer:
-      std::get<codec::List<codec::OfferedJob>>(arguments).for_each(
-          [&](const codec::OfferedJob& offer) { scheduler_.offer(static_cast<Broker&>(session), offer); },
-          [&](auto stretch) { warm_up(static_cast<Broker&>(session), stretch); });
-      break;
+    case Op::offer: offer(static_cast<Broker&>(session), std::get<codec::List<codec::OfferedJob>>(arguments)); break;
     case Op::cancel:
       std::get<codec::List<codec::KeyView>>(arguments).for_each([&](codec::KeyView key) {
         jobs_.cancel(static_cast<Broker&>(session), key);
@@ -124,6 +120,18 @@ codec::Result Core::change_workers(Gateway& gateway, const codec::Request& reque
   if (request.op == Op::remove_workers) return codec::Removed{registry_.remove_all(gateway), seq};
   if (removal.stream) return codec::Removed{registry_.remove_stream(gateway, *removal.stream), seq};
   return codec::Removed{registry_.remove(gateway, checked(worker_id)), seq};
+}
+
+void Core::offer(Broker& broker, const codec::List<codec::OfferedJob>& offers) {
+  bool any = false;
+  bool any_again = false;
+  const auto apply = [&](const codec::OfferedJob& job) {
+    any = true;
+    any_again = any_again || job.again;
+    scheduler_.offer(broker, job);
+  };
+  offers.for_each(apply, [&](auto stretch) { warm_up(broker, stretch); });
+  if (any && broker.roll_call) roll_calls_.broker_offered(broker, any_again);
 }
 
 /// `op` is complete, fail, release, decline or extend.

@@ -68,6 +68,7 @@ class Core {
   // commands.cpp has these.
   codec::Result run(Session& session, const codec::Request& request, std::string_view worker_id);
   codec::Result change_workers(Gateway& gateway, const codec::Request& request, std::string_view worker_id);
+  void offer(Broker& broker, const codec::List<codec::OfferedJob>& offers);
   codec::Reported report(Gateway& gateway, codec::Op op, const codec::List<codec::Report>& reports);
   codec::Reclaimed reclaim(Worker& worker, const codec::List<codec::Claim>& claims);
   codec::Result peek_or_pull(Worker& worker, codec::Op op, std::uint32_t count);

@@ -77,6 +77,26 @@ BOOST_AUTO_TEST_CASE(a_restarted_sidecar_waits_for_the_gateways_on_its_predecess
   BOOST_TEST(first.news() == "1");
 }
 
+BOOST_AUTO_TEST_CASE(a_young_sidecar_vouches_for_its_gateways_unless_a_broker_has_a_past) {
+  ClusterRig young(0s);
+  Peer& gw = young.worker();
+  Peer& b = young.leader(1);
+  young.pass(10ms);
+  BOOST_TEST(!b.roster().has_value());
+  b.offer({1});
+  BOOST_TEST(b.roster().value().digest == gw.roster().value().digest);
+  BOOST_TEST(gw.roster().value().digest != codec::Roster::unsure);
+
+  const codec::Roster sure = b.roster().value();
+  b.offer({2}, again);
+  young.pass(10ms);
+  BOOST_TEST(b.roster().value().digest == codec::Roster::unsure);
+  BOOST_TEST(gw.roster().value().digest == codec::Roster::unsure);
+  young.broker(features + (R"(,"term":1,)" + json_field(sure))).offer({2}, again);
+  gw.answer();
+  BOOST_TEST(gw.news() == "1");
+}
+
 BOOST_AUTO_TEST_CASE(the_digest_of_a_roster_never_changes_between_releases) {
   Peer& gw = worker("gw");
   pass(10ms);

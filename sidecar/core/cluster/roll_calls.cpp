@@ -35,14 +35,14 @@ bool is_announced(const Broker& broker) { return broker.term != codec::no_term |
 
 void RollCalls::broker_started(Broker& broker, const std::optional<Roster>& roster) {
   Namespace& space = *broker.space;
-  const bool is_known_here = roster && roster->instance == instance_;
+  const bool is_from_here = roster && roster->instance == instance_;
+  const bool is_known_here = is_from_here && !space.attendance.abandoned_calls.contains(broker.name);
   if (const auto ends_at = longest_call(broker, is_known_here)) {
     RollCall& call = broker.roll_call.emplace(RollCall{.ends_at = *ends_at, .is_known_here = is_known_here});
     for (const auto& [hash, departure] : space.attendance.gateways) call.awaited.insert(hash);
-    if (roster && !is_known_here) note(call, *roster);
-  } else if (broker.features.moves && space.attendance.roster.version > 0) {
-    outbox_.send_roster(broker, space.attendance.roster);
+    if (roster && !is_from_here) note(call, *roster);
   }
+  send_roster(broker);
   review(space);
   if (!is_announced(broker)) return;
   for (const auto& [name, gateway] : space.gateways) {
@@ -61,8 +61,26 @@ std::optional<Instant> RollCalls::longest_call(const Broker& broker, bool is_kno
 }
 
 void RollCalls::broker_ended(Broker& broker) {
-  if (broker.roll_call) broker.space->attendance.has_abandoned_call = true;
+  Attendance& attendance = broker.space->attendance;
+  if (broker.roll_call && broker.roll_call->has_past() && clock_.now() < attendance.young_until)
+    attendance.abandoned_calls.insert(broker.name);
   broker.roll_call.reset();
+}
+
+void RollCalls::broker_offered(Broker& broker, bool any_again) {
+  RollCall& call = *broker.roll_call;
+  if (any_again) {
+    if (!std::exchange(call.has_again_offers, true)) review(*broker.space);
+  } else if (!call.has_past() && !std::exchange(call.began_here, true)) {
+    send_roster(broker);
+  }
+}
+
+void RollCalls::send_roster(Broker& broker) {
+  const Roster& roster = broker.space->attendance.roster;
+  // Any other must keep the roster of the sidecar that it came from.
+  const bool is_accounted_for = !broker.roll_call || broker.roll_call->began_here;
+  if (broker.features.moves && is_accounted_for && roster.version > 0) outbox_.send_roster(broker, roster);
 }
 
 Roster RollCalls::gateway_started(const Gateway& gateway) {
@@ -137,9 +155,9 @@ bool RollCalls::is_complete(const Broker& broker) const {
 /// A young sidecar that has not accounted for a broker's gateways must not vouch for them at the next one.
 std::uint64_t RollCalls::digest_to_publish(const Namespace& space) const {
   const Attendance& attendance = space.attendance;
-  const auto is_calling = [](const auto& entry) { return entry.second->roll_call.has_value(); };
+  const auto is_calling = [](const auto& entry) { return entry.second->roll_call && entry.second->roll_call->has_past(); };
   const bool is_unsure = clock_.now() < attendance.young_until &&
-                         (attendance.has_abandoned_call || std::ranges::any_of(space.brokers, is_calling));
+                         (!attendance.abandoned_calls.empty() || std::ranges::any_of(space.brokers, is_calling));
   return is_unsure ? Roster::unsure : attendance.digest;
 }
 
@@ -151,7 +169,7 @@ void RollCalls::review(Namespace& space) {
   const Instant now = clock_.now();
   Attendance& attendance = space.attendance;
   space.by_review.unlink();
-  if (now < attendance.young_until) review_by(space, attendance.young_until);
+  now < attendance.young_until ? review_by(space, attendance.young_until) : attendance.abandoned_calls.clear();
 
   auto& departures = attendance.departures;
   while (!departures.empty() && departures.begin()->first <= now)
@@ -185,8 +203,8 @@ void RollCalls::end_call(Broker& broker) {
   }
   broker.roll_call.reset();
   jobs_.roll_call_ended(broker);
-  const Roster& roster = broker.space->attendance.roster;
-  if (broker.features.moves && roster.version > 0) outbox_.send_roster(broker, roster);
+  broker.space->attendance.abandoned_calls.erase(broker.name);
+  send_roster(broker);
 }
 
 void RollCalls::publish_roster(Namespace& space, std::uint64_t digest) {
@@ -197,9 +215,7 @@ void RollCalls::publish_roster(Namespace& space, std::uint64_t digest) {
   for (const auto& [name, gateway] : space.gateways) {
     if (hears_announcements(*gateway)) outbox_.send_roster(*gateway, attendance.roster);
   }
-  for (const auto& [name, broker] : space.brokers) {
-    if (broker->features.moves && !broker->roll_call) outbox_.send_roster(*broker, attendance.roster);
-  }
+  for (const auto& [name, broker] : space.brokers) send_roster(*broker);
 }
 
 }  // namespace jobstream::core

@@ -23,6 +23,8 @@ class RollCalls {
   /// `roster` is the one in the broker's `hello`.
   void broker_started(Broker& broker, const std::optional<codec::Roster>& roster);
   void broker_ended(Broker& broker);
+  /// For a broker with a roll call, after a request with at least one offer.
+  void broker_offered(Broker& broker, bool any_again);
   /// Returns the roster for its welcome.
   codec::Roster gateway_started(const Gateway& gateway);
   void gateway_subscribed(Gateway& gateway);
@@ -42,6 +44,7 @@ class RollCalls {
   void review(Namespace& space);
   void review_by(Namespace& space, Instant when);
   void end_call(Broker& broker);
+  void send_roster(Broker& broker);
   void publish_roster(Namespace& space, std::uint64_t digest);
 
   const Limits& limits_;

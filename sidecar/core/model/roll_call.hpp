@@ -25,6 +25,9 @@ struct RollCall {
     std::uint64_t digest = 0;
   };
 
+  /// Whether there is any sign that the broker had jobs at an earlier sidecar.
+  [[nodiscard]] bool has_past() const { return has_again_offers || !tallies.empty(); }
+
   /// It ends then at the latest.
   Instant ends_at;
   absl::flat_hash_set<NameHash> awaited{};
@@ -34,6 +37,9 @@ struct RollCall {
   absl::flat_hash_set<NameHash> tallied{};
   /// The broker has had a roster from this very sidecar.
   bool is_known_here = false;
+  bool has_again_offers = false;
+  /// The broker began here with fresh offers and no past, so it gets this sidecar's rosters already.
+  bool began_here = false;
 };
 
 /// The gateways of a namespace: those with a session, and those that lost theirs so lately that they may only be cut
@@ -48,8 +54,8 @@ struct Attendance {
   std::uint64_t digest = 0;
   /// Until then, there may be gateways that have yet to find this sidecar.
   Instant young_until;
-  /// A broker has left before its roll call had ended.
-  bool has_abandoned_call = false;
+  /// While it is young: the brokers with a past that left before their roll call had ended.
+  absl::flat_hash_set<std::string> abandoned_calls;
   /// As the clients were last told, and when they may be told again.
   codec::Roster roster;
   Instant next_roster_at;
