@@ -62,14 +62,14 @@ def test_a_result_from_while_the_sidecar_was_away_counts(lab, gate):
 
 
 class Backlog:
-    """One job runs and three wait, at a sidecar that is past its reclaim window and so knows its gateways.
+    """One job runs and three wait.
 
-    The window of the sidecar that gets them next outlasts the test, so only the gateways' answers can end their hold.
+    The reclaim window outlasts the test, so only the gateways' answers can end their hold at the next sidecar.
     """
 
     def __init__(self, lab, gate, *broker_flags):
         self.lab, self.gate = lab, gate
-        self.sidecars = [lab.sidecar("--drain-timeout", "100ms", "--reclaim-window", window) for window in ("0", "10m")]
+        self.sidecars = [lab.sidecar("--drain-timeout", "100ms", "--reclaim-window", "10m") for _ in range(2)]
         self.gateway = self.add_gateway()
         until(lambda: all(sidecar.subscribed_gateways() for sidecar in self.sidecars))
         self.jobs = lab.job_file([{"job_type": "t"}] * 4)
@@ -84,7 +84,6 @@ class Backlog:
         sidecar = self.sidecars[0]
         sidecar.signal(stop)
         sidecar.wait()
-        sidecar.arguments[-1] = "10m"
         sidecar.start()
 
     def activate(self, sidecar, *flags):
@@ -102,6 +101,15 @@ class Backlog:
 def test_a_backlog_flows_at_once_after_its_sidecar_restarts(lab, gate, stop):
     backlog = Backlog(lab, gate)
     backlog.restart_sidecar(stop)
+    backlog.assert_it_flows_and_each_job_runs_once()
+
+
+def test_a_backlog_flows_at_once_after_restarts_in_a_row(lab, gate):
+    backlog = Backlog(lab, gate)
+    sidecar = backlog.sidecars[0]
+    for _ in range(2):
+        backlog.restart_sidecar(signal.SIGKILL)
+        until(lambda: "busy" in lab.run("job", 4, "--connect", sidecar.endpoint).stdout())
     backlog.assert_it_flows_and_each_job_runs_once()
 
 
