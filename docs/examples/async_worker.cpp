@@ -22,6 +22,7 @@ bool sleep_unless_stopped(std::chrono::milliseconds duration, const std::stop_to
 void start_sleeping(jobstream::Job job) {
   // Read before the move: an exception fails the job on the handler's thread, but ends the process on one of ours.
   const std::chrono::milliseconds duration(job.variables()["sleep_ms"].as<std::uint32_t>());
+  std::clog << "a job sleeps for " + std::to_string(duration.count()) + " ms\n";
   std::thread([duration, job = std::move(job)]() mutable {
     if (sleep_unless_stopped(duration, job.stop_token())) {
       job.complete();

@@ -99,8 +99,7 @@ codec::Result Core::run(Session& session, const codec::Request& request, std::st
       break;
     case Op::confirm:
       std::get<codec::List<codec::Confirmation>>(arguments).for_each(
-          [&](const codec::Confirmation& confirmation) { jobs_.confirm(static_cast<Broker&>(session), confirmation); },
-          [&](auto stretch) { warm_up(static_cast<Broker&>(session), stretch); });
+          [&](const codec::Confirmation& confirmation) { jobs_.confirm(static_cast<Broker&>(session), confirmation); });
       break;
     case Op::bye: end(session, codec::Ending::bye); break;
     case Op::drain: drain(); break;

@@ -15,6 +15,7 @@ from .trials import Sample, Sizes, Work
 
 LOADS = {
     "bulk": (trials.flow, Work()),
+    "confirm": (trials.flow, Work(producer=("--confirm",))),
     "capacity-32": (trials.flow, Work(worker=("--capacity", 32))),
     "many-workers": (trials.many_workers, Work()),
     "backlog": (trials.backlog, Work()),

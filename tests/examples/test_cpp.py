@@ -70,7 +70,7 @@ def test_async_worker_finishes_its_job_on_sigterm(lab, example):
     sidecar = lab.sidecar()
     worker = example("async_worker.cpp", sidecar.endpoint)
     activator = activate(lab, sidecar, "sleep", {"sleep_ms": 1000})
-    until(lambda: sidecar.metric("jobs_pushed_total") == 1)
+    until(lambda: "a job sleeps" in worker.stderr())
     worker.signal(signal.SIGTERM)
     assert worker.wait() == 0
     assert [event["event"] for event in events_by_key(activator)] == ["completed"]

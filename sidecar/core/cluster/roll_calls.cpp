@@ -155,7 +155,9 @@ bool RollCalls::is_complete(const Broker& broker) const {
 /// A young sidecar that has not accounted for a broker's gateways must not vouch for them at the next one.
 std::uint64_t RollCalls::digest_to_publish(const Namespace& space) const {
   const Attendance& attendance = space.attendance;
-  const auto is_calling = [](const auto& entry) { return entry.second->roll_call && entry.second->roll_call->has_past(); };
+  const auto is_calling = [](const auto& entry) {
+    return entry.second->roll_call && entry.second->roll_call->has_past();
+  };
   const bool is_unsure = clock_.now() < attendance.young_until &&
                          (!attendance.abandoned_calls.empty() || std::ranges::any_of(space.brokers, is_calling));
   return is_unsure ? Roster::unsure : attendance.digest;

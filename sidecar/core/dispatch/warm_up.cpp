@@ -48,11 +48,6 @@ void warm_up(const Broker& broker, std::span<const codec::OfferedJob> offers) {
   follow(streams, [](const Stream* stream) { return stream->profile.get(); });
 }
 
-void warm_up(const Broker& broker, std::span<const codec::Confirmation> confirmations) {
-  follow(confirmations, [&](const codec::Confirmation& each) { return broker.receipts.first_in_bucket(each.key); });
-  follow(confirmations, [&](const codec::Confirmation& each) { return broker.record->jobs.first_in_bucket(each.key); });
-}
-
 void warm_up(const Gateway& gateway, std::span<const codec::Report> reports) {
   const auto leases =
       follow(reports, [&](const codec::Report& report) { return gateway.leases.first_in_bucket({report.lease}); });

@@ -7,7 +7,6 @@
 namespace jobstream::core {
 
 void warm_up(const Broker& broker, std::span<const codec::OfferedJob> offers);
-void warm_up(const Broker& broker, std::span<const codec::Confirmation> confirmations);
 void warm_up(const Gateway& gateway, std::span<const codec::Report> reports);
 
 }  // namespace jobstream::core
