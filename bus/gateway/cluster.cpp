@@ -158,7 +158,7 @@ void Cluster::on_announcements(SidecarLink& link, std::span<const codec::Announc
   // The sidecar may have dropped its copy of a result while the broker was away.
   for (Task* task : calling.empty() ? std::vector<Task*>() : link.tasks().all()) {
     const bool is_spare = task->state == TaskState::handed_over && task->keeping == Keeping::spare;
-    if (is_spare && calling.contains(task->origin->broker)) table_.move(*task, link.tasks());
+    if (is_spare && calling.contains(task->origin->broker)) table_.recheck(*task);
   }
   if (!risen.empty()) follow(link, risen);
   if (leaders_.size() > max_leaders) forget_old_leaders();

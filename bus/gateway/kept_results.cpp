@@ -66,6 +66,11 @@ void TaskTable::hand_over(Task& task, Keeping keeping, Instant now) {
   if (!was_kept) erase_if_unused(*task.worker);
 }
 
+void TaskTable::recheck(Task& task) {
+  move(task, *task.sidecar);
+  task.is_rechecked = true;
+}
+
 void TaskTable::make_spare(Task& task, Instant now) {
   if (task.keeping == Keeping::spare) return;
   set_keeping(task, Keeping::spare);

@@ -1,6 +1,5 @@
 // The requests that a gateway sends to one sidecar, and their replies.
 #include "bus/gateway/sidecar_link.hpp"
-#include "codec/base/marks.hpp"
 
 namespace jobstream::bus {
 namespace {
@@ -174,8 +173,7 @@ void SidecarLink::on_reclaimed(const std::vector<TaskId>& claimed, const codec::
     } else if (is_granted) {
       table_.on_reclaimed(*task, lease, now());
     } else {
-      mark<"a refused reclaim stops its task">();
-      table_.abandon(*task);
+      table_.on_reclaim_refused(*task, now());
     }
   }
   on_lease_request_answered();

@@ -62,6 +62,8 @@ struct Task : TableHook {
   bool revoked = false;
   bool has_listener = false;
   Keeping keeping = Keeping::no;
+  /// It is reclaimed within the session that it was reported in, to see whether the sidecar still has it.
+  bool is_rechecked = false;
   /// What its listener would be told if it ended now.
   Fate fate = Fate::superseded;
   /// Null if the worker had gone when the job arrived. Such a task is released at once.

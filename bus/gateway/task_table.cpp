@@ -189,6 +189,7 @@ void TaskTable::take_lease(Task& task) {
   task.in_queue.unlink();
   task.lease = 0;
   task.extension = {};
+  task.is_rechecked = false;
 }
 
 void TaskTable::move(Task& task, SidecarTasks& sidecar) {
@@ -231,6 +232,16 @@ void TaskTable::on_reclaimed(Task& task, std::uint64_t lease, Instant now) {
     // It may have been extended while the reclaim was on its way.
     extend(task, std::chrono::ceil<Millis>(task.deadline - now), now);
   }
+}
+
+void TaskTable::on_reclaim_refused(Task& task, Instant now) {
+  if (task.is_rechecked) {
+    // The broker may have been quicker than the reclaim, and then word of that is on its way.
+    task.lease = task.reported_as;
+    return hand_over(task, Keeping::spare, now);
+  }
+  mark<"a refused reclaim stops its task">();
+  abandon(task);
 }
 
 void TaskTable::close(SidecarTasks& sidecar) {

@@ -58,6 +58,7 @@ class TaskTable {
   /// Returns how long a lease to ask for. If the task's time is up, it is abandoned instead.
   std::optional<Millis> prepare_reclaim(Task& task, Instant now);
   void on_reclaimed(Task& task, std::uint64_t lease, Instant now);
+  void on_reclaim_refused(Task& task, Instant now);
   static Millis take_extension(Task& task) { return std::exchange(task.extension, Millis(0)); }
   static void on_report_sent(Task& task, std::uint64_t batch);
   void on_reports_answered(SidecarTasks& sidecar, std::uint64_t batch, const codec::Reported& reported, Instant now);
@@ -75,7 +76,8 @@ class TaskTable {
   /// Lets go of the task's lease, for `sidecar` to reclaim it. That may be the one that has it.
   void move(Task& task, SidecarTasks& sidecar);
   static void set_origin(Task& task, boost::local_shared_ptr<const Origin> origin) { task.origin = std::move(origin); }
-  /// For a kept result.
+  /// These two are for a kept result.
+  void recheck(Task& task);
   void make_spare(Task& task, Instant now);
   /// Stops the task's work, and tells no sidecar of it any more.
   void abandon(Task& task);
