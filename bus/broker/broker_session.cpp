@@ -23,10 +23,6 @@ void BrokerSession::cancel(const Key& key) {
   if (is_result && may_be_wanted) confirmations_.add(outcome.key, outcome.run);
 }
 
-void BrokerSession::abandon_offers() {
-  for (PendingOffer* offer : offers_.oldest_first()) conclude(*offer, Outcome::Kind::abandoned);
-}
-
 void BrokerSession::leave(Instant now) {
   leaving_ = true;
   flush(now);
@@ -195,7 +191,7 @@ void BrokerSession::on_lost() {
 void BrokerSession::on_over() {
   unsent_cancels_.clear();
   confirmations_.clear();
-  abandon_offers();
+  for (PendingOffer* offer : offers_.oldest_first()) conclude(*offer, Outcome::Kind::abandoned);
 }
 
 }  // namespace jobstream::bus

@@ -27,8 +27,6 @@ class BrokerSession : public Session {
   void cancel(const Key& key);
   /// The application has stored this outcome. Only a result needs that, and only at a sidecar with confirmations.
   void confirm(const Outcome& outcome);
-  /// Gives every pending offer the outcome `abandoned`. Its job goes on at the sidecar until the session ends.
-  void abandon_offers();
   /// Sends the confirmations that are left before it says `bye`.
   void leave(Instant now) override;
 

@@ -133,11 +133,9 @@ bool Cluster::has_open_twin(const SidecarLink& link) const {
          });
 }
 
-std::vector<SidecarTasks*> Cluster::all_tasks() {
-  std::vector<SidecarTasks*> all;
-  for (SidecarLink& link : links_) all.push_back(&link.tasks());
-  for (Departed& departed : departed_) all.push_back(&departed.tasks);
-  return all;
+bool Cluster::has_unfinished_tasks() const {
+  return std::ranges::any_of(links_, [](const SidecarLink& link) { return !link.tasks().unfinished.empty(); }) ||
+         std::ranges::any_of(departed_, [](const Departed& departed) { return !departed.tasks.unfinished.empty(); });
 }
 
 // A broker that moves to another sidecar.
@@ -147,7 +145,7 @@ void Cluster::on_announcements(SidecarLink& link, std::span<const codec::Announc
   std::set<std::string_view> calling;
   for (const codec::Announcement& announcement : announcements) {
     const auto& [broker, term, call] = announcement;
-    if (term != codec::no_term && term < highest_term(broker)) {
+    if (is_deposed(broker, term)) {
       link.depose(broker, highest_term(broker));
       continue;
     }

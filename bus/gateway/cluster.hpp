@@ -21,8 +21,7 @@ class Cluster final : public SidecarLink::Overseer {
 
   /// Whether any broker has had a term, so that a task might yet move.
   [[nodiscard]] bool has_leaders() const { return !leaders_.empty(); }
-  /// Every set of tasks that there is.
-  [[nodiscard]] std::vector<SidecarTasks*> all_tasks();
+  [[nodiscard]] bool has_unfinished_tasks() const;
 
  private:
   /// What is known of one sidecar process.

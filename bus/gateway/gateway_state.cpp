@@ -77,9 +77,8 @@ void GatewayState::choose_sharing() {
 }
 
 bool GatewayState::should_linger(Instant now) {
-  const std::vector<SidecarTasks*> all = cluster_.all_tasks();
   // A job's broker may yet move to any sidecar.
-  if (std::ranges::any_of(all, [](const SidecarTasks* tasks) { return !tasks->unfinished.empty(); })) {
+  if (cluster_.has_unfinished_tasks()) {
     linger_until_ = never;
     return cluster_.has_leaders();
   }

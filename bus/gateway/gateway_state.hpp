@@ -17,6 +17,7 @@ class GatewayState {
 
   /// Closes every link. The gateway takes no new one afterwards.
   void close(Instant deadline);
+  [[nodiscard]] bool is_closing() const { return closing_; }
   void set_result_memory(std::size_t limit_bytes);
 
   /// These throw std::invalid_argument.

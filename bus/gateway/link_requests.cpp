@@ -185,7 +185,7 @@ void SidecarLink::write_answers() {
   for (; !unanswered_calls_.empty() && has_item_room(request, cluster_item_bytes); unanswered_calls_.pop_front()) {
     const codec::Announcement& call = unanswered_calls_.front();
     // An answer to a deposed leader would free the jobs that this gateway runs for the next one.
-    if (call.term != codec::no_term && call.term < overseer_.highest_term(call.broker)) continue;
+    if (overseer_.is_deposed(call.broker, call.term)) continue;
     codec::write_answer(request.add_item(), {call.call, overseer_.roster_to_show(*this, call.broker)});
   }
   if (request.item_count() > 0) send(std::move(request), {});

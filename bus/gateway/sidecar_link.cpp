@@ -78,12 +78,12 @@ void SidecarLink::take_jobs(const codec::Push& push) {
     const auto last =
         std::find_if(first, push.jobs.end(), [&](const auto& job) { return job.group_index != first->group_index; });
     const codec::PushGroup& group = push.groups[first->group_index];
-    const codec::Term highest = group.term == codec::no_term ? group.term : overseer_.highest_term(group.broker);
-    if (group.term < highest) {
+    const bool is_deposed = overseer_.is_deposed(group.broker, group.term);
+    if (is_deposed) {
       mark<"a deposed leader's job is not started">();
-      depose(group.broker, highest);
+      depose(group.broker, overseer_.highest_term(group.broker));
     }
-    table_.on_pushed(tasks_, group, {first, last}, group.term < highest, now());
+    table_.on_pushed(tasks_, group, {first, last}, is_deposed, now());
     first = last;
   }
 }

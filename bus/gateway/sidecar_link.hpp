@@ -24,6 +24,9 @@ class SidecarLink : public Session {
     virtual void on_over(SidecarLink& link, Instant now) = 0;
 
     [[nodiscard]] virtual codec::Term highest_term(std::string_view broker) const = 0;
+    [[nodiscard]] bool is_deposed(std::string_view broker, codec::Term term) const {
+      return term != codec::no_term && term < highest_term(broker);
+    }
     /// False while more tasks may turn out to be this sidecar's.
     [[nodiscard]] virtual bool may_answer(const SidecarLink& link) const = 0;
     [[nodiscard]] virtual std::optional<codec::Roster> roster_to_show(const SidecarLink& link,

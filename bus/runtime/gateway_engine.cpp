@@ -49,12 +49,12 @@ void GatewayEngine::erase_finished_links(Instant now) {
 
 bool GatewayEngine::should_give_up() const {
   // A name may yet list other sidecars. But if none of them has ever let the gateway in, its settings are wrong.
-  return !closing_ && (!wanted_.has_names() || (!has_had_session_ && !wanted_.has_empty_name()));
+  return !state_.is_closing() && (!wanted_.has_names() || (!has_had_session_ && !wanted_.has_empty_name()));
 }
 
 void GatewayEngine::add_sidecar(const Endpoint& endpoint) {
   const auto lock = loop_.lock();
-  if (closing_) throw Error("closed", "the gateway has been closed");
+  if (state_.is_closing()) throw Error("closed", "the gateway has been closed");
   wanted_.add(endpoint.to_string());
   open_link(endpoint);
 }
@@ -68,7 +68,7 @@ void GatewayEngine::remove_sidecar(const Endpoint& endpoint, Millis grace) {
 
 void GatewayEngine::discover(const Endpoint& name) {
   const auto lock = loop_.lock();
-  if (closing_) throw Error("closed", "the gateway has been closed");
+  if (state_.is_closing()) throw Error("closed", "the gateway has been closed");
   if (!wanted_.add_name(name.to_string())) return;
   failure_.reset();
   name_watchers_.emplace_back(name, [this, name](const NameAnswer& answer) { on_name_answer(name, answer); });
@@ -76,7 +76,7 @@ void GatewayEngine::discover(const Endpoint& name) {
 
 void GatewayEngine::on_name_answer(const Endpoint& name, const NameAnswer& answer) {
   const auto lock = loop_.lock();
-  if (closing_) return;
+  if (state_.is_closing()) return;
   const std::string text = name.to_string();
   if (std::exchange(name_problems_[text], answer.problem) != answer.problem && !answer.problem.empty())
     loop_.add_notice({Notice::Kind::disconnected, text, "unreachable", answer.problem});
@@ -95,7 +95,7 @@ void GatewayEngine::open_link(const Endpoint& endpoint) {
   loop_.wake();
   for (SidecarLink& link : state_.links()) {
     if (link.endpoint() != text || link.is_over()) continue;
-    if (!link.is_closing() || link.reopen()) return link.set_discovered(discovered);
+    if (link.reopen()) return link.set_discovered(discovered);
     // Two sessions of one name would replace each other. The new one takes over from here.
     link.close(Clock::now());
   }
@@ -112,7 +112,6 @@ void GatewayEngine::close_link(const std::string& endpoint, Instant deadline) {
 
 void GatewayEngine::close(Millis grace) {
   const auto lock = loop_.lock();
-  closing_ = true;
   state_.close(deadline_after(grace));
   loop_.wake();
 }
@@ -125,8 +124,8 @@ void GatewayEngine::stop() {
 
 void GatewayEngine::wait_until_closed() {
   auto lock = loop_.lock();
-  loop_.changed().wait(lock, [this] { return state_.links().empty() && (closing_ || failure_); });
-  if (!closing_) throw Error(*failure_);
+  loop_.changed().wait(lock, [this] { return state_.links().empty() && (state_.is_closing() || failure_); });
+  if (!state_.is_closing()) throw Error(*failure_);
 }
 
 std::string GatewayEngine::add_worker(Worker worker, const WorkerContext& context) {

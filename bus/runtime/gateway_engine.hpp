@@ -75,7 +75,6 @@ class GatewayEngine {
   /// The last problem with each name, so that it is reported once.
   std::map<std::string, std::string> name_problems_;
   bool has_had_session_ = false;
-  bool closing_ = false;
   /// The failure of the last sidecar, if none is left.
   std::optional<Error> failure_;
 };
