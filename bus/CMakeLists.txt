@@ -1,8 +1,4 @@
-add_library(jobstream_transport STATIC
-  zmq/dialer.cpp zmq/listener.cpp zmq/endpoint.cpp zmq/keys.cpp zmq/name_watcher.cpp
-  zmq/server_sockets.cpp zmq/socket.cpp)
-jobstream_configure(jobstream_transport)
-target_link_libraries(jobstream_transport PUBLIC jobstream_codec PRIVATE PkgConfig::jobstream_zmq Threads::Threads)
+add_subdirectory(zmq)
 
 add_library(jobstream_client STATIC
   session/session.cpp broker/broker_session.cpp broker/offer_table.cpp

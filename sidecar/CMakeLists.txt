@@ -1,32 +1,9 @@
 find_package(absl REQUIRED)
-
-add_library(jobstream_core STATIC
-  core/model/job.cpp core/model/profile.cpp core/queues/backlog.cpp core/workers/leases.cpp core/workers/registry.cpp
-  core/output/outbox.cpp core/jobs/lifecycle.cpp core/jobs/records.cpp core/jobs/results.cpp
-  core/cluster/roll_calls.cpp core/dispatch/placement.cpp core/dispatch/scheduler.cpp core/dispatch/warm_up.cpp
-  core/inspect/inspect.cpp core/sessions/sessions.cpp core/commands.cpp core/core.cpp)
-jobstream_configure(jobstream_core)
-jobstream_build_as_one_unit(jobstream_core)
-target_link_libraries(jobstream_core PUBLIC jobstream_codec absl::flat_hash_map absl::inlined_vector)
-
 find_package(CLI11 REQUIRED)
-find_package(spdlog REQUIRED)
-pkg_check_modules(libevent REQUIRED IMPORTED_TARGET libevent_core libevent_extra)
-pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+find_package(fmt REQUIRED)
 
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS server/status_page.html)
-file(READ server/status_page.html status_page)
-file(CONFIGURE OUTPUT generated/status_page.inc CONTENT "R\"html(@status_page@)html\"\n" @ONLY)
-
-add_library(jobstream_server STATIC
-  server/access.cpp server/heap.cpp server/http_server.cpp server/log.cpp server/metrics.cpp server/routes.cpp
-  server/server.cpp server/service.cpp)
-jobstream_configure(jobstream_server)
-target_include_directories(jobstream_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
-target_compile_definitions(jobstream_server PUBLIC JOBSTREAM_VERSION="${PROJECT_VERSION}")
-target_link_libraries(jobstream_server
-  PUBLIC jobstream_core jobstream_transport fmt::fmt
-  PRIVATE absl::strings absl::time spdlog::spdlog PkgConfig::libevent PkgConfig::prometheus)
+add_subdirectory(core)
+add_subdirectory(server)
 
 add_library(jobstream_activator STATIC activator/activator.cpp activator/job_file.cpp)
 jobstream_configure(jobstream_activator)

@@ -1,0 +1,16 @@
+find_package(spdlog REQUIRED)
+pkg_check_modules(libevent REQUIRED IMPORTED_TARGET libevent_core libevent_extra)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS status_page.html)
+file(READ status_page.html status_page)
+file(CONFIGURE OUTPUT generated/status_page.inc CONTENT "R\"html(@status_page@)html\"\n" @ONLY)
+
+add_library(jobstream_server STATIC
+  access.cpp heap.cpp http_server.cpp log.cpp metrics.cpp routes.cpp server.cpp service.cpp)
+jobstream_configure(jobstream_server)
+target_include_directories(jobstream_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_compile_definitions(jobstream_server PUBLIC JOBSTREAM_VERSION="${PROJECT_VERSION}")
+target_link_libraries(jobstream_server
+  PUBLIC jobstream_core jobstream_transport fmt::fmt
+  PRIVATE absl::strings absl::time spdlog::spdlog PkgConfig::libevent PkgConfig::prometheus)
