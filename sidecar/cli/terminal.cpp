@@ -1,57 +1,70 @@
 #include "sidecar/cli/terminal.hpp"
 
-#include <fmt/format.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
-#include <cstdio>
-#include <mutex>
+#include <cstdlib>
 #include <system_error>
 
 #include "codec/base/text.hpp"
+#include "sidecar/cli/stderr_queue.hpp"
 
 namespace jobstream::cli {
 namespace {
 
-struct Screen {
-  std::mutex mutex;
-  std::string progress;
-};
+std::string format_remark(std::string_view remark) { return "jobstream: " + codec::printable(remark); }
 
-Screen& screen() {
-  static Screen the_screen;
-  return the_screen;
+StderrQueue& stderr_queue() {
+  static StderrQueue* const queue = [] {
+    auto* made = new StderrQueue(format_remark);
+    std::atexit(flush_remarks);
+    return made;
+  }();
+  return *queue;
 }
 
-/// Erases the progress line first and draws it again afterwards, so that the two do not mix.
-bool write_line(std::FILE* stream, std::string_view text) {
-  const std::lock_guard lock(screen().mutex);
-  const std::string& progress = screen().progress;
-  if (!progress.empty()) std::fputs("\r\x1b[K", stderr);
-  const std::string line = std::string(text) + '\n';
-  const bool written = std::fwrite(line.data(), 1, line.size(), stream) == line.size() && std::fflush(stream) == 0;
-  if (written && !progress.empty()) std::fputs(progress.c_str(), stderr);
-  return written;
+bool are_same_file(int fd, int other_fd) {
+  struct stat file {};
+  struct stat other {};
+  return fstat(fd, &file) == 0 && fstat(other_fd, &other) == 0 && file.st_dev == other.st_dev &&
+         file.st_ino == other.st_ino;
+}
+
+int write_to_stdout(std::string_view bytes) {
+  static const bool shares_stderr = are_same_file(STDOUT_FILENO, STDERR_FILENO);
+  if (shares_stderr) return stderr_queue().write_in_turn(STDOUT_FILENO, bytes);
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  return write_fully(STDOUT_FILENO, bytes);
 }
 
 }  // namespace
 
 void print(std::string_view text) {
-  if (write_line(stdout, text)) return;
-  print_remark("cannot write to stdout: " + std::generic_category().message(errno));
+  const int error = write_to_stdout(std::string(text) + '\n');
+  if (error == 0) return;
+  print_remark("cannot write to stdout: " + std::generic_category().message(error));
+  flush_remarks();
   std::_Exit(1);
 }
 
-void print_remark(std::string_view remark) { write_line(stderr, "jobstream: " + codec::printable(remark)); }
+void print_remark(std::string_view remark) { stderr_queue().push(format_remark(remark)); }
 
 void print_notice(const Notice& notice) {
   print_remark(notice.message + (notice.kind == Notice::Kind::disconnected ? "; trying again" : ""));
 }
 
 void show_progress(std::string_view line) {
-  if (isatty(STDERR_FILENO) == 0) return;
-  const std::lock_guard lock(screen().mutex);
-  screen().progress = line;
-  fmt::print(stderr, "\r\x1b[K{}", line);
+  if (isatty(STDERR_FILENO) != 0) stderr_queue().set_progress(line);
 }
+
+void flush_remarks() { stderr_queue().flush(std::chrono::seconds(1)); }
+
+void print_log_line(std::string_view line) { stderr_queue().push(line); }
+
+void format_drop_notice_with(std::function<std::string(std::string_view message)> format) {
+  stderr_queue().set_notice_format(std::move(format));
+}
+
+std::uint64_t dropped_line_count() { return stderr_queue().dropped_lines(); }
 
 }  // namespace jobstream::cli

@@ -1,4 +1,3 @@
-find_package(spdlog REQUIRED)
 pkg_check_modules(libevent REQUIRED IMPORTED_TARGET libevent_core libevent_extra)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 
@@ -13,4 +12,4 @@ target_include_directories(jobstream_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/
 target_compile_definitions(jobstream_server PUBLIC JOBSTREAM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(jobstream_server
   PUBLIC jobstream_core jobstream_transport fmt::fmt
-  PRIVATE absl::strings absl::time spdlog::spdlog PkgConfig::libevent PkgConfig::prometheus)
+  PRIVATE absl::strings absl::time PkgConfig::libevent PkgConfig::prometheus)

@@ -128,6 +128,7 @@ std::string render_metrics(const core::Sample& sample, const ServerCounters& cou
   }
   out.counter("key_reload_failures_total", "Changes of the authorized-keys file that could not be used.", {},
               counters.key_reload_failures);
+  out.counter("log_lines_dropped_total", "Log lines that stderr did not take.", {}, counters.log_lines_dropped);
   for (const core::NamespaceSample& space : sample.namespaces) add_namespace(out, space);
   add_sessions_and_commands(out, sample, counters.commands);
   return out.render();

@@ -13,6 +13,7 @@ struct ServerCounters {
   CommandCounts commands{};
   std::map<std::string, std::uint64_t, std::less<>> auth_failures_by_reason{};
   std::uint64_t key_reload_failures = 0;
+  std::uint64_t log_lines_dropped = 0;
 };
 
 /// In Prometheus's text format.

@@ -206,6 +206,7 @@ class Server::Loop : Transport {
   [[nodiscard]] ServerCounters counters() const {
     ServerCounters all = counters_;
     all.commands = service_.command_counts();
+    all.log_lines_dropped = log::dropped_lines();
     return all;
   }
 

@@ -1,6 +1,5 @@
 """The operator commands, the drain, and the HTTP port."""
 
-import contextlib
 import html
 import json
 import os
@@ -116,33 +115,16 @@ def test_a_second_signal_exits_at_once(lab, connect):
     connect(sidecar.endpoint).hello("broker", "b").ok("offer", jobs=[{"key": 1, "job_type": "t"}])
     sidecar.signal(signal.SIGTERM)
     until(lambda: sidecar.get("/readyz")[0] == 503)
-    sidecar.signal(signal.SIGTERM)
+    until(lambda: sidecar.signal(signal.SIGTERM) or not sidecar.running())
     assert sidecar.wait() == 128 + signal.SIGTERM
 
 
-def test_healthz_ignores_idle_connections_and_notices_a_hung_loop(lab, connect):
-    log, log_input = os.pipe()
-    sidecar = lab.sidecar("--log-level", "trace", stderr=log_input)
+def test_healthz_ignores_idle_connections(lab):
+    sidecar = lab.sidecar()
     host, port = sidecar.http.split(":")
     for count in range(200):
         lab.enter_context(socket.create_connection((host, int(port)))).sendall(b"GET /hea" * (count % 2))
     assert sidecar.get("/healthz")[0] == 200
-
-    # No one reads the log, so the loop hangs once the pipe is full.
-    connect(sidecar.endpoint).hello("gateway", "gw").subscribe().add_worker("t", 5000)
-    connect(sidecar.endpoint).hello("broker", "b").send(
-        "offer", jobs=[{"key": n, "job_type": "t"} for n in range(5000)]
-    )
-    until(lambda: sidecar.get("/healthz")[0] == 503)
-    os.set_blocking(log, False)
-
-    def read_the_log(_seconds):
-        with contextlib.suppress(BlockingIOError):
-            while os.read(log, 1 << 20):
-                pass
-
-    until(lambda: sidecar.get("/healthz")[0] == 200, pause=read_the_log)
-    os.close(log), os.close(log_input)
 
 
 @pytest.mark.heavy

@@ -139,7 +139,8 @@ void prepare_process() {
 int serve(const ServeOptions& options) {
   check_combinations(options.server);
   prepare_process();
-  log::configure(options.log_level, options.log_format);
+  log::configure(options.log_level, options.log_format, {print_log_line, dropped_line_count});
+  format_drop_notice_with([](std::string_view message) { return log::format_line(log::Level::warn, message); });
   server::Server server(options.server);
   const SignalWatcher signals([&server](int signal, int count) { count == 1 ? server.drain() : exit_by(signal); });
   server.run();
