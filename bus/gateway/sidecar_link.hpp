@@ -57,6 +57,7 @@ class SidecarLink : public Session {
   void close(Instant deadline);
   /// Undoes close(). Returns false if it is too late for that.
   bool reopen();
+  [[nodiscard]] bool has_close_deadline() const { return close_deadline_ != never; }
   /// A closing link that lingers stays until its deadline, even with nothing to do.
   void set_lingers(bool lingers) { lingers_ = lingers; }
   /// Its address comes from a name, and may pass to another sidecar.

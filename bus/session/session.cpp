@@ -64,7 +64,8 @@ void Session::dial() {
   const Connection& connection = setup_.connection;
   phase_ = Phase::greeting;
   last_request_at_ = now_;
-  const Millis timeout = failed_dials_ == 0 ? first_greeting_timeout : later_greeting_timeout;
+  const Millis timeout =
+      setup_.greeting_timeout.value_or(failed_dials_ == 0 ? first_greeting_timeout : later_greeting_timeout);
   // TCP takes a second to repeat a lost SYN, so a new connection finds a healed network sooner than an old one does.
   const std::optional<Millis> hold_left = shortest_hold_left();
   phase_deadline_ = now_ + (hold_left ? std::clamp(*hold_left / 4, shortest_greeting_timeout, timeout) : timeout);
@@ -225,6 +226,15 @@ void Session::on_connection_fault(const std::string& cause, Instant now) {
 
 void Session::on_authentication_failure(const std::string& cause) {
   finish(Notice::Kind::failed, "authentication_failed", "authentication failed at " + endpoint() + ": " + cause);
+}
+
+void Session::on_suspected_wrong_key(const std::string& cause, Instant now) {
+  if (phase_ != Phase::greeting) return on_connection_fault(cause, now);
+  now_ = now;
+  phase_ = Phase::waiting_to_dial;
+  phase_deadline_ = now + within_holds(backoff(failed_dials_++, 100ms, 4s));
+  notify(Notice::Kind::disconnected, "authentication_failed", "authentication failed at " + endpoint() + ": " + cause);
+  setup_.wire.abandon(false);
 }
 
 void Session::reconnect(std::string_view code, const std::string& cause) {

@@ -26,6 +26,8 @@ class Session {
     codec::Role role = codec::Role::operator_;
     bool create_namespace = false;
     std::uint64_t seed = 0;
+    /// How long each attempt waits for the reply to `hello`, instead of the usual few seconds.
+    std::optional<Millis> greeting_timeout{};
   };
   using OnReply = std::function<void(const codec::Incoming&)>;
 
@@ -38,6 +40,8 @@ class Session {
   void on_push_message(std::string_view body, Instant now);
   void on_connection_fault(const std::string& cause, Instant now);
   void on_authentication_failure(const std::string& cause);
+  /// The hang-ups look like a wrong key. A flaky proxy can look the same, so the session says so and keeps trying.
+  void on_suspected_wrong_key(const std::string& cause, Instant now);
 
   /// Acts on timers, and flushes.
   void advance(Instant now);
