@@ -1,9 +1,10 @@
 import json
 import signal
+import subprocess
 
 import pytest
 from support.lab import until
-from support.redis import Redis
+from support.redis import Redis, start_cluster
 
 QUICK_HEARTBEATS = ("--heartbeat-interval", "100ms")
 
@@ -118,3 +119,50 @@ def test_the_adapter_exits_when_redis_goes(lab, redis, start_adapter):
     redis.server.kill()
     assert adapter.wait() == 1
     assert "redis_adapter: " in adapter.stderr()
+
+
+def blocked_reader(redis):
+    return until(lambda: next((client for client in redis.clients() if "b" in client["flags"]), None))
+
+
+def test_a_job_that_outlasts_the_idle_timeout_is_recorded(lab, gate, redis, start_adapter):
+    sidecar = lab.sidecar()
+    lab.jobstream("work", "--connect", sidecar.endpoint, "--type", "t", *gate.command)
+    adapter = start_adapter(sidecar)
+    [entry] = redis.add(("t", {}))
+    gate.wait_for_starts(1)
+    blocked_reader(redis)
+    redis.call("CONFIG SET timeout 1")
+    # Redis spares a blocked client, so this is the reader.
+    until(lambda: len(redis.clients()) == 1)
+    gate.open()
+    until(lambda: redis.results() or not adapter.running())
+    assert [result[:2] for result in redis.results()] == [(entry, "completed")]
+    assert adapter.running() and len(gate.starts()) == 1
+
+
+def test_a_read_that_ends_with_nil_is_repeated(lab, redis, start_adapter):
+    sidecar = lab.sidecar()
+    adapter = start_adapter(sidecar)
+    assert redis.call(f"CLIENT UNBLOCK {blocked_reader(redis)['id']}") == [1]
+    redis.add(("square", {"n": 1}))
+    until(lambda: sidecar.metric("jobs_waiting") == 1 or not adapter.running())
+    assert adapter.running()
+
+
+def test_both_connections_have_keepalive(lab, redis, start_adapter):
+    start_adapter(lab.sidecar())
+    blocked_reader(redis)
+    command = ["ss", "--tcp", "--options", "--no-header", "state", "established", "dport", f"= :{redis.port}"]
+    until(lambda: subprocess.check_output(command, text=True).count("timer:(keepalive") == 2)
+
+
+def test_in_a_cluster_any_node_will_do(lab, example):
+    sidecar, (owner, other) = lab.sidecar(), start_cluster(lab)
+    example("first_worker.cpp", sidecar.endpoint)
+    adapter = example("redis_adapter.cpp", "127.0.0.1", other.port, sidecar.endpoint, "adapter-1")
+    [good], [invalid] = owner.add(("square", {"n": 3})), owner.call("XADD jobs * variables {}")
+    until(lambda: owner.result_count() == 2 or not adapter.running())
+    assert adapter.running(), adapter.stderr()
+    assert {entry: outcome for entry, outcome, _ in owner.results()} == {good: "completed", invalid: "invalid"}
+    assert owner.pending_count() == 0
