@@ -27,4 +27,4 @@ ENV PATH=/usr/local/bin
 USER 65532:65532
 EXPOSE 5570 5571 5572
 ENTRYPOINT ["jobstream"]
-CMD ["serve", "--listen", "tcp://0.0.0.0:5570", "--push", "tcp://0.0.0.0:5571", "--http", "0.0.0.0:5572"]
+CMD ["serve", "--listen", "tcp://*:5570", "--push", "tcp://*:5571", "--http", "*:5572"]

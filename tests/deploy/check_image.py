@@ -6,10 +6,12 @@ python3 -m pytest -s tests/deploy/check_image.py
 import json
 import os
 import subprocess
+from operator import itemgetter
 from pathlib import Path
 
 import pytest
 from deploy.example import Example
+from deploy.manifests import render
 from deploy.pods import Image
 from support.lab import ROOT
 
@@ -56,10 +58,10 @@ def test_the_image_runs_as_a_numeric_user_other_than_root(containers, name):
 
 def test_the_example_runs_from_the_images_with_read_only_roots(containers, lab):
     images = {
-        name: Image(Path(buildah("mount", container)), config_of(name)["Entrypoint"], config_of(name)["Env"])
+        name: Image(Path(buildah("mount", container)), *itemgetter("Entrypoint", "Env", "User")(config_of(name)))
         for name, container in containers.items()
     }
-    example = Example(lab, "example-keys", images)
+    example = Example(lab, render("example-keys"), images)
     example.settle("the start")
     example.roll_brokers()
     assert example.settle("a rolling restart of brokers") == 0

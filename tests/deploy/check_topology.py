@@ -8,9 +8,24 @@ from types import SimpleNamespace
 
 import pytest
 from deploy.example import Example
-from deploy.network import Network
+from deploy.manifests import only, render
+from deploy.network import IPV4, IPV6, Network
 from deploy.pods import eventually, image_of_this_machine
 from support.lab import JOBSTREAM
+
+# What OpenShift's admission adds to each pod of a project.
+OPENSHIFT_IDS = {"runAsUser": 1000680000, "fsGroup": 1000680000}
+
+
+def pod_spec(objects, kind):
+    return only(objects, kind)["spec"]["template"]["spec"]
+
+
+def start_example(lab, objects, subnet=IPV4):
+    image = image_of_this_machine(lab.folder / "root")
+    example = Example(lab, objects, {"jobstream": image, "jobstream-shell": image}, subnet)
+    example.settle("the start")
+    return example
 
 
 def assert_operator_commands_work(lab, broker, folder):
@@ -35,11 +50,24 @@ def assert_a_keyless_pod_cannot_operate(gateway):
     assert "key" in status.stderr()
 
 
-@pytest.mark.parametrize("folder", ["example", "example-keys"])
-def test_no_job_is_lost(lab, folder):
-    image = image_of_this_machine(lab.folder / "root")
-    example = Example(lab, folder, {"jobstream": image, "jobstream-shell": image})
-    example.settle("the start")
+def test_a_broker_of_another_user_reaches_the_socket_through_any_fs_group(lab):
+    objects = render("example-keys")
+    pod = pod_spec(objects, "StatefulSet")
+    pod["securityContext"]["fsGroup"] = 2000
+    pod["containers"][0]["securityContext"] |= {"runAsUser": 1000, "runAsGroup": 1000}
+    start_example(lab, objects)
+
+
+@pytest.mark.parametrize(
+    ("folder", "subnet", "assigned_ids"),
+    [("example", IPV4, {}), ("example-keys", IPV6, OPENSHIFT_IDS)],
+    ids=["plain-ipv4", "keys-ipv6-openshift"],
+)
+def test_no_job_is_lost(lab, folder, subnet, assigned_ids):
+    objects = render(folder)
+    for kind in ("StatefulSet", "Deployment"):
+        pod_spec(objects, kind)["securityContext"] |= assigned_ids
+    example = start_example(lab, objects, subnet)
     assert_operator_commands_work(lab, example.brokers[0], folder)
     assert_a_keyless_pod_cannot_operate(example.gateways[0])
 
@@ -74,14 +102,14 @@ def test_a_job_survives_a_partition_that_is_shorter_than_its_gateways_own_timeou
     def start(host, *arguments):
         return lab.spawn("ip", "netns", "exec", host.namespace, JOBSTREAM, *arguments)
 
-    addresses = ["--listen=0.0.0.0:5570", "--push=0.0.0.0:5571", "--http=0.0.0.0:5572"]
+    addresses = ["--listen=*:5570", "--push=*:5571", "--http=*:5572"]
     start(near, "serve", *addresses, "--heartbeat-interval=200ms", "--heartbeat-timeout=1s")
     work = ["work", f"--connect={near.address}:5570", "--type=t", "--reclaim=2s"]
     start(far, *work, "--session-timeout=30s", *gate.command)
     broker = start(near, "activate", lab.job_file([{"job_type": "t"}]))
     ((_, _, pid),) = gate.wait_for_starts(1)
     start(near, *work, *gate.command)
-    eventually(lambda: network.get(f"http://{near.address}:5572/status").count('"subscribed":true') == 2)
+    eventually(lambda: network.get(near.address, 5572, "/status").count('"subscribed":true') == 2)
     with network.partition(far, [near]):
         time.sleep(8)
     gate.open()

@@ -8,8 +8,8 @@ import os
 import signal
 import time
 
-from deploy.manifests import DNS_CACHE_S, only, pod_of, render
-from deploy.network import Network
+from deploy.manifests import DNS_CACHE_S, only, pod_of
+from deploy.network import IPV4, Network
 from deploy.pods import Node, Pod, eventually
 
 
@@ -57,12 +57,11 @@ def assert_jobs_finish(broker, keys):
 
 
 class Example:
-    def __init__(self, lab, folder, images):
-        objects = render(folder)
+    def __init__(self, lab, objects, images, subnet=IPV4):
         self.stateful_set, self.deployment = only(objects, "StatefulSet"), only(objects, "Deployment")
         script, service = only(objects, "ConfigMap"), only(objects, "Service")
         files = make_secrets(lab) | {script["metadata"]["name"]: script["data"]}
-        self.node = Node(lab, Network(lab), images, [service], files)
+        self.node = Node(lab, Network(lab, subnet), images, [service], files)
         self.gateway_numbers = itertools.count()
         self.brokers = [self._start_broker(index) for index in range(self.stateful_set["spec"]["replicas"])]
         self.gateways = [self._start_gateway() for _ in range(self.deployment["spec"]["replicas"])]

@@ -15,11 +15,11 @@ DNS_CACHE_S = 30
 
 
 @functools.cache
-def tool(name):
+def tool(name, version="common"):
     if not shutil.which("micromamba"):
         pytest.skip(f"micromamba is needed to install {name}")
-    packages = ["kustomize", "kubernetes-server", "kubernetes-client", "etcd"]
-    return Path(subprocess.check_output([ROOT / "deploy/conda-tools.sh", *packages], text=True).strip()) / name
+    lines = subprocess.check_output([ROOT / "deploy/kubernetes-tools.sh"], text=True).splitlines()
+    return Path(dict(line.split(maxsplit=1) for line in lines)[version]) / name
 
 
 def render(folder):

@@ -24,6 +24,7 @@ class Image:
     root: Path
     entrypoint: list
     environment: list
+    user: str
     mounts: list = dataclasses.field(default_factory=list)
 
 
@@ -35,7 +36,7 @@ def image_of_this_machine(root):
         (root / name).symlink_to(f"usr/{name}")
     (root / "opt").mkdir()
     shutil.copy(JOBSTREAM, root / "opt")
-    return Image(root, ["jobstream"], ["PATH=/opt:/usr/bin"], ["/usr:/usr:ro"])
+    return Image(root, ["jobstream"], ["PATH=/opt:/usr/bin"], "65532:65532", ["/usr:/usr:ro"])
 
 
 class Container:
@@ -43,12 +44,13 @@ class Container:
         self.pod, self.spec, self.lab = pod, spec, pod.node.lab
         image = pod.node.images[spec["image"].partition(":")[0]]
         security = pod.spec["securityContext"] | spec["securityContext"]
+        user = f"{security['runAsUser']}:{security.get('runAsGroup', 0)}" if "runAsUser" in security else image.user
         self.variables = variables_of(spec, pod.metadata)
         self.as_container = [
             *("setpriv", "--no-new-privs", "env", "-i", f"HOSTNAME={pod.name}", *image.environment),
             *(f"{name}={value}" for name, value in self.variables.items()),
             shutil.which("chroot"),
-            f"--userspec={security['runAsUser']}:{security['runAsGroup']}",
+            f"--userspec={user}",
             f"--groups={security.get('fsGroup', '')}",
             image.root,
         ]
@@ -75,7 +77,7 @@ class Container:
         )
 
     def get(self, port, path):
-        return self.pod.node.network.get(f"http://{self.pod.address}:{port_number(self.spec, port)}{path}")
+        return self.pod.node.network.get(self.pod.address, port_number(self.spec, port), path)
 
     def wait_for_probes(self):
         def passes(probe):
@@ -112,14 +114,15 @@ class Pod:
 
     def _make_volume(self, volume):
         claim = volume.get("persistentVolumeClaim", {}).get("claimName")
-        folder = self.node.lab.folder / "volumes" / (claim or f"{self.address}-{volume['name']}")
+        folder = self.node.lab.folder / "volumes" / (claim or f"{self.namespace}-{volume['name']}")
         folder.mkdir(parents=True, exist_ok=True)
         source = volume.get("configMap", {}).get("name") or volume.get("secret", {}).get("secretName")
         for name, text in self.node.files_by_source[source].items() if source else ():
             (folder / name).write_text(text)
         group = self.spec["securityContext"].get("fsGroup")
         os.chown(folder, 0, group or 0)
-        folder.chmod((0o775 if claim else 0o777) | (0o2000 if group else 0))
+        # Without a group, a claim is open to all, as a local-path provisioner makes it.
+        folder.chmod((0o775 if claim and group else 0o777) | (0o2000 if group else 0))
         return folder
 
     def terminate(self):

@@ -1,85 +1,30 @@
-"""What kustomize renders: accepted by a real API server, and consistent where that server does not look."""
+"""What kustomize renders: accepted and served by a real control plane, and consistent where that does not look."""
 
+import ipaddress
 import os
-import secrets
-import subprocess
-import time
+import re
 
 import pytest
 import yaml
-from deploy.manifests import DNS_CACHE_S, KUBERNETES, only, pod_of, port_number, render, tool, variables_of
-from support.lab import Lab, free_port, until
+from deploy.control_plane import ControlPlane
+from deploy.manifests import DNS_CACHE_S, KUBERNETES, only, pod_of, port_number, render, variables_of
+from support.lab import Lab
 
 pytestmark = pytest.mark.xdist_group("manifests")
 
+EXAMPLES = sorted(path.name for path in KUBERNETES.glob("example*"))
 # Their definitions come with operators, so a bare API server does not know them.
 CUSTOM_KINDS = {"PodMonitor", "ScaledObject"}
+# Each control plane takes seconds to start, so the two versions share out the address families.
+SERVICE_RANGES = {"1.31": ["10.96.0.0/24", "fd00:96::/112"], "1.34": ["fd00:96::/112"]}
 
 
-def start_etcd(lab):
-    clients, peers = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
-    lab.spawn(
-        tool("etcd"),
-        f"--data-dir={lab.folder}/etcd",
-        f"--listen-client-urls={clients}",
-        f"--advertise-client-urls={clients}",
-        f"--listen-peer-urls={peers}",
-        f"--initial-advertise-peer-urls={peers}",
-        f"--initial-cluster=default={peers}",
-    )
-    return clients
-
-
-def start_api_server(lab, port, token):
-    (lab.folder / "tokens").write_text(f"{token},admin,1,system:masters\n")
-    key = lab.folder / "accounts.key"
-    subprocess.run(["openssl", "genrsa", "-out", key, "2048"], check=True, capture_output=True)
-    return lab.spawn(
-        tool("kube-apiserver"),
-        f"--etcd-servers={start_etcd(lab)}",
-        "--bind-address=127.0.0.1",
-        "--advertise-address=127.0.0.1",
-        "--endpoint-reconciler-type=none",
-        f"--secure-port={port}",
-        f"--cert-dir={lab.folder}",
-        f"--token-auth-file={lab.folder}/tokens",
-        "--authorization-mode=RBAC",
-        "--service-cluster-ip-range=10.96.0.0/24",
-        "--service-account-issuer=test",
-        f"--service-account-key-file={key}",
-        f"--service-account-signing-key-file={key}",
-        # No controller runs to make each namespace's account.
-        "--disable-admission-plugins=ServiceAccount",
-    )
-
-
-@pytest.fixture(scope="module")
-def apply(tmp_path_factory):
+@pytest.fixture(scope="module", params=SERVICE_RANGES)
+def cluster(request, tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("cluster")) as lab:
-        port, token = free_port(), secrets.token_hex()
-        server = start_api_server(lab, port, token)
-        kubectl = [
-            tool("kubectl"),
-            f"--kubeconfig={os.devnull}",
-            f"--cache-dir={lab.folder}/cache",
-            f"--server=https://127.0.0.1:{port}",
-            f"--certificate-authority={lab.folder}/apiserver.crt",
-            f"--token={token}",
-            "--warnings-as-errors",
-        ]
-
-        def is_ready():
-            assert server.running(), server.stderr()
-            return subprocess.run([*kubectl, "get", "--raw=/readyz"], capture_output=True).returncode == 0
-
-        def run(objects, *flags):
-            command = [*kubectl, "apply", "--server-side", "--validate=strict", "--filename=-", *flags]
-            return subprocess.run(command, input=yaml.safe_dump_all(objects), capture_output=True, text=True)
-
-        until(is_ready, seconds=120, pause=lambda _: time.sleep(0.25))
-        made = run([only(render("example"), "Namespace")])
-        assert made.returncode == 0, made.stderr
-        yield run
+        made = ControlPlane(lab, request.param, SERVICE_RANGES[request.param])
+        made.create([only(render("example"), "Namespace")])
+        yield made
 
 
 @pytest.fixture
@@ -104,22 +49,22 @@ def team(tmp_path):
     return [each for each in objects if each is not rendered_database]
 
 
-def assert_accepted(apply, objects):
+def assert_accepted(cluster, objects):
     built_in = [each for each in objects if each["kind"] not in CUSTOM_KINDS]
     workloads = [each for each in objects if each["kind"] in ("StatefulSet", "Deployment")]
     pods = [pod_of(each, each["metadata"]["name"] + "-0") for each in workloads]
-    result = apply(built_in + pods, "--dry-run=server")
+    result = cluster.apply(built_in + pods, "--dry-run=server")
     assert result.returncode == 0, result.stderr
     assert "pod/broker-0 " in result.stdout
 
 
-@pytest.mark.parametrize("folder", sorted(path.name for path in KUBERNETES.glob("example*")))
-def test_examples_and_their_pods_are_accepted_as_restricted(apply, folder):
-    assert_accepted(apply, render(folder))
+@pytest.mark.parametrize("folder", EXAMPLES)
+def test_examples_and_their_pods_are_accepted_as_restricted(cluster, folder):
+    assert_accepted(cluster, render(folder))
 
 
-def test_components_add_to_a_teams_statefulset(apply, team):
-    assert_accepted(apply, team)
+def test_components_add_to_a_teams_statefulset(cluster, team):
+    assert_accepted(cluster, team)
     pod = only(team, "StatefulSet")["spec"]["template"]["spec"]
     assert [each["name"] for each in pod["initContainers"]] == ["jobstream", "migrate"]
 
@@ -128,12 +73,35 @@ def test_components_add_to_a_teams_statefulset(apply, team):
     ("change", "complaint"),
     [({"securityContext": {}}, 'violates PodSecurity "restricted'), ({"restartPolcy": "Always"}, "restartPolcy")],
 )
-def test_the_server_refuses_a_broken_sidecar(apply, change, complaint):
+def test_the_server_refuses_a_broken_sidecar(cluster, change, complaint):
     pod = pod_of(only(render("example"), "StatefulSet"), "broker-0")
     pod["spec"]["initContainers"][0] |= change
-    result = apply([pod], "--dry-run=server")
+    result = cluster.apply([pod], "--dry-run=server")
     assert result.returncode != 0
     assert complaint in result.stderr
+
+
+def test_the_service_lists_a_starting_pod_once_with_the_sidecars_ports(cluster):
+    objects = render("example")
+    pod = pod_of(only(objects, "StatefulSet"), "broker-1")
+    cluster.create([only(objects, "Service"), pod])
+    # As a kubelet would, give the pod an address of each of the cluster's families.
+    addresses = [{4: "192.0.2.7", 6: "2001:db8::7"}[ipaddress.ip_network(r).version] for r in cluster.service_ranges]
+    status = {"podIP": addresses[0], "podIPs": [{"ip": address} for address in addresses]}
+    cluster.create([pod | {"spec": {}, "status": status}], "--subresource=status", "--field-manager=kubelet")
+
+    def slices():
+        found = cluster.list("endpointslices")
+        return found if any(each.get("endpoints") for each in found) else None
+
+    (found,) = cluster.wait_for(slices)
+    assert {each["port"] for each in found["ports"] or []} == {5570, 5571, 5572}
+    assert [(each["addresses"], each["conditions"]["ready"]) for each in found["endpoints"]] == [(addresses[:1], True)]
+
+
+@pytest.mark.parametrize("folder", EXAMPLES)
+def test_no_user_or_group_is_fixed_since_openshift_assigns_them(folder):
+    assert re.findall(r"(runAsUser|runAsGroup|fsGroup):", yaml.safe_dump_all(render(folder))) == []
 
 
 def test_resources_and_grace_period_match_the_settings():
@@ -166,9 +134,9 @@ def test_selectors_and_ports_find_the_sidecar(team):
     for labels in [service["selector"], *(each["matchLabels"] for each in selectors)]:
         assert labels.items() <= template["metadata"]["labels"].items()
 
-    bound = {int(word.rpartition(":")[2]) for word in sidecar["args"] if "0.0.0.0" in word}
-    assert {port_number(sidecar, each["targetPort"]) for each in service["ports"]} == bound
-    assert f"--http=0.0.0.0:{port_number(sidecar, monitor['podMetricsEndpoints'][0]['port'])}" in sidecar["args"]
+    bound = {int(word.rpartition(":")[2]) for word in sidecar["args"] if "*:" in word}
+    assert {each["port"] for each in service["ports"]} == bound
+    assert f"--http=*:{port_number(sidecar, monitor['podMetricsEndpoints'][0]['port'])}" in sidecar["args"]
     assert {port["port"] for rule in policies["jobstream"]["ingress"] for port in rule["ports"]} == bound
     ranges = [each for each in policies["jobstream-broker-ports"]["ingress"][0]["ports"] if each["protocol"] == "TCP"]
     assert set(range(1, 65536)) - {n for each in ranges for n in range(each["port"], each["endPort"] + 1)} == bound

@@ -3,6 +3,10 @@
 # it can offer again those without a result. It never syncs or trims those files.
 set -euo pipefail
 cd /data
+if [[ ! -w . ]]; then
+  echo "broker.sh: user $UID cannot write to /data; set fsGroup in broker.yaml" >&2
+  exit 1
+fi
 touch accepted results terms
 
 # Each start is a new term, as each election would be in a broker whose partitions move between pods.

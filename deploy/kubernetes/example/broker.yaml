@@ -19,10 +19,10 @@ spec:
       terminationGracePeriodSeconds: 30 # Longer than the wait in preStop.
       automountServiceAccountToken: false
       securityContext:
-        fsGroup: 1000 # Any group. The socket gets it, and so the broker may connect.
+        # Set any fsGroup if the broker's user differs from the sidecar's, or new volumes are writable only by root.
+        # OpenShift assigns one itself, and refuses others.
+        # fsGroup: 65532
         runAsNonRoot: true
-        runAsUser: 1000
-        runAsGroup: 1000
         seccompProfile:
           type: RuntimeDefault
       containers:
@@ -30,9 +30,20 @@ spec:
           image: jobstream-shell:0.1.0
           command: [bash, /script/broker.sh]
           lifecycle:
-            preStop: # Stay to store the last results, until the sidecar has drained and closed its port.
+            preStop: # Stay to store the last results for as long as the sidecar drains.
               exec:
-                command: [timeout, "25", bash, -c, "while : </dev/tcp/127.0.0.1/5572; do sleep 0.2; done"]
+                command:
+                  - timeout
+                  - "25"
+                  - bash
+                  - -c
+                  - |
+                    sidecar_is() {
+                      { printf 'GET /readyz HTTP/1.0\r\n\r\n' >&0; timeout 2 grep -qx "$1"; } <>/dev/tcp/127.0.0.1/5572
+                    }
+                    # A drain starts at once if the pod is stopping, and never if only this container is.
+                    while ((SECONDS < 3)) && sidecar_is ok; do sleep 0.2; done
+                    while sidecar_is draining; do sleep 0.2; done
           resources:
             requests: {cpu: 50m, memory: 128Mi}
             limits: {memory: 128Mi}

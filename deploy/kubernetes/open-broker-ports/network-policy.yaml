@@ -8,6 +8,7 @@ spec:
       jobstream/sidecar: "true"
   policyTypes: [Ingress]
   ingress:
+    # A network plugin that ignores endPort opens only the first port of each range. Add the broker's ports there.
     - ports:
         - {protocol: TCP, port: 1, endPort: 5569}
         - {protocol: TCP, port: 5573, endPort: 65535}

@@ -16,9 +16,10 @@ spec:
           args:
             - serve
             - --listen=ipc:///run/jobstream/command.sock
-            - --listen=tcp://0.0.0.0:5570
-            - --push=tcp://0.0.0.0:5571
-            - --http=0.0.0.0:5572
+            # `*` is every IPv4 and IPv6 address.
+            - --listen=tcp://*:5570
+            - --push=tcp://*:5571
+            - --http=*:5572
           # Settings are variables, because a patch can change one of those and leave the rest.
           env:
             - name: POD_NAME
@@ -74,10 +75,9 @@ spec:
             preStop:
               exec:
                 command: [jobstream, drain, "--connect=ipc:///run/jobstream/command.sock"]
+          # It runs as the pod's user, the one that OpenShift assigns, or else the image's.
           securityContext:
             runAsNonRoot: true
-            runAsUser: 65532
-            runAsGroup: 65532
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities:
