@@ -24,6 +24,14 @@ groups:
         annotations:
           summary: "{{ $labels.pod }} has gateways but no broker in {{ $labels.jobstream_namespace }}."
 
+      - alert: JobstreamNoGateway
+        # A broker may offer jobs only once it sees a worker, and then no job waits here to raise another alert.
+        expr: jobstream_gateways == 0 and jobstream_brokers > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.pod }} has a broker but no gateway in {{ $labels.jobstream_namespace }}."
+
       - alert: JobstreamJobsNotServed
         expr: >-
           (jobstream_jobs_waiting > 0 and jobstream_jobs_active == 0)
@@ -50,7 +58,15 @@ groups:
           summary: "{{ $value | humanizePercentage }} of {{ $labels.job_type }} jobs fail."
 
       - alert: JobstreamJobsGivenUp
-        expr: increase(jobstream_jobs_returned_total{reason=~"attempts_exhausted|too_large"}[10m]) > 0
+        # increase() misses what a new sidecar or namespace counted before its first scrape, and the second part sees
+        # that. It looks back a day, so that a count that has only come back from a gap in the scrapes is not news.
+        expr: >-
+          increase(jobstream_jobs_returned_total{reason=~"attempts_exhausted|too_large"}[10m]) > 0
+          or (
+            jobstream_jobs_returned_total{reason=~"attempts_exhausted|too_large"} > 0
+            unless jobstream_jobs_returned_total
+              == last_over_time(jobstream_jobs_returned_total{reason=~"attempts_exhausted|too_large"}[1d] offset 10m)
+          )
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.pod }} returned jobs that it cannot run: {{ $labels.reason }}."

@@ -43,6 +43,22 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'jobstream_brokers{pod="a", jobstream_namespace="orders"}', values: 1x10}
+      - {series: 'jobstream_gateways{pod="a", jobstream_namespace="orders"}', values: 0x10}
+      - {series: 'jobstream_brokers{pod="a", jobstream_namespace="default"}', values: 0x10}
+      - {series: 'jobstream_gateways{pod="a", jobstream_namespace="default"}', values: 0x10}
+      - {series: 'jobstream_brokers{pod="found-late", jobstream_namespace="orders"}', values: 1x10}
+      - {series: 'jobstream_gateways{pod="found-late", jobstream_namespace="orders"}', values: 0 0 2x8}
+    alert_rule_test:
+      - {alertname: JobstreamNoGateway, eval_time: 4m, exp_alerts: []}
+      - alertname: JobstreamNoGateway
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, pod: a, jobstream_namespace: orders}
+            exp_annotations: {summary: a has a broker but no gateway in orders.}
+
+  - interval: 1m
+    input_series:
       - {series: 'jobstream_jobs_waiting{pod="a", job_type="pay"}', values: 3x10}
       - {series: 'jobstream_jobs_active{pod="a", job_type="pay"}', values: 0x10}
       - {series: 'jobstream_jobs_pushed_total{pod="a", job_type="pay"}', values: 7x10}
@@ -95,6 +111,43 @@ tests:
           - exp_labels: {severity: warning, pod: a, reason: attempts_exhausted}
             exp_annotations: {summary: "a returned jobs that it cannot run: attempts_exhausted."}
       - {alertname: JobstreamJobsGivenUp, eval_time: 15m, exp_alerts: []}
+
+  # A count may be above 0 at its first scrape, or at the first after its namespace has come back.
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_jobs_returned_total{pod="a", reason="too_large"}', values: _x40 1x20}
+      - {series: 'jobstream_jobs_returned_total{pod="a", reason="attempts_exhausted"}', values: 0x9 stale _x29 1x20}
+      - {series: 'jobstream_jobs_returned_total{pod="new", reason="too_large"}', values: _x40 0x20}
+      - {series: 'jobstream_jobs_returned_total{pod="missed-scrapes", reason="too_large"}', values: 1x9 stale _x29 1x20}
+      - {series: 'jobstream_jobs_returned_total{pod="restarted", reason="too_large"}', values: 1x39 0x20}
+    alert_rule_test:
+      - alertname: JobstreamJobsGivenUp
+        eval_time: 42m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a, reason: too_large}
+            exp_annotations: {summary: "a returned jobs that it cannot run: too_large."}
+          - exp_labels: {severity: warning, pod: a, reason: attempts_exhausted}
+            exp_annotations: {summary: "a returned jobs that it cannot run: attempts_exhausted."}
+      - {alertname: JobstreamJobsGivenUp, eval_time: 52m, exp_alerts: []}
+
+  # These two last, so they fire although their counters start above 0.
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_jobs_waiting{pod="a", job_type="pay"}', values: _x5 3x20}
+      - {series: 'jobstream_jobs_active{pod="a", job_type="pay"}', values: _x5 0x20}
+      - {series: 'jobstream_jobs_pushed_total{pod="a", job_type="pay"}', values: _x5 7x20}
+      - {series: 'jobstream_jobs_finished_total{pod="a", job_type="mail", outcome="failed"}', values: _x5 9+1x20}
+    alert_rule_test:
+      - alertname: JobstreamJobsNotServed
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: critical, pod: a, job_type: pay}
+            exp_annotations: {summary: "pay jobs wait in a, and no worker takes any."}
+      - alertname: JobstreamJobsFailing
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, job_type: mail}
+            exp_annotations: {summary: 100% of mail jobs fail.}
 
   - interval: 1m
     input_series:

@@ -160,6 +160,21 @@ def test_each_alert_fires_in_a_case_and_is_in_the_manual():
     assert set(re.findall(r"`(Jobstream\w+)`", MANUAL_PATH.read_text())) == names
 
 
+def test_counters_that_alerts_read_exist_at_zero_before_their_first_event(lab):
+    """increase() and rate() do not see the event that makes a series."""
+    fresh = lab.sidecar()
+    lab.jobstream("work", "--connect", fresh.endpoint, "--type", "t", "--", "true")
+    until(lambda: fresh.metric("workers"))
+    text = fresh.get("/metrics")[1]
+    selectors = set(re.findall(r"(jobstream_\w+_total)(\{[^}]*\})?", " ".join(rule["expr"] for rule in ALERTS)))
+    assert selectors
+    for name, matchers in selectors:
+        at_zero = " ".join(re.findall(rf"^{name}(?:\{{.*\}})? 0$", text, re.M))
+        assert at_zero, name
+        for label, values in re.findall(r'(\w+)=~?"([^"]*)"', matchers):
+            assert set(values.split("|")) <= set(re.findall(rf'{label}="(\w+)"', at_zero)), name
+
+
 @pytest.mark.parametrize("rule", ALERTS, ids=lambda rule: rule["alert"])
 def test_alert_reads_series_and_labels_that_exist(prometheus, rule):
     selectors = re.findall(r"\b(?:up|jobstream_(?!namespace)\w+)(?:\{[^}]*\})?", rule["expr"])
