@@ -33,7 +33,7 @@ ALLOWED = {
     "sidecar/core/": [*CODEC, *CORE_ROOMS],
     "sidecar/server/": [
         *(*CODEC, *SYSTEM, "bus/zmq/", "sidecar/core/"),
-        *("absl/", "event2/", "fmt/", "prometheus/", "spdlog/", "status_page.inc"),
+        *("absl/", "event2/", "fmt/", "linux/tcp.h", "prometheus/", "spdlog/", "status_page.inc"),
     ],
     "sidecar/activator/": [*CODEC, "jobstream/broker"],
     "sidecar/runner/": [*CODEC, *SYSTEM, "absl/", "bus/zmq/descriptor", "jobstream/gateway"],

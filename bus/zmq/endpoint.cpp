@@ -52,10 +52,11 @@ Endpoint Endpoint::parse(std::string_view text) {
   std::string_view name = address.substr(0, colon);
   const bool bracketed = name.starts_with('[') && name.ends_with(']');
   if (bracketed) name = name.substr(1, name.size() - 2);
-  if (name == "*") name = "0.0.0.0";
+  const bool is_dual_stack = name == "*";
+  if (is_dual_stack) name = "0.0.0.0";
   if (name.empty() || !std::ranges::all_of(name, is_host_character)) reject(text, forms);
 
-  Endpoint endpoint{.host = std::string(name)};
+  Endpoint endpoint{.host = std::string(name), .is_dual_stack = is_dual_stack};
   if (endpoint.is_ipv6() != bracketed) reject(text, forms);
   const auto digits = address.substr(colon + 1);
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), endpoint.port);
@@ -77,7 +78,7 @@ Endpoint Endpoint::parse_name(std::string_view text) {
 bool Endpoint::needs_lookup() const { return !is_ipc() && get_addresses(host, AI_NUMERICHOST).second != 0; }
 
 std::vector<Endpoint> Endpoint::look_up() const {
-  if (is_ipc()) return {*this};
+  if (is_ipc() || is_dual_stack) return {*this};
   const auto [addresses, error] = get_addresses(host, 0);
   if (error != 0) {
     const std::string problem = "cannot resolve " + host + ": " + gai_strerror(error);

@@ -39,6 +39,8 @@ struct Endpoint {
   std::string host{};
   std::uint16_t port = 0;
   std::string path{};
+  /// The host was written `*`. It reads as 0.0.0.0, but a listener takes IPv6 too.
+  bool is_dual_stack = false;
 };
 
 }  // namespace jobstream::bus

@@ -2,8 +2,6 @@
 
 #include <sys/epoll.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/un.h>
 
 namespace jobstream::bus {
 namespace {
@@ -11,22 +9,21 @@ namespace {
 constexpr std::string_view ipc_domain = "ipc";
 constexpr std::string_view tcp_domain = "tcp";
 
-/// Not all of 127/8: service meshes pass remote traffic on from addresses such as 127.0.0.6.
-bool is_local_address(std::string_view address) {
-  return address == "127.0.0.1" || address == "::1" || address == "::ffff:127.0.0.1";
+/// Lets whoever deleted a socket's file finish: it may be clearing the folder, or starting our successor.
+constexpr std::chrono::seconds repair_delay{2};
+
+/// A listener keeps the options that it was bound with. `listener` is unset if libzmq is to make the socket.
+void bind_without_keys(Socket& socket, const Endpoint& endpoint, Descriptor listener) {
+  zmq::socket_t& raw = socket.raw();
+  raw.set(zmq::sockopt::zap_domain, ipc_domain);
+  if (raw.get(zmq::sockopt::mechanism) == ZMQ_CURVE) raw.set(zmq::sockopt::curve_server, false);
+  raw.set(zmq::sockopt::use_fd, listener.release());
+  raw.bind(endpoint.to_string());
+  raw.set(zmq::sockopt::use_fd, -1);
 }
 
-/// libzmq deletes whatever is at an ipc path, be it a live socket or someone's file.
-void require_unused(const std::string& path) {
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0) return;
-  if (!S_ISSOCK(status.st_mode)) throw std::runtime_error("a file that is not a socket is in the way");
-  const auto probe = Descriptor::checked(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "socket");
-  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
-  path.copy(static_cast<char*>(address.sun_path), sizeof address.sun_path - 1);
-  if (connect(probe.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 || errno == EAGAIN) {
-    throw std::system_error(EADDRINUSE, std::generic_category());
-  }
+void listen_on_file(Socket& socket, const Endpoint& endpoint, SocketFile& file) {
+  bind_without_keys(socket, endpoint, file.listen(socket.raw().get(zmq::sockopt::backlog)));
 }
 
 /// Raw bytes that tell one TCP connection from a later one with the same descriptor.
@@ -38,6 +35,11 @@ std::string peer_address_of(int fd) {
 
 }  // namespace
 
+// Not all of 127/8: service meshes pass remote traffic on from addresses such as 127.0.0.6.
+bool is_local_address(std::string_view address) {
+  return address == "127.0.0.1" || address == "::1" || address == "::ffff:127.0.0.1";
+}
+
 std::string_view principal_of(const zmq::message_t& frame) {
   const char* user_id = zmq_msg_gets(frame.handle(), "User-Id");
   return user_id != nullptr ? user_id : remote_principal;
@@ -45,11 +47,12 @@ std::string_view principal_of(const zmq::message_t& frame) {
 
 int descriptor_of(const zmq::message_t& frame) { return zmq_msg_get(frame.handle(), ZMQ_SRCFD); }
 
-Listener::Listener(zmq::context_t& context, Options options)
+Listener::Listener(zmq::context_t& context, Options options, Millis subscriber_patience)
     : context_(context),
       options_(std::move(options)),
       zap_(context, zmq::socket_type::router),
-      hang_ups_(Descriptor::checked(epoll_create1(EPOLL_CLOEXEC), "epoll_create1")) {
+      hang_ups_(Descriptor::checked(epoll_create1(EPOLL_CLOEXEC), "epoll_create1")),
+      ipc_subscribers_(subscriber_patience) {
   zap_.raw().bind("inproc://zeromq.zap.01");
 }
 
@@ -57,52 +60,65 @@ std::vector<Endpoint> Listener::bind(Socket& socket, const std::vector<Endpoint>
   const int failures = has_keys() ? ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL : 0;
   Monitor& monitor = monitors_.emplace_back(context_, socket, ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED | failures);
   sockets_.push_back(&monitor.socket());
-  std::vector<Endpoint> bound(endpoints.size());
-  // A listener keeps the options that it was bound with, so the plain ones go first, before CURVE is turned on.
-  for (const bool ipc : {true, false}) {
-    // A domain also keeps stray HTTP from being read as ZMTP 1.0.
-    socket.raw().set(zmq::sockopt::zap_domain, ipc ? ipc_domain : tcp_domain);
-    for (std::size_t index = 0; index < endpoints.size(); ++index) {
-      const Endpoint& endpoint = endpoints[index];
-      if (endpoint.is_ipc() != ipc) continue;
-      try {
-        bound[index] = ipc ? bind_ipc(socket, endpoint) : bind_tcp(socket, endpoint);
-      } catch (const std::exception& error) {
-        throw std::runtime_error("cannot listen on " + endpoint.to_string() + ": " + error.what());
-      }
+  are_pushes_on_ipc_ = endpoints.front().is_ipc();
+  std::vector<Endpoint> bound;
+  for (const Endpoint& endpoint : endpoints) {
+    try {
+      bound.push_back(endpoint.is_ipc() ? bind_ipc(socket, endpoint) : bind_tcp(socket, endpoint));
+    } catch (const std::exception& error) {
+      throw std::runtime_error("cannot listen on " + endpoint.to_string() + ": " + error.what());
     }
   }
   return bound;
 }
 
 Endpoint Listener::bind_ipc(Socket& socket, const Endpoint& endpoint) {
-  if (has_keys() && endpoint.path.starts_with('@'))
+  if (!endpoint.path.starts_with('@')) {
+    listen_on_file(socket, endpoint, ipc_listeners_.emplace_back(socket, endpoint).file);
+  } else if (has_keys()) {
     throw std::runtime_error("an abstract socket has no file mode to guard it");
-  require_unused(endpoint.path);
-  // The mode is all that guards the socket, so it must be right from the first moment.
-  const mode_t usual_mask = umask(0117);
-  const int result = zmq_bind(socket.raw().handle(), endpoint.to_string().c_str());
-  umask(usual_mask);
-  if (result != 0) throw zmq::error_t();
-  if (!endpoint.path.starts_with('@')) ipc_paths_.push_back(endpoint.path);
+  } else {
+    bind_without_keys(socket, endpoint, Descriptor());
+  }
   return endpoint;
 }
 
 Endpoint Listener::bind_tcp(Socket& socket, const Endpoint& endpoint) {
   zmq::socket_t& raw = socket.raw();
+  // A domain also keeps stray HTTP from being read as ZMTP 1.0.
+  raw.set(zmq::sockopt::zap_domain, tcp_domain);
   if (options_.keys) {
     raw.set(zmq::sockopt::curve_server, true);
     raw.set(zmq::sockopt::curve_secretkey, options_.keys->secret_key);
   }
-  const Endpoint address = endpoint.look_up().front();
-  raw.set(zmq::sockopt::ipv6, address.is_ipv6());
-  raw.bind(address.to_string());
-  return Endpoint::parse(raw.get(zmq::sockopt::last_endpoint));
+  Endpoint address = endpoint.look_up().front();
+  raw.set(zmq::sockopt::ipv6, address.is_ipv6() || address.is_dual_stack);
+  // libzmq's `*` is IPv4 alone on a host without IPv6.
+  raw.bind(address.is_dual_stack ? "tcp://*:" + std::to_string(address.port) : address.to_string());
+  address.port = Endpoint::parse(raw.get(zmq::sockopt::last_endpoint)).port;
+  return address;
 }
 
 void Listener::close() {
   monitors_.clear();
-  for (const std::string& path : std::exchange(ipc_paths_, {})) unlink(path.c_str());
+  ipc_listeners_.clear();
+}
+
+// The old listener stays open, because unbinding it would also close the connections that it accepted.
+std::vector<Listener::Repair> Listener::repair_socket_files(Instant now) {
+  std::vector<Repair> repairs;
+  for (IpcListener& each : ipc_listeners_) {
+    each.lost_at = each.file.is_in_place() ? never : std::min(each.lost_at, now);
+    if (each.lost_at > now - repair_delay) continue;
+    Repair& repair = repairs.emplace_back(Repair{each.endpoint, ""});
+    try {
+      listen_on_file(each.socket, each.endpoint, each.file);
+      each.lost_at = never;
+    } catch (const std::exception& error) {
+      repair.problem = error.what();
+    }
+  }
+  return repairs;
 }
 
 void Listener::on_poll() {
@@ -117,17 +133,28 @@ void Listener::on_poll() {
 void Listener::read_events(Monitor& monitor) {
   while (const auto event = monitor.receive()) {
     const auto fd = static_cast<int>(event->value);
-    if (event->kind == ZMQ_EVENT_ACCEPTED) {
+    if (event->kind == ZMQ_EVENT_DISCONNECTED) {
+      note_closed(monitor, fd);
+    } else if (event->kind != ZMQ_EVENT_ACCEPTED) {
+      failing_.insert(&monitor);
+    } else if (&monitor == &monitors_.front()) {
       closed_fds_.erase(fd);
-    } else if (event->kind == ZMQ_EVENT_DISCONNECTED) {
-      closed_fds_.insert(fd);
-      note_hang_up(fd);
-      // Its last messages may have arrived since the poll.
-      monitor.watched().assume_readable();
-    } else {
-      options_.on_rejection("bad_handshake", "a peer without keys, or with the wrong server key");
+    } else if (are_pushes_on_ipc_) {
+      ipc_subscribers_.add(fd);
     }
   }
+}
+
+void Listener::note_closed(Monitor& monitor, int fd) {
+  if (&monitor == &monitors_.front()) {
+    closed_fds_.insert(fd);
+  } else {
+    ipc_subscribers_.remove(fd);
+  }
+  note_hang_up(fd);
+  if (has_keys()) options_.on_closed(fd, failing_.erase(&monitor) > 0);
+  // Its last messages may have arrived since the poll.
+  monitor.watched().assume_readable();
 }
 
 void Listener::note_hang_up(int fd) {
@@ -151,7 +178,7 @@ void Listener::answer(const std::vector<std::string>& request) {
   if (has_keys() && request[domain] != ipc_domain) {
     principal = request.size() > credentials ? key_to_text(request[credentials]) : "";
     admitted = options_.admits(principal);
-    if (!admitted) options_.on_rejection("unknown_key", "the key " + principal + " from " + request[address]);
+    if (!admitted) options_.on_unknown_key(principal, request[address]);
   }
   for (const Frame repeated : {route, delimiter, version, id}) zap_.send(request[repeated], true);
   zap_.send(admitted ? "200" : "400", true);

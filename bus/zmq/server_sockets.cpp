@@ -22,7 +22,7 @@ constexpr std::size_t curve_overhead_bytes = 33;
 // A full XPUB drops without a sign, and learns of room only each half queue. A topic with no more than a quarter of the
 // queue unsent is therefore never dropped.
 ServerSockets::ServerSockets(Options options)
-    : listener_(context_, std::move(options.access)),
+    : listener_(context_, std::move(options.access), options.subscriber_patience),
       commands_(context_, zmq::socket_type::router),
       pushes_(context_, zmq::socket_type::xpub),
       push_window_messages_(std::clamp<std::size_t>(options.push_memory_bytes / 2 / codec::batch_bytes, 128, 2048) /
@@ -126,6 +126,10 @@ bool ServerSockets::publish(const std::string& topic, codec::Buffer& body, std::
   pushes_.send(topic, true);
   pushes_.send(frame, false);
   return true;
+}
+
+bool ServerSockets::has_undelivered(const std::string& routing_id, int fd) {
+  return !was_closed(fd) && (connection_meters_.of(routing_id)->messages > 0 || undelivered_bytes(fd) > 0);
 }
 
 void ServerSockets::linger(Millis longest) {

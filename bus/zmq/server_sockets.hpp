@@ -52,6 +52,8 @@ class ServerSockets {
   /// The gateway has read all but `maybe_unread` of the topic's messages.
   bool publish(const std::string& topic, codec::Buffer& body, std::uint64_t maybe_unread);
   [[nodiscard]] std::size_t pinned_push_bytes() const { return all_pushes_.bytes; }
+  /// Whether libzmq or the kernel still holds something that was sent to this open command connection.
+  bool has_undelivered(const std::string& routing_id, int fd);
 
   /// Makes the destructor wait that long for unsent messages.
   void linger(Millis longest);

@@ -175,7 +175,8 @@ void Core::return_for_drain(bool running_too) {
 
 void Core::finish_drain_if_due() {
   if (!draining() || finished_) return;
-  const bool quiet = memory_.offered_bytes + memory_.receipts_bytes + memory_.events_bytes == 0;
+  const bool quiet =
+      !has_results_in_transit_ && memory_.offered_bytes + memory_.receipts_bytes + memory_.events_bytes == 0;
   if (!quiet && clock_.now() < drain_deadline_) return;
   if (!quiet) mark<"a drain times out">();
   return_for_drain(true);

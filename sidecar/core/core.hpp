@@ -46,6 +46,8 @@ class Core {
   void end(Session& session, codec::Ending ending);
   void end_if(const std::function<bool(const Session&)>& condition, codec::Ending ending);
   void drain();
+  /// Whether the transport still holds results that no broker will confirm. A drain waits for them.
+  void set_results_in_transit(bool any) { has_results_in_transit_ = any; }
 
   /// Call these two after each batch of input. `pinned_push_bytes` is what has been published and some subscriber has
   /// yet to take.
@@ -99,6 +101,7 @@ class Core {
   Instant started_at_;
   decltype(Sample::sessions_ended) sessions_ended_{};
   Instant drain_deadline_ = never;
+  bool has_results_in_transit_ = false;
   bool finished_ = false;
 };
 

@@ -6,7 +6,8 @@ file(READ status_page.html status_page)
 file(CONFIGURE OUTPUT generated/status_page.inc CONTENT "R\"html(@status_page@)html\"\n" @ONLY)
 
 add_library(jobstream_server STATIC
-  access.cpp heap.cpp http_server.cpp log.cpp metrics.cpp routes.cpp server.cpp service.cpp)
+  access.cpp deliveries.cpp descriptors.cpp heap.cpp http_server.cpp key_guard.cpp log.cpp metrics.cpp
+  options.cpp routes.cpp server.cpp service.cpp silent_connections.cpp)
 jobstream_configure(jobstream_server)
 target_include_directories(jobstream_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_compile_definitions(jobstream_server PUBLIC JOBSTREAM_VERSION="${PROJECT_VERSION}")

@@ -42,8 +42,6 @@ class Access {
 /// Follows the authorized-keys file by its path, so it also sees a Kubernetes Secret's symbolic link move.
 class KeyFileWatcher {
  public:
-  static constexpr Millis period{250};
-
   explicit KeyFileWatcher(std::string path) : path_(std::move(path)) {}
 
   /// These throw std::invalid_argument if the file cannot be read or is broken.

@@ -3,8 +3,9 @@
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <event2/http.h>
-#include <event2/listener.h>
 #include <netinet/in.h>
+
+#include "sidecar/server/descriptors.hpp"
 
 namespace jobstream::server {
 namespace {
@@ -14,6 +15,18 @@ constexpr int listen_backlog = 1024;
 constexpr ev_ssize_t max_request_bytes = 16'384;
 constexpr const char* content_security_policy =
     "default-src 'none'; connect-src 'self'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
+
+/// With an IPv6 address it also takes IPv4 where it can, whatever the host's default, as libzmq's listeners do.
+bus::Descriptor tcp_socket(bool is_ipv6) {
+  auto made = bus::Descriptor::checked(
+      socket(is_ipv6 ? AF_INET6 : AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "socket");
+  const int off = 0;
+  if (is_ipv6) setsockopt(made.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
+  evutil_make_listen_socket_reuseable(made.get());
+  return made;
+}
+
+bool has_ipv6() { return bus::Descriptor(socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0)).get() >= 0; }
 
 }  // namespace
 
@@ -40,7 +53,10 @@ HttpServer::HttpServer(const bus::Endpoint& address, Handler handler)
   evhttp_set_gencb(
       http_.get(), [](evhttp_request* request, void* self) { static_cast<HttpServer*>(self)->respond(request); }, this);
   event_add(stop_event_.get(), nullptr);
-  thread_ = std::thread([this] { event_base_dispatch(base_.get()); });
+  thread_ = std::thread([this] {
+    use_http_reserve();
+    event_base_dispatch(base_.get());
+  });
 }
 
 HttpServer::~HttpServer() {
@@ -50,26 +66,25 @@ HttpServer::~HttpServer() {
 
 void HttpServer::listen() {
   address_ = address_.look_up().front();
+  bus::Endpoint bound = address_;
+  if (address_.is_dual_stack && has_ipv6()) bound.host = "::";
   // The port stands at the same place for both families. libevent's parser refuses port 0, so it is set afterwards.
   sockaddr_in6 storage{};
   auto* socket_address = reinterpret_cast<sockaddr*>(&storage);
   int size = sizeof storage;
-  if (evutil_parse_sockaddr_port(address_.host.c_str(), socket_address, &size) != 0)
+  if (evutil_parse_sockaddr_port(bound.host.c_str(), socket_address, &size) != 0)
     throw std::runtime_error("not an address");
   storage.sin6_port = htons(address_.port);
 
-  evconnlistener* listener = evconnlistener_new_bind(base_.get(), nullptr, nullptr,
-                                                     LEV_OPT_REUSEABLE | LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC,
-                                                     listen_backlog, socket_address, size);
-  if (listener == nullptr) throw std::system_error(errno, std::generic_category());
-  evhttp_bind_listener(http_.get(), listener);
-  // Out of descriptors, accept fails at once and forever. A pause keeps that from taking a core.
-  evconnlistener_set_error_cb(listener, [](evconnlistener* /*listener*/, void* /*http*/) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  });
+  bus::Descriptor listener = tcp_socket(bound.is_ipv6());
+  if (bind(listener.get(), socket_address, static_cast<socklen_t>(size)) != 0 ||
+      ::listen(listener.get(), listen_backlog) != 0) {
+    throw std::system_error(errno, std::generic_category());
+  }
   auto bound_size = static_cast<socklen_t>(size);
-  getsockname(evconnlistener_get_fd(listener), socket_address, &bound_size);
+  getsockname(listener.get(), socket_address, &bound_size);
   address_.port = ntohs(storage.sin6_port);
+  if (evhttp_accept_socket(http_.get(), listener.release()) != 0) throw std::bad_alloc();
 }
 
 void HttpServer::respond(evhttp_request* request) const {

@@ -37,4 +37,11 @@ void write_line(Level level, std::string_view message) { the_log.sink.write(form
 
 std::uint64_t dropped_lines() { return the_log.sink.dropped_lines(); }
 
+bool Throttle::allows_line() {
+  const Instant now = std::chrono::steady_clock::now();
+  if (now < quiet_until_) return false;
+  quiet_until_ = now + std::chrono::seconds(10);
+  return true;
+}
+
 }  // namespace jobstream::log

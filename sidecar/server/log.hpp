@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "codec/base/units.hpp"
+
 namespace jobstream::log {
 
 enum class Level : std::uint8_t { trace, debug, info, warn, error, off };
@@ -28,5 +30,14 @@ template <class... Arguments>
 void write(Level level, fmt::format_string<Arguments...> format, Arguments&&... arguments) {
   if (enabled(level)) write_line(level, fmt::format(format, std::forward<Arguments>(arguments)...));
 }
+
+/// For trouble that may repeat without end: it allows one line in 10 s.
+class Throttle {
+ public:
+  bool allows_line();
+
+ private:
+  Instant quiet_until_;
+};
 
 }  // namespace jobstream::log

@@ -128,6 +128,10 @@ std::string render_metrics(const core::Sample& sample, const ServerCounters& cou
   }
   out.counter("key_reload_failures_total", "Changes of the authorized-keys file that could not be used.", {},
               counters.key_reload_failures);
+  out.gauge("key_reload_successful", "0 while the authorized-keys file is unusable, and otherwise 1.", {},
+            counters.is_key_file_usable ? 1 : 0);
+  out.counter("connections_refused_total", "Connections that were refused for lack of file descriptors.", {},
+              counters.connections_refused);
   out.counter("log_lines_dropped_total", "Log lines that stderr did not take.", {}, counters.log_lines_dropped);
   for (const core::NamespaceSample& space : sample.namespaces) add_namespace(out, space);
   add_sessions_and_commands(out, sample, counters.commands);

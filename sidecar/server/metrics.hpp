@@ -13,6 +13,8 @@ struct ServerCounters {
   CommandCounts commands{};
   std::map<std::string, std::uint64_t, std::less<>> auth_failures_by_reason{};
   std::uint64_t key_reload_failures = 0;
+  bool is_key_file_usable = true;
+  std::uint64_t connections_refused = 0;
   std::uint64_t log_lines_dropped = 0;
 };
 

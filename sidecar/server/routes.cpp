@@ -58,6 +58,7 @@ Response status(const Routes& routes) {
 Response Routes::operator()(std::string_view path) const {
   if (path == "/healthz" || path == "/readyz") {
     if (path == "/readyz" && draining) return {503, "draining\n"};
+    if (path == "/readyz" && has_lost_socket) return {503, "an ipc socket's file is lost; see the log\n"};
     return loop_is_alive(*this) ? Response{200, "ok\n"} : stuck();
   }
   if (path == "/metrics") return metrics(*this);

@@ -19,6 +19,7 @@ struct Routes {
   std::function<ServerCounters()> counters;
   const std::atomic<Instant>& last_turn_at;
   const std::atomic<bool>& draining;
+  const std::atomic<bool>& has_lost_socket;
 };
 
 }  // namespace jobstream::server

@@ -1,11 +1,10 @@
 #include "sidecar/server/server.hpp"
 
-#include <unistd.h>
-
 #include "bus/zmq/server_sockets.hpp"
-#include "codec/base/limits.hpp"
-#include "codec/base/text.hpp"
+#include "sidecar/server/deliveries.hpp"
+#include "sidecar/server/descriptors.hpp"
 #include "sidecar/server/heap.hpp"
+#include "sidecar/server/key_guard.hpp"
 #include "sidecar/server/log.hpp"
 #include "sidecar/server/routes.hpp"
 #include "sidecar/server/service.hpp"
@@ -20,45 +19,14 @@ using Clock = std::chrono::steady_clock;
 /// The loop reads what is there up to these bounds, then flushes: batches grow with load, and a lone job never waits.
 constexpr int messages_per_turn = 256;
 constexpr std::size_t bytes_per_turn = 128 * kibibyte;
+/// How often the loop looks at what gives it no event: files, counters and the kernel's buffers.
+constexpr Millis check_period = 250ms;
+/// The same, while a drain waits for a broker's connection to take its results.
+constexpr Millis delivery_check_period = 5ms;
 
 std::uint64_t unix_now_ms() {
   return static_cast<std::uint64_t>(
       std::chrono::duration_cast<Millis>(std::chrono::system_clock::now().time_since_epoch()).count());
-}
-
-/// The same after a restart, and different from that of any other sidecar on the host.
-std::string default_name(const std::vector<bus::Endpoint>& listeners) {
-  std::array<char, 64> host{};
-  gethostname(host.data(), host.size() - 1);
-  const auto tcp = std::ranges::find_if_not(listeners, &bus::Endpoint::is_ipc);
-  std::string place = listeners.front().path;
-  if (tcp != listeners.end()) place = std::to_string(tcp->port);
-  // Sidecars on one host may share a port, each on a loopback address of its own.
-  if (tcp != listeners.end() && tcp->is_loopback() && tcp->host != "127.0.0.1") place = tcp->host + ':' + place;
-  std::string name = std::string(host.data()) + ':' + place;
-  const auto is_illegal = [](char character) { return !codec::is_name({&character, 1}); };
-  std::ranges::replace_if(name, is_illegal, '-');
-  // The end of a long path is what tells it from others.
-  if (name.size() > codec::max_name_bytes) name.erase(name.find(':') + 1, name.size() - codec::max_name_bytes);
-  return name;
-}
-
-void warn_about(const Options& options) {
-  const auto is_loopback = [](const bus::Endpoint& endpoint) { return endpoint.look_up().front().is_loopback(); };
-  const bool commands_exposed = !std::ranges::all_of(options.listen, is_loopback);
-  if (options.secret_key_file.empty() && (commands_exposed || !is_loopback(options.push))) {
-    log::write(Level::warn,
-               "listening beyond loopback without keys: whoever can connect may take jobs and read every push; "
-               "set --secret-key and --authorized-keys");
-  }
-  if (commands_exposed && is_loopback(options.advertised_push.value_or(options.push))) {
-    log::write(Level::warn, "--push is {}, which gateways on other hosts cannot reach", options.push.to_string());
-  }
-  const core::Limits& limits = options.limits;
-  if (limits.max_job_bytes > std::min(limits.max_message_bytes, limits.job_memory_bytes)) {
-    log::write(Level::warn,
-               "--max-job-bytes is over --max-message-bytes or --job-memory, so the largest jobs cannot run");
-  }
 }
 
 }  // namespace
@@ -66,19 +34,21 @@ void warn_about(const Options& options) {
 class Server::Loop : Transport {
  public:
   explicit Loop(const Options& options)
-      : key_file_(watch_key_file(options)),
-        sockets_({.listen = options.listen,
-                  .push = options.push,
-                  .max_message_bytes = options.limits.max_message_bytes,
-                  .push_memory_bytes = options.limits.job_memory_bytes,
-                  .subscriber_patience = std::max<Millis>(options.limits.heartbeat_timeout, 1s),
-                  .access = listener_options(options)}),
+      : key_guard_(guard_keys(options)),
+        sockets_(
+            {.listen = options.listen,
+             .push = options.push,
+             .max_message_bytes = options.limits.max_message_bytes,
+             .push_memory_bytes = options.limits.job_memory_bytes,
+             .subscriber_patience = std::max<Millis>(options.limits.heartbeat_timeout, 1s),
+             .access = key_guard_ ? key_guard_->listener_options(options.secret_key_file) : bus::Listener::Options()}),
         core_({options.limits, options.namespaces,
                options.advertised_push.value_or(sockets_.push_endpoint()).to_string(), log::enabled(Level::trace),
                options.name.empty() ? default_name(sockets_.command_endpoints()) : options.name},
               bus::secure_random, Clock::now(), unix_now_ms()),
         service_(core_, access_),
-        http_(options.http, Routes{mailbox_, core_, [this] { return counters(); }, last_turn_at_, draining_}) {
+        http_(options.http,
+              Routes{mailbox_, core_, [this] { return counters(); }, last_turn_at_, draining_, has_lost_socket_}) {
     std::string commands;
     for (const bus::Endpoint& endpoint : sockets_.command_endpoints()) commands += " listen=" + endpoint.to_string();
     log::write(Level::info, "jobstream {} is ready:{} push={} http={}", JOBSTREAM_VERSION, commands,
@@ -86,23 +56,22 @@ class Server::Loop : Transport {
     warn_about(options);
   }
 
-  void run() {
+  bool run() {
     while (!core_.finished()) {
       std::array others{bus::readable(mailbox_.fd())};
-      sockets_.wait(others, service_.has_unfinished_replies() ? 0s : core_.time_to_sleep());
+      sockets_.wait(others, time_to_sleep());
       const Instant now = Clock::now();
       last_turn_at_.store(now, std::memory_order_relaxed);
       core_.advance(now, unix_now_ms());
       read_input();
-      if (key_file_ && now >= check_keys_at_) check_key_file(*key_file_, now);
+      if (now >= check_at_) run_checks(now);
       if (others[0].revents != 0) mailbox_.run_posted();
-      if (core_.draining() && !draining_.exchange(true)) log::write(Level::info, "draining");
+      if (core_.draining() && !draining_.exchange(true)) note_drain_start();
+      if (core_.draining()) check_deliveries();
       service_.flush(*this);
       heap_trimmer_.observe(load_bytes(), now);
     }
-    service_.flush(*this);
-    sockets_.linger(1s);
-    log::write(Level::info, "drained");
+    return finish();
   }
 
   void drain() {
@@ -111,18 +80,38 @@ class Server::Loop : Transport {
   [[nodiscard]] const bus::ServerSockets& sockets() const { return sockets_; }
 
  private:
-  std::optional<KeyFileWatcher> watch_key_file(const Options& options) {
-    if (options.authorized_keys_file.empty()) return std::nullopt;
-    KeyFileWatcher watcher(options.authorized_keys_file);
-    access_.set_keys(watcher.load());
-    return watcher;
+  std::unique_ptr<KeyGuard> guard_keys(const Options& options) {
+    if (options.secret_key_file.empty()) return nullptr;
+    return std::make_unique<KeyGuard>(options.authorized_keys_file, access_, counters_);
   }
 
-  bus::Listener::Options listener_options(const Options& options) {
-    if (options.secret_key_file.empty()) return {};
-    return {bus::read_secret_certificate(options.secret_key_file),
-            [this](std::string_view key) { return access_.knows(key); },
-            [this](std::string_view reason, const std::string& detail) { note_rejection(reason, detail); }};
+  void note_drain_start() {
+    log::write(Level::info, "draining");
+    deliveries_.on_drain_started(core_);
+  }
+
+  [[nodiscard]] Instant::duration time_to_sleep() const {
+    if (service_.has_unfinished_replies()) return {};
+    if (!core_.draining() || !deliveries_.any_in_transit()) return core_.time_to_sleep();
+    return std::min<Instant::duration>(core_.time_to_sleep(), delivery_check_period);
+  }
+
+  /// Gives the sessions' last messages a second to leave. Returns whether the results are delivered.
+  bool finish() {
+    service_.flush(*this);
+    const Instant deadline = Clock::now() + 1s;
+    for (; deliveries_.any_in_transit() && Clock::now() < deadline; check_deliveries()) {
+      sockets_.wait({}, delivery_check_period);
+      // Input that is left unread would end each wait at once.
+      while (Clock::now() < deadline && (sockets_.receive(command_) || sockets_.receive_subscription())) continue;
+    }
+    sockets_.linger(std::max(std::chrono::ceil<Millis>(deadline - Clock::now()), Millis(0)));
+    if (deliveries_.report_undelivered(core_, service_.unsent_results())) {
+      log::write(Level::error, "the drain has ended with results undelivered; their jobs may run again");
+      return false;
+    }
+    log::write(Level::info, "drained");
+    return true;
   }
 
   void read_input() {
@@ -170,17 +159,17 @@ class Server::Loop : Transport {
     return false;
   }
 
-  void check_key_file(KeyFileWatcher& key_file, Instant now) {
-    check_keys_at_ = now + KeyFileWatcher::period;
-    try {
-      auto keys = key_file.load_if_changed();
-      if (!keys) return;
-      log::write(Level::info, "the authorized keys have changed; there are now {}", keys->size());
-      access_.set_keys(std::move(*keys));
-    } catch (const std::invalid_argument& error) {
-      ++counters_.key_reload_failures;
-      return log::write(Level::error, "keeping the last good keys: {}", error.what());
-    }
+  void run_checks(Instant now) {
+    check_at_ = now + check_period;
+    if (key_guard_ && key_guard_->check(now)) disconnect_removed_keys();
+    sockets_.listener().disconnect_stalled_subscribers(now);
+    // In a drain, the paths may be meant for our successor.
+    if (!core_.draining()) repair_socket_files(now);
+    check_deliveries();
+    log_refusals();
+  }
+
+  void disconnect_removed_keys() {
     core_.end_if(
         [this](const core::Session& session) {
           return !access_.allows(session.principal, session.role, session.space->name);
@@ -189,12 +178,32 @@ class Server::Loop : Transport {
     sockets_.listener().disconnect_removed_subscribers();
   }
 
-  void note_rejection(std::string_view reason, const std::string& detail) {
-    const std::uint64_t count = ++counters_.auth_failures_by_reason[std::string(reason)];
-    Instant& quiet_until = rejections_quiet_until_[std::string(reason)];
-    if (Clock::now() < quiet_until) return;
-    quiet_until = Clock::now() + 10s;
-    log::write(Level::warn, "authentication failed ({}, {} so far; logged once in 10 s): {}", reason, count, detail);
+  void repair_socket_files(Instant now) {
+    bool is_any_lost = false;
+    for (const auto& [endpoint, problem] : sockets_.listener().repair_socket_files(now)) {
+      const std::string loss = "the socket " + endpoint.to_string() + " was deleted or replaced";
+      is_any_lost = is_any_lost || !problem.empty();
+      if (problem.empty()) {
+        log::write(Level::warn, "{}, and has been made again", loss);
+      } else if (lost_socket_throttle_.allows_line()) {
+        log::write(Level::error, "{}, and cannot be made again, so /readyz fails: {}", loss, problem);
+      }
+    }
+    has_lost_socket_ = is_any_lost;
+  }
+
+  void check_deliveries() {
+    deliveries_.update(sockets_);
+    core_.set_results_in_transit(deliveries_.any_in_transit());
+  }
+
+  void log_refusals() {
+    if (refused_connections() == logged_refusals_ || !refusals_throttle_.allows_line()) return;
+    logged_refusals_ = refused_connections();
+    log::write(
+        Level::error,
+        "out of file descriptors: refusing connections ({} so far; logged once in 10 s); the limit is {} open files",
+        logged_refusals_, descriptor_limit());
   }
 
   [[nodiscard]] std::size_t load_bytes() const {
@@ -206,6 +215,7 @@ class Server::Loop : Transport {
   [[nodiscard]] ServerCounters counters() const {
     ServerCounters all = counters_;
     all.commands = service_.command_counts();
+    all.connections_refused = refused_connections();
     all.log_lines_dropped = log::dropped_lines();
     return all;
   }
@@ -216,31 +226,43 @@ class Server::Loop : Transport {
     if (sent == Sent::yes) return Delivery::sent;
     return sent == Sent::no_room ? Delivery::no_room : Delivery::gone;
   }
+  void on_results_sent(const core::Broker& broker) override {
+    deliveries_.on_results_sent(broker);
+    core_.set_results_in_transit(true);
+  }
   bool publish(const std::string& topic, codec::Buffer& body, std::uint64_t maybe_unread) override {
     return sockets_.publish(topic, body, maybe_unread);
   }
   [[nodiscard]] std::size_t pinned_push_bytes() const override { return sockets_.pinned_push_bytes(); }
 
   Access access_;
-  std::optional<KeyFileWatcher> key_file_;
-  Instant check_keys_at_;
   ServerCounters counters_{.auth_failures_by_reason = {{"unknown_key", 0}, {"bad_handshake", 0}}};
-  std::map<std::string, Instant> rejections_quiet_until_;
+  std::unique_ptr<KeyGuard> key_guard_;
   bus::ServerSockets sockets_;
   bus::ServerSockets::Command command_;
   core::Core core_;
   Service service_;
+  Deliveries deliveries_;
+  Instant check_at_;
+  std::uint64_t logged_refusals_ = 0;
+  log::Throttle refusals_throttle_;
+  log::Throttle lost_socket_throttle_;
   HeapTrimmer heap_trimmer_;
   Mailbox mailbox_;
   std::atomic<Instant> last_turn_at_;
   std::atomic<bool> draining_ = false;
+  std::atomic<bool> has_lost_socket_ = false;
   HttpServer http_;
 };
 
-Server::Server(const Options& options) : loop_(std::make_unique<Loop>(options)) {}
+Server::Server(const Options& options) {
+  if (gateways_within_limit() < 1)
+    throw std::runtime_error(fmt::format("a limit of {} open files is too low; see ulimit -n", descriptor_limit()));
+  loop_ = std::make_unique<Loop>(options);
+}
 Server::~Server() = default;
 
-void Server::run() { loop_->run(); }
+bool Server::run() { return loop_->run(); }
 void Server::drain() { loop_->drain(); }
 std::string Server::command_endpoint() const { return loop_->sockets().command_endpoints().front().to_string(); }
 std::string Server::push_endpoint() const { return loop_->sockets().push_endpoint().to_string(); }

@@ -64,14 +64,10 @@ void publish(core::Output::Pushes& pushes, Transport& transport) {
   }
 }
 
-void send_events(core::Output::Events& events, Transport& transport) {
-  const auto traffic = events.broker != nullptr ? Transport::Traffic::events : Transport::Traffic::urgent;
-  for (core::Message& message : events.messages) {
-    const auto delivery = transport.send(*events.envelope, message.body, traffic);
-    events.connection_gone = delivery == Transport::Delivery::gone;
-    if (delivery != Transport::Delivery::sent) return;
-    ++events.sent_count;
-  }
+std::size_t count_results(std::span<const core::Message> messages) {
+  std::size_t count = 0;
+  for (const core::Message& message : messages) count += message.results.size();
+  return count;
 }
 
 }  // namespace
@@ -202,6 +198,21 @@ void Service::send_replies(Transport& transport) {
   unsent_reply_bytes_ = 0;
   for (; !behind_status_.empty() && work_on(behind_status_.front()); behind_status_.pop_front())
     send(behind_status_.front(), transport);
+}
+
+void Service::send_events(core::Output::Events& events, Transport& transport) {
+  const auto traffic = events.broker != nullptr ? Transport::Traffic::events : Transport::Traffic::urgent;
+  for (core::Message& message : events.messages) {
+    const auto delivery = transport.send(*events.envelope, message.body, traffic);
+    events.connection_gone = delivery == Transport::Delivery::gone;
+    if (delivery != Transport::Delivery::sent) break;
+    ++events.sent_count;
+  }
+  if (events.broker == nullptr) {
+    unsent_results_ += count_results(events.messages.subspan(events.sent_count));
+  } else if (count_results(events.messages.first(events.sent_count)) > 0) {
+    transport.on_results_sent(*events.broker);
+  }
 }
 
 void Service::flush(Transport& transport) {

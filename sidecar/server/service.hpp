@@ -24,6 +24,8 @@ class Service {
   /// A long status takes many flushes, so the owner should not sleep.
   [[nodiscard]] bool has_unfinished_replies() const { return !behind_status_.empty(); }
   [[nodiscard]] std::size_t unsent_reply_bytes() const { return unsent_reply_bytes_; }
+  /// The results for which there was no room when a drain ended.
+  [[nodiscard]] std::size_t unsent_results() const { return unsent_results_; }
   [[nodiscard]] const CommandCounts& command_counts() const { return command_counts_; }
 
  private:
@@ -44,6 +46,7 @@ class Service {
   bool work_on(Reply& reply);
   void send_replies(Transport& transport);
   void send(Reply& reply, Transport& transport);
+  void send_events(core::Output::Events& events, Transport& transport);
   [[nodiscard]] bool is_disconnecting(const std::string& token) const;
   void write_log();
 
@@ -59,6 +62,7 @@ class Service {
   std::vector<Reply> to_disconnecting_;
   std::vector<std::string> slow_sessions_;
   std::size_t unsent_reply_bytes_ = 0;
+  std::size_t unsent_results_ = 0;
   CommandCounts command_counts_{};
 };
 

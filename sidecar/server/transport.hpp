@@ -3,6 +3,10 @@
 #include "codec/messages/protocol.hpp"
 #include "codec/msgpack/buffer.hpp"
 
+namespace jobstream::core {
+struct Broker;
+}
+
 namespace jobstream::server {
 
 /// Where replies and the core's output go: the sockets, or a simulated network. A send that succeeds takes the body.
@@ -22,6 +26,8 @@ class Transport {
   virtual ~Transport() = default;
 
   virtual Delivery send(const codec::Envelope& envelope, codec::Buffer& body, Traffic traffic) = 0;
+  /// What has just been sent to the broker has results that it will not confirm.
+  virtual void on_results_sent(const core::Broker& /*broker*/) {}
   /// Refuses if the message might be dropped. The gateway has read all but `maybe_unread` of the topic's messages.
   virtual bool publish(const std::string& topic, codec::Buffer& body, std::uint64_t maybe_unread) = 0;
   /// Published messages that some subscriber has yet to take.

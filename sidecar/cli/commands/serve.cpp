@@ -143,8 +143,7 @@ int serve(const ServeOptions& options) {
   format_drop_notice_with([](std::string_view message) { return log::format_line(log::Level::warn, message); });
   server::Server server(options.server);
   const SignalWatcher signals([&server](int signal, int count) { count == 1 ? server.drain() : exit_by(signal); });
-  server.run();
-  return 0;
+  return server.run() ? 0 : exit_failure;
 }
 
 }  // namespace
@@ -167,7 +166,7 @@ Command add_serve_command(CLI::App& program) {
   add_choice(command, "--log-format", "The form of log lines", options->log_format, {"text", "json"});
   add_text(command, "--config", "FILE",
            "Reads `flag = value` lines. JOBSTREAM_FLAG variables outrank them, and flags both", options->config_file);
-  return {command, "jobstream serve --listen 0.0.0.0:5570 --push 0.0.0.0:5571 --job-memory 1GiB", [&command, options] {
+  return {command, "jobstream serve --listen '*:5570' --push '*:5571' --job-memory 1GiB", [&command, options] {
             apply_environment_and_config(command, *options);
             return serve(*options);
           }};

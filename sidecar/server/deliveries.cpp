@@ -1,0 +1,63 @@
+#include "sidecar/server/deliveries.hpp"
+
+#include "sidecar/server/log.hpp"
+
+namespace jobstream::server {
+namespace {
+
+using log::Level;
+
+std::string full_name(const core::Namespace& space, std::string_view broker) {
+  return fmt::format("{}/{}", space.name, broker);
+}
+
+}  // namespace
+
+void Deliveries::on_results_sent(const core::Broker& broker) {
+  const auto [entry, is_new] = recipients_by_session_.try_emplace(broker.token);
+  if (is_new) entry->second = {full_name(*broker.space, broker.name), broker.envelope.front()};
+  entry->second.fd = static_cast<int>(broker.connection);
+}
+
+void Deliveries::on_drain_started(const core::Core& core) {
+  for (const auto& [space_name, space] : core.namespaces()) {
+    for (const auto& [name, broker] : space.brokers) brokers_at_drain_start_.insert(full_name(space, name));
+  }
+}
+
+void Deliveries::update(bus::ServerSockets& sockets) {
+  std::erase_if(recipients_by_session_, [&sockets](const auto& entry) {
+    return !sockets.has_undelivered(entry.second.routing_id, entry.second.fd);
+  });
+}
+
+bool Deliveries::report_undelivered(const core::Core& core, std::size_t unsent_results) const {
+  bool has_failed = any_in_transit() || unsent_results > 0;
+  for (const auto& [token, recipient] : recipients_by_session_)
+    log::write(Level::error, "broker {}: results are undelivered, because it has stopped reading", recipient.name);
+  if (unsent_results > 0)
+    log::write(Level::error, "undelivered results that did not fit their broker's connection: {}", unsent_results);
+  for (const auto& [space_name, space] : core.namespaces()) {
+    for (const auto& [name, broker] : space.broker_records) has_failed = report_kept_results(*broker) || has_failed;
+  }
+  return has_failed;
+}
+
+bool Deliveries::report_kept_results(const core::BrokerRecord& broker) const {
+  std::size_t copied = 0;
+  std::size_t lost = 0;
+  bool is_any_unconfirmed = false;
+  for (const core::Job& job : broker.jobs) {
+    const core::KeptResult* result = job.result();
+    if (result == nullptr) continue;
+    ++(result->reporter.lease != 0 ? copied : lost);
+    is_any_unconfirmed = is_any_unconfirmed || result->may_be_stored;
+  }
+  const std::string name = full_name(*broker.space, broker.name);
+  if (copied > 0)
+    log::write(Level::warn, "broker {}: undelivered or unconfirmed results that their gateways keep: {}", name, copied);
+  if (lost > 0) log::write(Level::error, "broker {}: undelivered or unconfirmed results that are lost: {}", name, lost);
+  return lost > 0 || (is_any_unconfirmed && brokers_at_drain_start_.contains(name));
+}
+
+}  // namespace jobstream::server

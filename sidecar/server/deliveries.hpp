@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "bus/zmq/server_sockets.hpp"
+#include "sidecar/core/core.hpp"
+
+namespace jobstream::server {
+
+/// Whether results have reached their brokers, which a drain must know. The core follows those that will be confirmed.
+/// This follows the rest through libzmq's and the kernel's buffers, which an exit would discard.
+class Deliveries {
+ public:
+  void on_results_sent(const core::Broker& broker);
+  void on_drain_started(const core::Core& core);
+  /// Forgets the brokers whose connection has taken everything, or has closed.
+  void update(bus::ServerSockets& sockets);
+
+  [[nodiscard]] bool any_in_transit() const { return !recipients_by_session_.empty(); }
+  /// For the end of a drain: logs the results that have not reached their brokers. Returns whether the drain has
+  /// failed, which it has not if they belong to a broker that had left before it, and their gateways keep them.
+  [[nodiscard]] bool report_undelivered(const core::Core& core, std::size_t unsent_results) const;
+
+ private:
+  struct Recipient {
+    std::string name;
+    std::string routing_id;
+    int fd = -1;
+  };
+
+  [[nodiscard]] bool report_kept_results(const core::BrokerRecord& broker) const;
+
+  std::map<std::string, Recipient> recipients_by_session_;
+  std::set<std::string> brokers_at_drain_start_;
+};
+
+}  // namespace jobstream::server
