@@ -46,3 +46,5 @@ target_link_libraries(chaos_gateway PRIVATE jobstream::client)
 
 add_library(fake_resolver MODULE e2e/fake_resolver.cpp)
 jobstream_configure(fake_resolver)
+add_library(fake_no_ipv6 MODULE e2e/fake_no_ipv6.cpp)
+jobstream_configure(fake_no_ipv6)
