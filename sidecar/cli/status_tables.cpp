@@ -44,16 +44,18 @@ struct Tables {
   void add_stream(Value stream) {
     const Value properties = stream["properties"];
     const auto stream_workers = stream["workers"].items();
-    workers_by_type[text(stream, "job_type")] += stream_workers.size();
-    streams.add_row({text(stream, "stream"), text(stream, "gateway"), text(stream, "job_type"),
-                     joined(properties["tenants"], ""),
+    // Finding a field may walk over all of the stream's workers, so each is found once.
+    const std::string number = text(stream, "stream");
+    const std::string gateway = text(stream, "gateway");
+    const std::string job_type = text(stream, "job_type");
+    workers_by_type[job_type] += stream_workers.size();
+    streams.add_row({number, gateway, job_type, joined(properties["tenants"], ""),
                      format_duration(Millis(properties["lease_ms"].as<std::int64_t>())),
                      joined(properties["fetch_variables"], "(all)")});
     for (const Value worker : stream_workers) {
       const auto free_slots = std::max(worker["capacity"].as<int>() - worker["active"].as<int>(), 0);
-      workers.add_row({text(worker, "worker_id"), text(stream, "gateway"), text(stream, "job_type"),
-                       text(stream, "stream"), text(worker, "active"), text(worker, "revoked"),
-                       std::to_string(free_slots)});
+      workers.add_row({text(worker, "worker_id"), gateway, job_type, number, text(worker, "active"),
+                       text(worker, "revoked"), std::to_string(free_slots)});
     }
   }
 
