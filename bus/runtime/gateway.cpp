@@ -41,6 +41,11 @@ std::uint32_t Job::attempt() const { return data().attempt; }
 Value Job::headers() const { return Value(data().headers, "headers"); }
 Value Job::variables() const { return Value(data().variables, "variables"); }
 
+std::size_t Job::max_result_bytes() const {
+  const bus::TaskId id = data().task;
+  return gateway_->engine().max_result_bytes(id);
+}
+
 std::stop_token Job::stop_token() const {
   bus::JobData& job = data();
   return gateway_->engine().stop_token(job);

@@ -192,6 +192,18 @@ bool GatewayEngine::listen_for_fate(TaskId id, const std::function<void()>& prep
   return true;
 }
 
+std::size_t GatewayEngine::max_result_bytes(TaskId id) {
+  const auto lock = loop_.lock();
+  const Task* task = state_.find_running(id);
+  for (const SidecarLink& link : state_.links()) {
+    if (task != nullptr && task->sidecar == &link.tasks() && link.sessions_opened() > 0)
+      return link.welcome().max_job_bytes;
+  }
+  // The task is between sidecars, or its result no longer counts.
+  constexpr std::size_t usual_max_job_bytes = 4 * mebibyte;
+  return usual_max_job_bytes;
+}
+
 std::stop_token GatewayEngine::stop_token(JobData& job) {
   const auto lock = loop_.lock();
   if (!job.stop.stop_possible()) {

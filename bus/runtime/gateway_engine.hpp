@@ -51,6 +51,7 @@ class GatewayEngine {
   /// Asks for a TaskSettled event, and calls `prepare` under the lock, before that event can come. Returns false
   /// instead if the task has been reported already.
   bool listen_for_fate(TaskId id, const std::function<void()>& prepare);
+  std::size_t max_result_bytes(TaskId id);
   std::stop_token stop_token(JobData& job);
 
  private:

@@ -73,6 +73,13 @@ BOOST_AUTO_TEST_CASE(a_result_that_is_too_large_fails_its_job_alone) {
   BOOST_TEST(outcomes.take().variables["text"].as<std::string_view>().size() == 3 * mebibyte);
 }
 
+BOOST_AUTO_TEST_CASE(a_job_knows_how_large_its_result_may_be) {
+  LiveRig strict({.max_job_bytes = 5000});
+  strict.gateway.add_worker({"pay"}, strict.jobs.sink());
+  strict.broker.offer({1, "pay"});
+  BOOST_TEST(strict.jobs.take().max_result_bytes() == 5000U);
+}
+
 BOOST_AUTO_TEST_CASE(closing_waits_for_running_jobs_and_takes_no_more) {
   gateway.add_worker({"pay", 1}, jobs.sink());
   broker.offer({1, "pay"});

@@ -56,6 +56,8 @@ class Job {
   [[nodiscard]] std::uint32_t attempt() const;
   [[nodiscard]] Value headers() const;
   [[nodiscard]] Value variables() const;
+  /// The largest result that the job's sidecar takes, as MessagePack and with the few bytes of its report.
+  [[nodiscard]] std::size_t max_result_bytes() const;
 
   /// Fires when the job is no longer this worker's: it was cancelled, its lease ran out, or a close stopped waiting.
   /// Its slot stays taken until the job is reported or destroyed. Stop callbacks run on the I/O thread.
