@@ -30,12 +30,8 @@ class Tap {
                 ClientKeys::load(options.connection.secret_key_file, options.connection.server_key_file), wakeup_) {}
 
   void run() {
-    // Never a whole topic: a second subscriber to that would hide the gateway's death from the sidecar.
-    std::string prefix = "jobs/";
-    if (!options_.space.empty())
-      prefix += options_.space + '/' + (options_.gateway.empty() ? "" : options_.gateway + '/');
     while (true) {
-      dialer_.dial(endpoint_, [&](Socket& socket) { socket.raw().set(zmq::sockopt::subscribe, prefix); });
+      dialer_.dial(endpoint_, [this](Socket& socket) { subscribe(socket.raw()); });
       const auto fault = listen();
       if (!fault) return;
       if (fault->authentication_failed) {
@@ -47,6 +43,13 @@ class Tap {
   }
 
  private:
+  /// Never to a whole topic: a second subscriber to that would hide the gateway's death from the sidecar.
+  void subscribe(zmq::socket_t& socket) const {
+    const std::string prefix = options_.space.empty() ? "jobs/" : "jobs/" + options_.space + '/';
+    if (options_.space.empty() || options_.gateways.empty()) return socket.set(zmq::sockopt::subscribe, prefix);
+    for (const std::string& gateway : options_.gateways) socket.set(zmq::sockopt::subscribe, prefix + gateway + '/');
+  }
+
   /// Returns what ended the connection, or nothing if the caller has had enough.
   std::optional<DialFault> listen() {
     const Instant deadline = Clock::now() + (last_notice_.empty() ? 1500ms : 5s);
@@ -70,7 +73,7 @@ class Tap {
 
   bool on_message(const std::string& topic, std::string_view body) {
     const TopicParts parts = split_topic(topic);
-    if (!options_.gateway.empty() && parts.gateway != options_.gateway) return true;
+    if (!options_.gateways.empty() && std::ranges::count(options_.gateways, parts.gateway) == 0) return true;
     codec::read_push(body, push_);
     // An `ended` that was missed would leave its topic here for good.
     constexpr std::size_t max_topics = 100'000;

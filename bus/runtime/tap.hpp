@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "codec/messages/push.hpp"
 #include "jobstream/connection.hpp"
@@ -20,7 +21,7 @@ struct TapOptions {
   Connection connection{};
   /// Empty means every namespace, and every gateway.
   std::string space{};
-  std::string gateway{};
+  std::vector<std::string> gateways{};
   /// `missed` counts the topic's messages that were lost just before this one. Return false to stop.
   std::function<bool(const TopicParts&, const codec::Push&, std::uint64_t missed)> on_push{};
 };

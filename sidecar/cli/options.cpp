@@ -19,6 +19,12 @@ T parse_in_range(const std::string& text, T min, T max, T (*parse)(std::string_v
 
 std::string format_count(std::size_t count) { return std::to_string(count); }
 
+/// CLI11 can refuse a repeat too, but in words that do not say what is wrong, and never for a switch.
+CLI::Option* refuse_repeats(CLI::Option* option) {
+  return option->check(
+      [option](const std::string& /*value*/) { return option->count() > 1 ? "it may be given only once" : ""; });
+}
+
 }  // namespace
 
 CLI::Option* add_values(CLI::App& command, const std::string& name, const std::string& value_name,
@@ -37,7 +43,11 @@ CLI::Option* add_values(CLI::App& command, const std::string& name, const std::s
 CLI::Option* add_value(CLI::App& command, const std::string& name, const std::string& value_name,
                        const std::string& help, ReadValue read) {
   const auto read_one = [read = std::move(read)](const std::vector<std::string>& values) { read(values.front()); };
-  return add_values(command, name, value_name, help, read_one)->take_last();
+  return refuse_repeats(add_values(command, name, value_name, help, read_one)->take_last());
+}
+
+CLI::Option* add_switch(CLI::App& command, const std::string& name, const std::string& help, bool& target) {
+  return refuse_repeats(command.add_flag(name, target, help));
 }
 
 bool may_repeat(const CLI::Option& option) {

@@ -16,12 +16,14 @@ inline constexpr const char* default_command_endpoint = "tcp://127.0.0.1:5570";
 /// Throws std::invalid_argument that says what is wrong with the value. The option's name is put before that.
 using ReadValue = std::function<void(const std::string&)>;
 
-/// If the option is given twice, only its last value is read.
+/// An option that is refused if it is given twice.
 CLI::Option* add_value(CLI::App& command, const std::string& name, const std::string& value_name,
                        const std::string& help, ReadValue read);
 /// An option that may be repeated. `read` gets all its values, and throws as above.
 CLI::Option* add_values(CLI::App& command, const std::string& name, const std::string& value_name,
                         const std::string& help, std::function<void(const std::vector<std::string>&)> read);
+/// An option without a value, which is refused if it is given twice.
+CLI::Option* add_switch(CLI::App& command, const std::string& name, const std::string& help, bool& target);
 bool may_repeat(const CLI::Option& option);
 
 /// Refuses empty text.

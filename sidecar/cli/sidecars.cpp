@@ -30,7 +30,7 @@ std::string answers_to_json(const std::vector<Sidecars::Answer>& answers) {
 
 void Sidecars::add_options(CLI::App& command) {
   add_sidecar_options(command, sidecars_);
-  command.add_flag("--json", json_, "Print JSON");
+  add_switch(command, "--json", "Print JSON", json_);
   add_connection_options(command, connection_);
 }
 

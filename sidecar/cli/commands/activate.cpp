@@ -156,9 +156,10 @@ Command add_activate_command(CLI::App& program) {
            options->path);
   add_text(command, "--connect", "ENDPOINT", "The sidecar's command socket", broker.endpoint, check_remote_endpoint);
   add_count(command, "--retries", "How many more times a failed job is offered", options->retries, 0, 1'000'000);
-  command.add_flag("--create", broker.create_namespace, "Create the namespace, which closes when this command ends");
-  command.add_flag("--again", options->again,
-                   "With --name: the jobs may be running already, from before a move or the sidecar's restart");
+  add_switch(command, "--create", "Create the namespace, which closes when this command ends", broker.create_namespace);
+  add_switch(command, "--again",
+             "With --name: the jobs may be running already, from before a move or the sidecar's restart",
+             options->again);
   add_session_options(command, broker.connection,
                       "The broker's name, instead of one unique to this process. Reuse a name only for the same input");
   add_count(command, "--term", "With --name: claim that name at every sidecar. The highest term leads", options->term,

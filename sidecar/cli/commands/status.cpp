@@ -35,7 +35,7 @@ int status(StatusOptions& options) {
 Command add_status_command(CLI::App& program) {
   CLI::App& command = *program.add_subcommand("status", "Show gateways, streams, workers and backlogs");
   const auto options = std::make_shared<StatusOptions>();
-  command.add_flag("--watch", options->watch, "Ask again every second");
+  add_switch(command, "--watch", "Ask again every second", options->watch);
   options->sidecars.add_options(command);
   return {command, "jobstream status --connect 127.0.0.1:5570 --watch", [options] { return status(*options); }};
 }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "codec/base/text.hpp"
 #include "codec/msgpack/map_builder.hpp"
 #include "sidecar/cli/commands/commands.hpp"
@@ -13,7 +15,8 @@ namespace {
 
 struct TapOptions {
   bus::TapOptions tap{.push_endpoint = "tcp://127.0.0.1:5571", .connection = {.namespace_name = ""}};
-  std::string job_type;
+  /// Empty means every type.
+  std::vector<std::string> job_types;
   bool json = false;
   bool no_variables = false;
 };
@@ -53,7 +56,7 @@ int tap(TapOptions options) {
           fmt::format("missed {} messages to {}/{}; only this tap lost them", missed, topic.space, topic.gateway));
     for (const codec::PushedJob& job : push.jobs) {
       const codec::PushGroup& group = push.groups[job.group_index];
-      if (options.job_type.empty() || group.job_type == options.job_type)
+      if (options.job_types.empty() || std::ranges::count(options.job_types, group.job_type) > 0)
         print(describe_push(topic, group, job, options));
     }
     if (!push.ended.empty())
@@ -71,10 +74,10 @@ Command add_tap_command(CLI::App& program) {
   const auto options = std::make_shared<TapOptions>();
   add_text(command, "--push", "ENDPOINT", "The sidecar's push socket", options->tap.push_endpoint,
            check_remote_endpoint);
-  add_text(command, "--gateway", "NAME", "Only this gateway's jobs", options->tap.gateway, check_name);
-  add_text(command, "--type", "TYPE", "Only jobs of this type", options->job_type, check_label);
-  command.add_flag("--json", options->json, "Print JSON Lines");
-  command.add_flag("--no-variables", options->no_variables, "Leave the variables out");
+  add_list(command, "--gateway", "NAME", "Only this gateway's jobs", options->tap.gateways, check_name);
+  add_list(command, "--type", "TYPE", "Only jobs of this type", options->job_types, check_label);
+  add_switch(command, "--json", "Print JSON Lines", options->json);
+  add_switch(command, "--no-variables", "Leave the variables out", options->no_variables);
   add_connection_options(command, options->tap.connection);
   command.get_option("--namespace")->default_str("all");
   return {command, "jobstream tap --push 127.0.0.1:5571 --type checksum", [options] { return tap(*options); }};
