@@ -30,5 +30,7 @@ Buffer take_json(TextReader& text, std::size_t max_bytes);
 
 /// `msgpack` is one value that we wrote, or that a Cursor has checked. To write a JSON object, see MapBuilder.
 std::string msgpack_to_json(std::string_view msgpack);
+/// A phrase for something in `msgpack` whose value msgpack_to_json() changes, or empty if there is nothing.
+std::string_view find_json_loss(std::string_view msgpack);
 
 }  // namespace jobstream::codec

@@ -34,6 +34,7 @@ class JsonVisitor : public msgpack::null_visitor {
   bool visit_boolean(bool flag) { return writer().Bool(flag); }
   bool visit_positive_integer(std::uint64_t number) { return writer().Uint64(number); }
   bool visit_negative_integer(std::int64_t number) { return writer().Int64(number); }
+  /// JSON's readers make a double of it, so a float's own shortest text would give them another number.
   bool visit_float32(float number) { return add_real(number); }
   bool visit_float64(double number) { return add_real(number); }
   bool visit_str(const char* text, std::uint32_t size) { return add_string({text, size}); }
@@ -78,9 +79,8 @@ class JsonVisitor : public msgpack::null_visitor {
   /// RapidJSON's own escapes would leave in characters that can control a terminal.
   bool add_string(std::string_view text) { return add_raw(quote(text), rapidjson::kStringType); }
 
-  /// std::to_chars gives the shortest text that reads back exactly, for a float too. RapidJSON does not.
-  template <class Real>
-  bool add_real(Real number) {
+  /// std::to_chars gives the shortest text that reads back exactly. RapidJSON does not.
+  bool add_real(double number) {
     if (!std::isfinite(number)) return writer().Null();
     std::array<char, 32> digits{};
     std::string text(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);
@@ -94,7 +94,28 @@ class JsonVisitor : public msgpack::null_visitor {
   std::size_t key_start_ = 0;
 };
 
+/// Stops at the first value that JSON has no way to write.
+struct LossVisitor : msgpack::null_visitor {
+  bool visit_float32(float number) { return visit_float64(number); }
+  bool visit_float64(double number) {
+    if (!std::isfinite(number)) loss = "a NaN or an infinity, which is null in JSON";
+    return loss.empty();
+  }
+  bool visit_str(const char* text, std::uint32_t size) {
+    if (!is_utf8({text, size})) loss = "a string that is not UTF-8, whose bad bytes are U+FFFD in JSON";
+    return loss.empty();
+  }
+
+  std::string_view loss;
+};
+
 }  // namespace
+
+std::string_view find_json_loss(std::string_view msgpack) {
+  LossVisitor visitor;
+  msgpack::parse(msgpack.data(), msgpack.size(), visitor);
+  return visitor.loss;
+}
 
 std::string msgpack_to_json(std::string_view msgpack) {
   JsonVisitor visitor;
