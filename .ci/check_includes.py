@@ -33,11 +33,12 @@ ALLOWED = {
     "sidecar/core/": [*CODEC, *CORE_ROOMS],
     "sidecar/server/": [
         *(*CODEC, *SYSTEM, "bus/zmq/", "sidecar/core/"),
-        *("absl/", "event2/", "fmt/", "linux/tcp.h", "prometheus/", "spdlog/", "status_page.inc"),
+        *("absl/", "event2/", "fmt/", "prometheus/", "linux/tcp.h", "status_page.inc"),
     ],
     "sidecar/activator/": [*CODEC, "jobstream/broker"],
     "sidecar/runner/": [*CODEC, *SYSTEM, "absl/", "bus/zmq/descriptor", "jobstream/gateway"],
-    "sidecar/cli/main.cpp": ["sidecar/cli/", "CLI/"],
+    "sidecar/cli/main.cpp": ["codec/base/", "sidecar/cli/", "CLI/"],
+    "sidecar/cli/startup.cpp": [*SYSTEM, "sidecar/cli/", "sidecar/runner/resources"],
     "sidecar/cli/commands/": [
         *(*CODEC, *SYSTEM, "jobstream/", "absl/", "CLI/", "fmt/"),
         *("sidecar/activator/", "sidecar/cli/", "sidecar/runner/", "sidecar/server/"),

@@ -9,8 +9,11 @@ add_library(jobstream_activator STATIC activator/activator.cpp activator/job_fil
 jobstream_configure(jobstream_activator)
 target_link_libraries(jobstream_activator PUBLIC jobstream_client)
 
-add_library(jobstream_runner STATIC runner/job_runner.cpp runner/process.cpp)
+add_library(jobstream_runner STATIC
+  runner/environment.cpp runner/execution.cpp runner/family.cpp runner/job_runner.cpp runner/outcome.cpp
+  runner/process.cpp runner/program.cpp runner/resources.cpp runner/slots.cpp)
 jobstream_configure(jobstream_runner)
+jobstream_build_as_one_unit(jobstream_runner)
 target_link_libraries(jobstream_runner PUBLIC jobstream_client PRIVATE absl::strings)
 
 add_library(jobstream_cli STATIC
@@ -21,7 +24,7 @@ target_link_libraries(jobstream_cli PUBLIC jobstream_codec PRIVATE absl::strings
 
 # Every file that includes CLI11 is in this one unit, because CLI11 takes long to compile, and longer to optimise.
 add_executable(jobstream
-  cli/main.cpp cli/options.cpp cli/sidecars.cpp
+  cli/main.cpp cli/options.cpp cli/sidecars.cpp cli/startup.cpp
   cli/commands/activate.cpp cli/commands/demo.cpp cli/commands/drain.cpp cli/commands/evict.cpp cli/commands/job.cpp
   cli/commands/keygen.cpp cli/commands/serve.cpp cli/commands/status.cpp cli/commands/tap.cpp cli/commands/work.cpp)
 jobstream_configure(jobstream)

@@ -1,6 +1,9 @@
 #include <CLI/CLI.hpp>
+#include <sstream>
 
+#include "codec/base/text.hpp"
 #include "sidecar/cli/commands/commands.hpp"
+#include "sidecar/cli/startup.hpp"
 #include "sidecar/cli/terminal.hpp"
 
 namespace jobstream::cli {
@@ -46,6 +49,11 @@ std::vector<std::string> take_program_arguments(std::vector<std::string>& argume
   return taken;
 }
 
+std::string without_last_newline(std::string text) {
+  if (text.ends_with('\n')) text.pop_back();
+  return text;
+}
+
 int parse_and_run(std::vector<std::string> arguments) {
   CLI::App program("A sidecar that pushes a broker's jobs to the workers of gateways.", "jobstream");
   program.set_version_flag("--version", "jobstream " JOBSTREAM_VERSION);
@@ -59,6 +67,8 @@ int parse_and_run(std::vector<std::string> arguments) {
   const auto command = std::ranges::find_if(
       commands, [&](const Command& each) { return !arguments.empty() && each.parser.get_name() == arguments.front(); });
   const bool has_command = command != commands.end();
+  if (!has_command && !arguments.empty() && !arguments.front().starts_with('-'))
+    throw std::invalid_argument("unknown command " + codec::excerpt(arguments.front()) + "; see `jobstream --help`");
   if (has_command && command->program_arguments != nullptr)
     *command->program_arguments = take_program_arguments(arguments);
   const std::string see_help = "; see `jobstream " + (has_command ? arguments.front() + ' ' : "") + "--help`";
@@ -67,7 +77,10 @@ int parse_and_run(std::vector<std::string> arguments) {
     program.parse(arguments);
     if (has_command) return command->run();
   } catch (const CLI::Success& done) {
-    return program.exit(done);
+    std::ostringstream text;
+    program.exit(done, text);
+    print(without_last_newline(text.str()));
+    return 0;
   } catch (const CLI::ValidationError& error) {
     throw std::invalid_argument(error.what());
   } catch (const CLI::RequiredError& error) {
@@ -78,7 +91,7 @@ int parse_and_run(std::vector<std::string> arguments) {
   } catch (const CLI::ParseError& error) {
     throw std::invalid_argument(error.what() + see_help);
   }
-  std::cerr << program.help();
+  print_log_line(without_last_newline(program.help()));
   return exit_bad_input;
 }
 
@@ -88,6 +101,7 @@ int parse_and_run(std::vector<std::string> arguments) {
 int main(int argc, char** argv) {
   namespace cli = jobstream::cli;
   try {
+    cli::prepare_process();
     return cli::parse_and_run({argv + 1, argv + argc});
   } catch (const std::invalid_argument& error) {
     cli::print_remark(error.what());

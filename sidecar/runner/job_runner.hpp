@@ -1,30 +1,66 @@
 #pragma once
 
+#include <condition_variable>
 #include <functional>
+#include <mutex>
+#include <shared_mutex>
 #include <vector>
 
 #include "jobstream/gateway.hpp"
+#include "sidecar/runner/outcome.hpp"
+#include "sidecar/runner/slots.hpp"
 
 namespace jobstream::runner {
 
-/// A handler that runs a program for each job, without a shell, and completes or fails the job by its exit status.
+/// Runs a program for each job, without a shell, and completes or fails the job by what the program does.
+/// Trouble that is this worker's own fails no job: the job goes back to its queue.
 class JobRunner {
  public:
-  /// Gets a sentence for each job that fails or is stopped. It is called from several threads at once.
-  using Log = std::function<void(std::string_view)>;
+  /// Three pipes, the exit's descriptor and a wake-up.
+  static constexpr std::size_t descriptors_per_command = 5;
 
-  /// Throws std::invalid_argument if there is no such program.
-  JobRunner(std::vector<std::string> command, Log log);
+  struct Options {
+    std::vector<std::string> command;
+    /// Zero sets no limit.
+    Millis timeout{};
+    /// Gets one sentence at a time, from several threads at once.
+    std::function<void(std::string_view)> log;
+  };
 
-  void operator()(Job job) const;
+  /// Throws std::invalid_argument if the program is sure not to start.
+  JobRunner(Options options, Slots& slots);
+
+  /// The handler of the worker with this index in the slots.
+  void run(std::size_t worker, Job job);
+
+  /// Notes that this process has been told to stop. The same signal may have reached its commands.
+  void begin_shutdown();
+  /// Stops the running commands, and returns once their jobs have been given back.
+  void stop_commands();
 
  private:
-  [[nodiscard]] std::vector<std::string> environment_for(const Job& job) const;
+  /// Nothing means that the job goes back. Throws if this worker cannot run the program.
+  std::optional<Outcome> run_command(const Job& job, const std::stop_token& stop);
+  Execution execute(const Job& job, const std::stop_token& stop);
+  bool was_ended_by_shutdown(const Execution& execution);
+  void resume_after_pause();
+  void report(std::optional<Outcome> outcome, Job job) const;
+  void log(const Job& job, const std::string& remark) const;
+  void warn(const Job& job, std::string_view warning) const;
 
-  std::vector<std::string> command_;
-  std::string path_;
-  std::vector<std::string> inherited_environment_;
-  Log log_;
+  const Options options_;
+  const std::string path_;
+  const std::vector<std::string> inherited_environment_;
+  Slots& slots_;
+  std::stop_source stop_all_;
+  /// Shared by the jobs that have a slot, until they are reported.
+  std::shared_mutex reporting_;
+
+  std::mutex mutex_;
+  std::condition_variable shutdown_begun_;
+  Instant shutdown_at_ = never;
+  /// Grows while no command starts.
+  Millis pause_{};
 };
 
 }  // namespace jobstream::runner

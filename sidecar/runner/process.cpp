@@ -1,9 +1,8 @@
 #include "sidecar/runner/process.hpp"
 
-#include <absl/strings/str_split.h>
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -11,6 +10,7 @@
 #include <csignal>
 
 #include "codec/base/text.hpp"
+#include "sidecar/runner/resources.hpp"
 
 namespace jobstream::runner {
 namespace {
@@ -38,21 +38,26 @@ std::vector<char*> c_strings(const std::vector<std::string>& strings) {
   return pointers;
 }
 
-bool is_program(const std::string& path) {
-  struct stat status {};
-  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && access(path.c_str(), X_OK) == 0;
+/// A process outside the foreground group is stopped when it reads the terminal. Without one, it gets an error instead.
+void leave_terminal() {
+  const Descriptor terminal(open("/dev/tty", O_RDONLY | O_NONBLOCK));
+  ioctl(terminal.get(), TIOCNOTTY);
 }
 
 /// Runs between fork and exec, so it may only make system calls. posix_spawn has no way to set the death signal.
 [[noreturn]] void exec_in_child(const char* path, char** arguments, char** environment, std::array<int, 3> streams,
-                                pid_t parent, int failure_fd) {
+                                const Family& family, pid_t parent, int failure_fd) {
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  family.join();
+  for (int target = 0; const int stream : streams) dup2(stream, target++);
+  close(streams[0]);  // which leaves a descriptor free for the next call
+  leave_terminal();
+  restore_descriptor_limit();
   sigset_t none;
   sigemptyset(&none);
   pthread_sigmask(SIG_SETMASK, &none, nullptr);
   std::signal(SIGPIPE, SIG_DFL);
-  for (int target = 0; const int stream : streams) dup2(stream, target++);
   if (getppid() == parent) execve(path, arguments, environment);
   const int error = errno;
   _exit(write(failure_fd, &error, sizeof error) > 0 ? 127 : 126);
@@ -64,24 +69,6 @@ std::vector<std::string> current_environment() {
   std::vector<std::string> entries;
   for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
   return entries;
-}
-
-std::string find_program(const std::string& name) {
-  if (name.find('/') != std::string::npos) {
-    if (is_program(name)) return name;
-    throw std::invalid_argument(codec::excerpt(name) + " is not an executable file");
-  }
-  const char* search_path = secure_getenv("PATH");
-  std::vector<std::string> folders =
-      absl::StrSplit(search_path != nullptr ? search_path : "/usr/local/bin:/usr/bin:/bin", ':');
-  if (folders.back().empty()) folders.pop_back();
-  for (const std::string& folder : folders) {
-    if (std::string path = std::string(folder.empty() ? "." : folder).append("/").append(name); is_program(path))
-      return path;
-  }
-  throw std::invalid_argument(
-      "there is no program " + codec::excerpt(name) + " on the PATH" +
-      (name.find(' ') != std::string::npos ? "; for a shell command, use: -- sh -c '...'" : ""));
 }
 
 Process::Process(const std::string& path, const std::vector<std::string>& arguments,
@@ -96,13 +83,14 @@ Process::Process(const std::string& path, const std::vector<std::string>& argume
   pid_ = fork();
   if (pid_ == 0) {
     exec_in_child(path.c_str(), argument_pointers.data(), environment_pointers.data(),
-                  {to_input.read_end.get(), from_output.write_end.get(), from_errors.write_end.get()}, parent,
+                  {to_input.read_end.get(), from_output.write_end.get(), from_errors.write_end.get()}, family_, parent,
                   from_failure.write_end.get());
   }
   int error = errno;
   from_failure.write_end.reset();
   if (pid_ < 0 || read(from_failure.read_end.get(), &error, sizeof error) > 0) {
     if (pid_ > 0) wait();
+    if (error == E2BIG) throw std::length_error("the environment is too large; put large data in variables");
     throw std::system_error(error, std::generic_category(), "cannot run " + codec::quote(path));
   }
   exit_fd_ = Descriptor(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)));
@@ -118,7 +106,19 @@ Process::~Process() {
 
 // Once the child has been waited for, its process ID may belong to another process, which must not get the signal.
 void Process::signal(int signal) const {
-  if (!status_) kill(-pid_, signal);
+  if (status_) return;
+  kill(-pid_, signal);
+  for (const pid_t member : family_.find_members()) {
+    if (getpgid(member) != pid_) kill(member, signal);
+  }
+}
+
+bool Process::has_family_ended() {
+  if (!has_exited()) return false;
+  // A search is costly, so the next one waits until all that the last one found have ended.
+  std::erase_if(survivors_, [this](pid_t pid) { return !family_.has_member(pid); });
+  if (survivors_.empty()) survivors_ = family_.find_members();
+  return survivors_.empty();
 }
 
 bool Process::has_exited() const {

@@ -5,28 +5,29 @@
 #include <vector>
 
 #include "bus/zmq/descriptor.hpp"
+#include "sidecar/runner/family.hpp"
 
 namespace jobstream::runner {
 
 std::vector<std::string> current_environment();
-/// The path of a program, found as a shell would. Throws std::invalid_argument.
-std::string find_program(const std::string& name);
 
 /// A child with pipes for its three streams. It runs in a process group of its own, so that a terminal's Ctrl-C reaches
-/// only us, and is killed if the thread that started it ends.
+/// only us, and without a terminal, on which it could hang. It is killed if the thread that started it ends.
 class Process {
  public:
-  /// Throws std::system_error if the program cannot be started.
+  /// Throws std::system_error if the program cannot be started, or std::length_error if its environment is too large.
   Process(const std::string& path, const std::vector<std::string>& arguments,
           const std::vector<std::string>& environment);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
-  /// Kills the group if the child is still there.
+  /// Kills its family if the child is still there.
   ~Process();
 
-  /// Signals the whole group.
+  /// Signals the child and all its descendants.
   void signal(int signal) const;
   [[nodiscard]] bool has_exited() const;
+  /// Whether the child and all its descendants have exited.
+  bool has_family_ended();
   /// Returns the status as waitpid() gives it.
   int wait();
   /// Readable once the child has exited, or -1 where the kernel has no such descriptors.
@@ -35,8 +36,13 @@ class Process {
   bus::Descriptor input;
   bus::Descriptor output;
   bus::Descriptor errors;
+  /// For whoever waits for the child. It is made first, so that a lack of descriptors cannot cut a command short.
+  bus::Wakeup wakeup;
 
  private:
+  Family family_;
+  /// Found by the last search, and not yet seen to end.
+  std::vector<pid_t> survivors_;
   pid_t pid_ = -1;
   bus::Descriptor exit_fd_;
   std::optional<int> status_;

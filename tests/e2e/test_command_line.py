@@ -44,7 +44,7 @@ def test_help_has_an_example_and_the_reference_has_every_flag(lab):
         (["work", "--type", "t", "--", "no such program"], "sh -c"),
         (["activate", "absent.jsonl"], "cannot read absent.jsonl"),
         (["activate", "."], "Is a directory"),
-        (["fly"], "fly"),
+        (["fly", "--help"], 'unknown command "fly"'),
     ],
 )
 def test_bad_input_gets_one_line(lab, arguments, cause):
@@ -56,7 +56,8 @@ def test_bad_input_gets_one_line(lab, arguments, cause):
 def test_a_port_in_use_gets_one_line(lab, flag):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
-        command = lab.run("serve", *ANY_PORTS, flag, address)
+        others = [f"{other}=127.0.0.1:0" for other in ANY_PORTS[::2] if other != flag]
+        command = lab.run("serve", *others, flag, address)
     assert command.code == 1 and command.stderr().count("\n") == 1
     assert address in command.stderr() and "already in use" in command.stderr()
 
@@ -97,7 +98,7 @@ def test_a_bad_setting_is_named_where_it_was_written(lab):
 
 def test_a_value_that_is_outranked_is_not_checked(lab):
     environment = {**os.environ, "JOBSTREAM_MAX_WORKERS": "many", "JOBSTREAM_NAMESPACE": "default, other,"}
-    sidecar = lab.sidecar("--max-workers", "few", "--max-workers", 5, env=environment)
+    sidecar = lab.sidecar("--max-workers", 5, env=environment)
     assert lab.run("status", "--connect", sidecar.endpoint, "--namespace", "other").code == 0
 
 
@@ -177,8 +178,10 @@ def test_a_name_that_is_slow_to_resolve_delays_no_other_sidecar(lab, resolver):
     assert gateway.wait() == 0
 
 
-def test_work_ends_when_its_worker_is_refused(lab, connect):
+def test_work_waits_for_room_for_its_worker(lab, connect):
     sidecar = lab.sidecar("--max-workers", 1)
-    connect(sidecar.endpoint).hello("gateway", "first").add_worker("t")
-    gateway = lab.run("work", "--connect", sidecar.endpoint, "--type", "t", "--", "true")
-    assert gateway.code == 1 and "--max-workers" in gateway.stderr()
+    first = connect(sidecar.endpoint).hello("gateway", "first").add_worker("t")
+    gateway = lab.jobstream("work", "--connect", sidecar.endpoint, "--type", "t", "--", "true")
+    until(lambda: "--max-workers" in gateway.stderr())
+    first.ok("bye")
+    assert lab.run("activate", "--connect", sidecar.endpoint, lab.job_file([{"job_type": "t"}])).code == 0

@@ -11,27 +11,12 @@ from pathlib import Path
 
 import pytest
 from support.lab import until
+from support.work import activate, events_by_key, work
 
 
 @pytest.fixture
 def sidecar(lab):
     return lab.sidecar()
-
-
-def work(lab, sidecar, *arguments):
-    return lab.jobstream("work", "--connect", sidecar.endpoint, "--type", "t", *arguments)
-
-
-def activate(lab, sidecar, jobs, *flags, **options):
-    path = lab.job_file({"job_type": "t", **job} for job in jobs)
-    return lab.jobstream("activate", "--connect", sidecar.endpoint, *flags, path, **options)
-
-
-def events_by_key(activator, exit_code=0):
-    assert activator.wait() == exit_code, activator.stderr()
-    events = {event.pop("key"): event for event in activator.json_lines()}
-    assert len(events) == len(activator.json_lines())
-    return events
 
 
 def test_every_file_gets_one_right_checksum_though_a_gateway_is_killed(lab, sidecar):

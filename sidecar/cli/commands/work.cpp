@@ -1,6 +1,8 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
+#include <fmt/format.h>
 
+#include <condition_variable>
 #include <set>
 
 #include "codec/base/limits.hpp"
@@ -9,6 +11,7 @@
 #include "sidecar/cli/signals.hpp"
 #include "sidecar/cli/terminal.hpp"
 #include "sidecar/runner/job_runner.hpp"
+#include "sidecar/runner/resources.hpp"
 
 namespace jobstream::cli {
 namespace {
@@ -20,7 +23,10 @@ struct WorkOptions {
   Connection connection;
   // A command is costly to repeat, so its job is held for longer than the library's default.
   Worker worker{.job_type = "", .properties = {.reclaim = 250ms}, .auto_extend = true};
-  std::size_t capacity = std::max(std::thread::hardware_concurrency(), 1U);
+  std::vector<std::string> job_types;
+  /// Zero leaves the choice to choose_capacity().
+  std::size_t capacity = 0;
+  Millis timeout{};
   std::size_t result_memory_bytes = Gateway::default_result_memory_bytes;
   Millis grace = std::chrono::days(1);
   std::vector<std::string> command;
@@ -34,44 +40,83 @@ std::vector<std::string> split_variable_names(const std::vector<std::string>& li
   return names;
 }
 
+/// The capacity that was asked for, or one for each processor.
+std::uint32_t choose_capacity(std::size_t asked) {
+  constexpr std::size_t other_descriptors = 32;
+  const std::size_t limit = runner::descriptor_limit();
+  const std::size_t most = (limit - std::min(limit, other_descriptors)) / runner::JobRunner::descriptors_per_command;
+  const std::size_t capacity =
+      asked > 0 ? asked : std::max<std::size_t>(std::min(runner::usable_processors(), most), 1);
+  if (capacity <= most) return static_cast<std::uint32_t>(capacity);
+  throw std::invalid_argument(fmt::format(
+      "--capacity {} needs {} descriptors, and the hard limit on open files is {}; raise that, or lower the capacity",
+      capacity, capacity * runner::JobRunner::descriptors_per_command + other_descriptors, limit));
+}
+
+/// Lets the running commands finish, until the grace is over or `hurry` fires. The gateway has no deadline of its own
+/// meanwhile, because it would give a job back while that job's command is still ending.
+void shut_down(const std::stop_token& hurry, Millis grace, Gateway& gateway, runner::JobRunner& runner) {
+  constexpr Millis last_reports_timeout = 500ms;
+  gateway.close(Millis::max());
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, hurry, grace, [] { return false; });
+  runner.stop_commands();
+  gateway.close(last_reports_timeout);
+}
+
 int work(WorkOptions options) {
   if (options.command.empty()) throw CLI::RequiredError("COMMAND");
-  const runner::JobRunner handler(options.command, print_remark);
   reserve_signals();
+  options.worker.capacity = choose_capacity(options.capacity);
+  std::atomic<Gateway*> running = nullptr;
+  const auto worker_id = [](std::size_t index) { return "worker-" + std::to_string(index + 1); };
+  runner::Slots slots(
+      options.job_types.size(), options.worker.capacity,
+      [&](std::size_t index, std::uint32_t capacity) { running.load()->set_capacity(worker_id(index), capacity); });
+  runner::JobRunner runner({options.command, options.timeout, print_remark}, slots);
 
-  // A sidecar that refuses the session or our only worker will send no jobs. Once all have, there is nothing to do,
-  // unless a name may bring others.
+  // A sidecar that refuses the session or our workers for good will send no jobs. Once all have, there is nothing to
+  // do, unless a name may bring others.
   const std::vector<std::string> endpoints = options.sidecars.endpoints();
   std::set<std::string> refusing_sidecars;
-  std::atomic<bool> gave_up = false;
-  std::atomic<Gateway*> running = nullptr;
+  std::atomic<bool> has_failed = false;
   options.connection.on_notice = [&](const Notice& notice) {
     print_notice(notice);
-    if (!options.sidecars.discover.empty()) return;
+    if (notice.code == "results_dropped") has_failed = true;
+    if (!options.sidecars.discover.empty() || notice.code == "limit_exceeded") return;
     if (notice.kind == Notice::Kind::connected) refusing_sidecars.erase(notice.endpoint);
     if (notice.kind == Notice::Kind::refused || notice.kind == Notice::Kind::failed)
       refusing_sidecars.insert(notice.endpoint);
-    if (refusing_sidecars.size() == endpoints.size() && !gave_up.exchange(true)) running.load()->close(0s);
+    if (refusing_sidecars.size() == endpoints.size() && !has_failed.exchange(true)) running.load()->close(0s);
   };
   Gateway gateway(options.connection);
   running = &gateway;
-  options.worker.capacity = static_cast<std::uint32_t>(options.capacity);
   gateway.set_result_memory(options.result_memory_bytes);
-  gateway.add_worker(options.worker, handler);
+  for (std::size_t index = 0; index < options.job_types.size(); ++index) {
+    options.worker.id = worker_id(index);
+    options.worker.job_type = options.job_types[index];
+    gateway.add_worker(options.worker, [&runner, index](Job job) { runner.run(index, std::move(job)); });
+  }
   for (const std::string& name : options.sidecars.discover) gateway.discover(name);
   for (const std::string& endpoint : endpoints) gateway.add_sidecar(endpoint);
 
+  std::jthread shutdown;
   const SignalWatcher signals([&](int signal, int count) {
     if (count > 2) exit_by(signal);
+    runner.begin_shutdown();
     print_remark(count == 1 ? "finishing the running jobs; a second signal stops them" : "stopping the running jobs");
-    gateway.close(count == 1 ? options.grace : 0s);
+    if (count == 1) shutdown = std::jthread(shut_down, options.grace, std::ref(gateway), std::ref(runner));
+    if (count == 2) shutdown.request_stop();
   });
   try {
     gateway.wait();
   } catch (const Error&) {
-    return exit_failure;  // on_notice has printed the cause
+    has_failed = true;  // on_notice has printed the cause
   }
-  return gave_up ? exit_failure : 0;
+  // A handler that waits out a pause would hold up the gateway's destructor.
+  runner.begin_shutdown();
+  return has_failed ? exit_failure : 0;
 }
 
 }  // namespace
@@ -81,10 +126,13 @@ Command add_work_command(CLI::App& program) {
   const auto options = std::make_shared<WorkOptions>();
   Properties& properties = options->worker.properties;
   add_sidecar_options(command, options->sidecars);
-  add_text(command, "--type", "TYPE", "The job type", options->worker.job_type, check_label)->required();
-  add_count(command, "--capacity", "The most commands at once, for all sidecars together", options->capacity, 1,
-            codec::max_slots)
+  add_list(command, "--type", "TYPE", "The job type", options->job_types, check_label)->required();
+  add_count(command, "--capacity", "The most commands at once, for all types and sidecars together", options->capacity,
+            1, codec::max_slots)
       ->default_str("one for each processor");
+  add_duration(command, "--timeout", "Stop a command that runs for longer, and fail its job", options->timeout, 0ms,
+               codec::max_lease)
+      ->default_str("none");
   add_duration(command, "--lease", "Each job's lease, which is extended while its command runs", properties.lease, 1ms,
                codec::max_lease);
   add_values(command, "--fetch", "A,B", "Take only these variables",

@@ -1,0 +1,112 @@
+"""`work` with a program that cannot start, too few descriptors or processors, and several job types."""
+
+import os
+import re
+
+import pytest
+from support.lab import until
+from support.work import activate, events_by_key, work
+
+GOOD_SCRIPT = b"#!/bin/sh\necho '{}'\n"
+
+
+@pytest.fixture
+def sidecar(lab):
+    return lab.sidecar()
+
+
+def save_script(lab, content):
+    draft = lab.folder / "draft"
+    draft.write_bytes(content)
+    draft.chmod(0o755)
+    return draft.rename(lab.folder / "script")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"echo '{}'\n", "does not start with a line such as #!/bin/sh"),
+        (b"", "does not start with a line such as #!/bin/sh"),
+        (b"#!\n", "names no interpreter"),
+        (b"#!/bin/sh\r\n", "Windows line ends"),
+        (b"#!/bin/sh -e\r\n", "Windows line ends"),
+        (b"#!/usr/bin/env sh\r\n", "Windows line ends"),
+        (b"\xef\xbb\xbf" + GOOD_SCRIPT, "byte-order mark"),
+        (GOOD_SCRIPT.decode().encode("utf-16"), "byte-order mark"),
+        (b"#!/no/such/python\n", 'needs the interpreter "/no/such/python"'),
+        (b"#! /usr/bin/env no-such-python\n", 'needs the interpreter "no-such-python"'),
+    ],
+)
+def test_a_script_that_cannot_start_is_refused_with_the_cause(lab, sidecar, content, cause):
+    gateway = work(lab, sidecar, "--", save_script(lab, content))
+    assert gateway.wait() == 2 and cause in gateway.stderr()
+
+
+@pytest.mark.parametrize("line", ["#! /bin/sh -e", "#!/usr/bin/env sh", "#!/usr/bin/env -S A=1 sh -e\r"])
+def test_a_script_that_can_start_is_not_refused(lab, sidecar, line):
+    work(lab, sidecar, "--", save_script(lab, f"{line}\ntrue\n".encode()))
+    assert events_by_key(activate(lab, sidecar, [{}])) == {1: {"event": "completed"}}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"\x7fELF\0", "Exec format error"), (b"#!/usr/bin/env no-such-python\n", "not on the PATH")],
+)
+def test_a_program_that_breaks_later_fails_no_job_and_is_tried_again(lab, sidecar, content, cause):
+    gateway = work(lab, sidecar, "--capacity", 2, "--", save_script(lab, GOOD_SCRIPT))
+    until(sidecar.subscribed_gateways)
+    save_script(lab, content)
+    activator = activate(lab, sidecar, [{}] * 50)
+    until(lambda: gateway.stderr().count(cause) >= 3 and sidecar.metric("slots_free") == 0)
+    save_script(lab, GOOD_SCRIPT)
+    assert len(events_by_key(activator)) == 50
+    assert sidecar.metric("jobs_requeued_total") < 50, "the worker did not pause"
+
+
+def test_the_soft_descriptor_limit_is_raised_for_work_but_not_for_its_commands(lab, sidecar, gate):
+    *command, script, folder = gate.command
+    script = f'[ "$(ulimit -n)" = 64 ] || exit 1; {script}'
+    gateway = work(lab, sidecar, "--capacity", 20, *command, script, folder, prefix=["prlimit", "--nofile=64:512"])
+    activator = activate(lab, sidecar, [{}] * 20)
+    gate.wait_for_starts(20)
+    gate.open()
+    assert len(events_by_key(activator)) == 20 and "goes back" not in gateway.stderr()
+
+
+def test_a_capacity_beyond_the_hard_descriptor_limit_is_refused(lab, sidecar):
+    gateway = work(lab, sidecar, "--capacity", 300, "--", "true", prefix=["prlimit", "--nofile=1024:1024"])
+    assert gateway.wait() == 2 and "the hard limit on open files is 1024" in gateway.stderr()
+
+
+def test_running_out_of_descriptors_fails_no_job(lab, sidecar):
+    gateway = work(lab, sidecar, "--", "true")
+    until(sidecar.subscribed_gateways)
+    in_use = len(os.listdir(f"/proc/{gateway.popen.pid}/fd"))
+
+    def set_limit(count):
+        assert lab.spawn("prlimit", "--pid", gateway.popen.pid, f"--nofile={count}:").wait() == 0
+
+    set_limit(in_use + 2)
+    activator = activate(lab, sidecar, [{}] * 5)
+    until(lambda: re.search(r"job \d goes back .*Too many open files", gateway.stderr()))
+    set_limit(in_use + 100)
+    assert len(events_by_key(activator)) == 5
+
+
+def test_the_default_capacity_keeps_to_the_affinity(lab, sidecar):
+    work(lab, sidecar, "--", "true", prefix=["taskset", "--cpu-list", min(os.sched_getaffinity(0))])
+    assert until(lambda: sidecar.metric("slots_free")) == 1
+
+
+def test_several_types_share_one_capacity_and_take_turns(lab, sidecar, gate):
+    work(lab, sidecar, "--type", "u", "--capacity", 1, *gate.command)
+    until(lambda: sidecar.metric("slots_free") == 2)
+    activator = activate(lab, sidecar, [{"job_type": name, "key": f"{name}{n}"} for name in "tu" for n in range(2)])
+    for count in range(1, 5):
+        key, attempt, _ = gate.wait_for_starts(count)[-1]
+        # The other type's job has gone back, so that another gateway could run it.
+        until(lambda: sidecar.metric("jobs_active") == 1 and sidecar.metric("slots_free") == 0)
+        assert len(gate.starts()) == count and attempt == 1
+        gate.open(key)
+    assert len(events_by_key(activator)) == 4
+    assert {key[0] for key, _, _ in gate.starts()[:3]} == {"t", "u"}
