@@ -103,7 +103,24 @@ groups:
           summary: "{{ $labels.pod }} keeps refusing connections in their handshake."
 
       - alert: JobstreamKeysNotReloaded
-        expr: increase(jobstream_key_reload_failures_total[1h]) > 0
+        # The second part is for older sidecars, which lack the gauge.
+        expr: >-
+          jobstream_key_reload_successful == 0
+          or (increase(jobstream_key_reload_failures_total[1h]) > 0 unless jobstream_key_reload_successful)
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.pod }} could not use a change to its authorized keys, and would not start with it."
+
+      - alert: JobstreamOutOfDescriptors
+        expr: increase(jobstream_connections_refused_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pod }} refuses connections for lack of file descriptors."
+
+      - alert: JobstreamLogLinesDropped
+        # One burst stays in the window for 10 minutes, which is too short to fire.
+        expr: increase(jobstream_log_lines_dropped_total[10m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pod }} keeps dropping log lines, because its stderr does not take them."

@@ -200,11 +200,47 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'jobstream_key_reload_failures_total{pod="a"}', values: 0 0 1x10}
-      - {series: 'jobstream_key_reload_failures_total{pod="long-ago"}', values: 1x10}
+      - {series: 'jobstream_key_reload_failures_total{pod="a"}', values: 0 0 1x180}
+      - {series: 'jobstream_key_reload_successful{pod="a"}', values: 1 1 0x180}
+      - {series: 'jobstream_key_reload_failures_total{pod="mended"}', values: 0 0 1x180}
+      - {series: 'jobstream_key_reload_successful{pod="mended"}', values: 1 1 0 1x180}
     alert_rule_test:
-      - alertname: JobstreamKeysNotReloaded
+      - &keys_not_reloaded
+        alertname: JobstreamKeysNotReloaded
         eval_time: 5m
         exp_alerts:
           - exp_labels: {severity: warning, pod: a}
             exp_annotations: {summary: "a could not use a change to its authorized keys, and would not start with it."}
+      - {<<: *keys_not_reloaded, eval_time: 3h}
+
+  # Older sidecars have only the counter.
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_key_reload_failures_total{pod="a"}', values: 0 0 1x10}
+      - {series: 'jobstream_key_reload_failures_total{pod="long-ago"}', values: 1x10}
+    alert_rule_test:
+      - *keys_not_reloaded
+
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_connections_refused_total{pod="a"}', values: 0 0 6x20}
+      - {series: 'jobstream_connections_refused_total{pod="long-ago"}', values: 6x20}
+    alert_rule_test:
+      - alertname: JobstreamOutOfDescriptors
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a}
+            exp_annotations: {summary: a refuses connections for lack of file descriptors.}
+      - {alertname: JobstreamOutOfDescriptors, eval_time: 15m, exp_alerts: []}
+
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_log_lines_dropped_total{pod="a"}', values: 0+2x20}
+      - {series: 'jobstream_log_lines_dropped_total{pod="one-burst"}', values: 0 0 900x20}
+    alert_rule_test:
+      - {alertname: JobstreamLogLinesDropped, eval_time: 10m, exp_alerts: []}
+      - alertname: JobstreamLogLinesDropped
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a}
+            exp_annotations: {summary: "a keeps dropping log lines, because its stderr does not take them."}
