@@ -46,7 +46,7 @@ class Core {
   void end(Session& session, codec::Ending ending);
   void end_if(const std::function<bool(const Session&)>& condition, codec::Ending ending);
   void drain();
-  /// Whether the transport still holds results that no broker will confirm. A drain waits for them.
+  /// Whether the transport still holds results for a broker. A drain waits for them.
   void set_results_in_transit(bool any) { has_results_in_transit_ = any; }
 
   /// Call these two after each batch of input. `pinned_push_bytes` is what has been published and some subscriber has

@@ -11,6 +11,11 @@ std::string full_name(const core::Namespace& space, std::string_view broker) {
   return fmt::format("{}/{}", space.name, broker);
 }
 
+bool has_confirmed_all(const core::Session* broker) {
+  return broker != nullptr && broker->features.confirmations &&
+         static_cast<const core::Broker*>(broker)->receipts.empty();
+}
+
 }  // namespace
 
 void Deliveries::on_results_sent(const core::Broker& broker) {
@@ -25,9 +30,10 @@ void Deliveries::on_drain_started(const core::Core& core) {
   }
 }
 
-void Deliveries::update(bus::ServerSockets& sockets) {
-  std::erase_if(recipients_by_session_, [&sockets](const auto& entry) {
-    return !sockets.has_undelivered(entry.second.routing_id, entry.second.fd);
+void Deliveries::update(const core::Core& core, bus::ServerSockets& sockets) {
+  std::erase_if(recipients_by_session_, [&](const auto& entry) {
+    const auto& [token, recipient] = entry;
+    return has_confirmed_all(core.find_session(token)) || !sockets.has_undelivered(recipient.routing_id, recipient.fd);
   });
 }
 
@@ -45,19 +51,20 @@ bool Deliveries::report_undelivered(const core::Core& core, std::size_t unsent_r
 
 bool Deliveries::report_kept_results(const core::BrokerRecord& broker) const {
   std::size_t copied = 0;
-  std::size_t lost = 0;
+  std::size_t uncopied = 0;
   bool is_any_unconfirmed = false;
   for (const core::Job& job : broker.jobs) {
     const core::KeptResult* result = job.result();
     if (result == nullptr) continue;
-    ++(result->reporter.lease != 0 ? copied : lost);
+    ++(result->reporter.lease != 0 ? copied : uncopied);
     is_any_unconfirmed = is_any_unconfirmed || result->may_be_stored;
   }
   const std::string name = full_name(*broker.space, broker.name);
   if (copied > 0)
     log::write(Level::warn, "broker {}: undelivered or unconfirmed results that their gateways keep: {}", name, copied);
-  if (lost > 0) log::write(Level::error, "broker {}: undelivered or unconfirmed results that are lost: {}", name, lost);
-  return lost > 0 || (is_any_unconfirmed && brokers_at_drain_start_.contains(name));
+  if (uncopied > 0)
+    log::write(Level::error, "broker {}: undelivered or unconfirmed results that no gateway keeps: {}", name, uncopied);
+  return uncopied > 0 || (is_any_unconfirmed && brokers_at_drain_start_.contains(name));
 }
 
 }  // namespace jobstream::server

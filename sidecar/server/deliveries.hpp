@@ -8,14 +8,14 @@
 
 namespace jobstream::server {
 
-/// Whether results have reached their brokers, which a drain must know. The core follows those that will be confirmed.
-/// This follows the rest through libzmq's and the kernel's buffers, which an exit would discard.
+/// Whether results have reached their brokers, which a drain must know. It follows them through libzmq's and the
+/// kernel's buffers, which an exit would discard, also after their broker's session has timed out.
 class Deliveries {
  public:
   void on_results_sent(const core::Broker& broker);
   void on_drain_started(const core::Core& core);
-  /// Forgets the brokers whose connection has taken everything, or has closed.
-  void update(bus::ServerSockets& sockets);
+  /// Forgets the brokers that have confirmed all, and those whose connection has taken everything or has closed.
+  void update(const core::Core& core, bus::ServerSockets& sockets);
 
   [[nodiscard]] bool any_in_transit() const { return !recipients_by_session_.empty(); }
   /// For the end of a drain: logs the results that have not reached their brokers. Returns whether the drain has

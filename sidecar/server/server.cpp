@@ -193,7 +193,7 @@ class Server::Loop : Transport {
   }
 
   void check_deliveries() {
-    deliveries_.update(sockets_);
+    deliveries_.update(core_, sockets_);
     core_.set_results_in_transit(deliveries_.any_in_transit());
   }
 

@@ -210,7 +210,7 @@ void Service::send_events(core::Output::Events& events, Transport& transport) {
   }
   if (events.broker == nullptr) {
     unsent_results_ += count_results(events.messages.subspan(events.sent_count));
-  } else if (count_results(events.messages.first(events.sent_count)) > 0) {
+  } else if (!events.broker->receipts.empty() || count_results(events.messages.first(events.sent_count)) > 0) {
     transport.on_results_sent(*events.broker);
   }
 }

@@ -26,7 +26,7 @@ class Transport {
   virtual ~Transport() = default;
 
   virtual Delivery send(const codec::Envelope& envelope, codec::Buffer& body, Traffic traffic) = 0;
-  /// What has just been sent to the broker has results that it will not confirm.
+  /// What has just been sent to the broker may have results in it.
   virtual void on_results_sent(const core::Broker& /*broker*/) {}
   /// Refuses if the message might be dropped. The gateway has read all but `maybe_unread` of the topic's messages.
   virtual bool publish(const std::string& topic, codec::Buffer& body, std::uint64_t maybe_unread) = 0;

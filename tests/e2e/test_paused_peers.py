@@ -65,10 +65,27 @@ def test_a_drain_that_leaves_results_undelivered_fails_and_says_so(lab, connect,
     assert "broker default/b: " in sidecar.stderr() and "ended with results undelivered" in sidecar.stderr()
 
 
-def test_a_drain_fails_if_its_broker_times_out_before_it_confirms(lab, connect):
-    sidecar = lab.sidecar("--drain-timeout", "10m")
-    finish_jobs_in_a_drain(lab, connect, sidecar, timeout_ms=2000, features=["confirmations"])
-    assert sidecar.wait() == 1 and "results that their gateways keep: 1" in sidecar.stderr()
+def test_a_drain_outlasts_a_paused_brokers_session_but_fails_without_its_confirmation(lab, connect, endpoint):
+    sidecar = lab.sidecar("--drain-timeout", "10m", listen=endpoint)
+    broker = finish_jobs_in_a_drain(lab, connect, sidecar, timeout_ms=2000, features=["confirmations"])
+    until(lambda: sidecar.metric("results_kept") == 1)
+    broker.signal(signal.SIGCONT)
+    assert (broker.wait(), sidecar.wait()) == (0, 1) and "results that their gateways keep: 1" in sidecar.stderr()
+
+
+def test_a_drain_does_not_wait_for_a_paused_broker_that_has_confirmed_all(lab, connect):
+    sidecar = lab.sidecar("--drain-timeout", "10m", listen=f"ipc://{lab.folder}/socket")
+    gateway = connect(sidecar.endpoint).hello("gateway", "gw").subscribe().add_worker("t")
+    broker = connect(sidecar.endpoint, rcvhwm=1).hello("broker", "b", features=["confirmations"])
+    broker.ok("offer", jobs=[{"key": 1, "job_type": "t"}])
+    gateway.ok("complete", jobs=[{"lease": gateway.take_jobs(1)[0]["lease"]}])
+    broker.take_events(1)
+    for _ in range(200):  # their replies stay unread
+        broker.send("status")
+    broker.send("confirm", jobs=[{"key": 1}])
+    until(lambda: sidecar.metric("commands_total", op="confirm", code="ok") == 1)
+    sidecar.signal(signal.SIGTERM)
+    assert sidecar.wait() == 0
 
 
 @pytest.mark.parametrize(("features", "code"), [(["confirmations"], 0), ([], 1)])
