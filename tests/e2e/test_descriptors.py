@@ -47,6 +47,15 @@ def test_a_flood_is_refused_and_reported_and_leaves_the_other_ways_in(lab, conne
     connect(ipc).hello("gateway", "later").subscribe()
 
 
+def test_a_flood_from_elsewhere_leaves_room_for_this_hosts_peers(lab, connect):
+    sidecar = lab.sidecar(prefix=["prlimit", f"--nofile={LIMIT}:{LIMIT}"])
+    address = ("127.0.0.1", int(sidecar.endpoint.rpartition(":")[2]))
+    for _ in range(2 * LIMIT):  # only 127.0.0.1 counts as this host
+        lab.enter_context(socket.create_connection(address, source_address=("127.0.0.2", 0)))
+    until(lambda: sidecar.metric("connections_refused_total") >= LIMIT)
+    assert lab.run("drain", "--connect", sidecar.endpoint).code == 0 and sidecar.wait() == 0
+
+
 def test_a_limit_that_is_lowered_under_a_sidecar_does_not_abort_it(lab, connect):
     sidecar = lab.sidecar(listen=f"ipc://{lab.folder}/socket")
     usual = resource.prlimit(sidecar.popen.pid, resource.RLIMIT_NOFILE)

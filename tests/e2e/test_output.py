@@ -82,3 +82,23 @@ def test_results_wait_for_room_on_a_non_blocking_stdout(lab, connect, shares_std
     results.read_until(lambda _text: not broker.running())
     lines = [line for line in results.read().splitlines() if not line.startswith("jobstream: ")]
     assert broker.wait() == 0 and [json.loads(line)["variables"] for line in lines] == [variables] * 3
+
+
+def test_a_long_status_and_a_tap_wait_for_room_on_a_non_blocking_stdout(lab, connect):
+    sidecar, status, pushes = lab.sidecar(), Pipe(lab, blocking=False), Pipe(lab, blocking=False)
+    tap = lab.jobstream("tap", "--push", sidecar.push, stdout=pushes.input)
+    until(lambda: "listening" in tap.stderr())
+    gateway = connect(sidecar.endpoint).hello("gateway", "gw").subscribe()
+    for number in range(200):
+        gateway.add_worker("t", worker_id=f"worker-{number}")
+    variables = {"text": "x" * 100_000}
+    connect(sidecar.endpoint).hello("broker", "b").ok(
+        "offer", jobs=[{"key": 1, "job_type": "t", "variables": variables}]
+    )
+    pushes.read_until(lambda text: text.endswith("\n"))
+    assert variables["text"] in pushes.read() and tap.running()
+
+    command = lab.jobstream("status", "--json", "--connect", sidecar.endpoint, stdout=status.input)
+    status.read_until(lambda _text: not command.running())
+    (stream,) = json.loads(status.read())["sidecars"][0]["gateways"][0]["streams"]
+    assert command.wait() == 0 and len(stream["workers"]) == 200
