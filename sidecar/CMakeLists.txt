@@ -11,7 +11,7 @@ target_link_libraries(jobstream_activator PUBLIC jobstream_client)
 
 add_library(jobstream_runner STATIC
   runner/environment.cpp runner/execution.cpp runner/family.cpp runner/job_runner.cpp runner/outcome.cpp
-  runner/process.cpp runner/program.cpp runner/resources.cpp runner/slots.cpp)
+  runner/process.cpp runner/program.cpp runner/resources.cpp)
 jobstream_configure(jobstream_runner)
 jobstream_build_as_one_unit(jobstream_runner)
 target_link_libraries(jobstream_runner PUBLIC jobstream_client PRIVATE absl::strings)

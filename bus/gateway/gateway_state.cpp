@@ -20,7 +20,7 @@ void GatewayState::erase_link(const SidecarLink& link) {
 }
 
 void GatewayState::on_links_changed() {
-  workers_.set_pauses_when_full(links_.size() > 1);
+  workers_.set_sidecar_count(links_.size());
   // With a share each, a broker that stops confirming cannot hold up the other sidecars' jobs.
   for (SidecarLink& link : links_)
     link.set_result_share(std::max<std::size_t>(tasks_.result_memory_bytes() / links_.size(), 1));
@@ -73,7 +73,7 @@ void GatewayState::choose_sharing() {
   const bool all_can_pull = std::ranges::all_of(
       links_, [](const SidecarLink& link) { return !link.is_open() || link.welcome().features.pulls; });
   tasks_.set_declines(all_can_pull);
-  pulls_.set_enabled(all_can_pull && links_.size() > 1);
+  pulls_.set_enabled(all_can_pull);
 }
 
 bool GatewayState::should_linger(Instant now) {

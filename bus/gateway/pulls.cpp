@@ -5,21 +5,18 @@
 namespace jobstream::bus {
 
 void Pulls::advance(Instant now) {
-  for (const Workers::Ref& worker : workers_.take_hungry()) {
-    Hunger& hunger = hungry_[worker->id];
-    if (hunger.worker != worker) hunger = {worker};
-  }
+  for (const auto& slots : workers_.take_hungry()) hungry_.try_emplace(slots->number, Hunger{slots});
   for (auto entry = hungry_.begin(); entry != hungry_.end();)
     entry = feed(entry->second, now) ? std::next(entry) : hungry_.erase(entry);
 }
 
 bool Pulls::feed(Hunger& hunger, Instant now) {
-  LocalWorker& worker = *hunger.worker;
+  Slots& slots = *hunger.slots;
   const auto resume = [&] {
-    workers_.resume(worker);
+    workers_.resume(slots);
     return false;
   };
-  if (!enabled_ || !worker.saturated || worker.removed || has_short_jobs(worker, now)) return resume();
+  if (!enabled_ || !slots.saturated || workers_.source_count(slots) <= 1 || has_short_jobs(slots, now)) return resume();
   std::erase_if(hunger.reservations, [&](const auto& reservation) {
     return reservation->ends_at <= now || (reservation->seq && reservation->link->last_seq() >= *reservation->seq);
   });
@@ -30,45 +27,57 @@ bool Pulls::feed(Hunger& hunger, Instant now) {
     if (round->candidates.size() < round->wanted) return resume();
     pull(hunger, std::move(round->candidates), unreserved_slots(hunger), now);
   }
-  const std::uint32_t slots = unreserved_slots(hunger);
-  if (slots == 0) return !hunger.reservations.empty();
-  return peek(hunger, std::min<std::uint32_t>(slots, codec::max_peeked_jobs), now) || resume();
+  const std::uint32_t free_count = unreserved_slots(hunger);
+  if (free_count == 0) return !hunger.reservations.empty();
+  return peek(hunger, std::min<std::uint32_t>(free_count, codec::max_peeked_jobs), now) || resume();
 }
 
-bool Pulls::peek(Hunger& hunger, std::uint32_t slots, Instant now) {
-  const auto round = hunger.round = std::make_shared<Round>(Round{.ends_at = now + patience, .wanted = slots});
+bool Pulls::peek(Hunger& hunger, std::uint32_t count, Instant now) {
+  const auto round = hunger.round = std::make_shared<Round>(Round{.ends_at = now + patience, .wanted = count});
+  // A link may have no room to ask for all of them, so each takes its turn at being first.
+  std::vector<LocalWorker*>& workers = hunger.slots->workers;
+  std::ranges::rotate(workers, workers.begin() + 1);
   for (SidecarLink& link : links_) {
-    if (!can_ask(link, now)) continue;
-    ++round->unanswered;
-    const auto on_reply = [round, &link, now](const codec::Incoming& reply) {
-      --round->unanswered;
-      if (reply.kind != codec::Incoming::Kind::ok) return;
-      for (const Value& waiting_ms : reply.body["waiting_ms"].items())
-        round->candidates.push_back({now - std::min(Millis(waiting_ms.as<std::int64_t>()), codec::max_lease), &link});
-    };
-    link.send(codec::draft_job_count(codec::Op::peek, slots), on_reply, hunger.worker->id);
+    for (LocalWorker* each : workers) {
+      if (!can_ask(link, now)) break;
+      ++round->unanswered;
+      const auto on_reply = [round, &link, worker = each->shared_from_this(), now](const codec::Incoming& reply) {
+        --round->unanswered;
+        if (reply.kind != codec::Incoming::Kind::ok) return;
+        for (const Value& waiting_ms : reply.body["waiting_ms"].items()) {
+          const Millis waited = std::min(Millis(waiting_ms.as<std::int64_t>()), codec::max_lease);
+          round->candidates.push_back({now - waited, &link, worker});
+        }
+      };
+      link.send(codec::draft_job_count(codec::Op::peek, count), on_reply, each->id);
+    }
   }
   return round->unanswered > 0;
 }
 
-void Pulls::pull(Hunger& hunger, std::vector<Candidate> candidates, std::uint32_t slots, Instant now) {
+void Pulls::pull(Hunger& hunger, std::vector<Candidate> candidates, std::uint32_t free_count, Instant now) {
   std::ranges::stable_sort(candidates, {}, &Candidate::offered_at);
-  candidates.resize(std::min<std::size_t>({candidates.size(), slots, codec::max_peeked_jobs}));
+  candidates.resize(std::min<std::size_t>({candidates.size(), free_count, codec::max_peeked_jobs}));
   for (SidecarLink& link : links_) {
-    const auto count = static_cast<std::uint32_t>(std::ranges::count(candidates, &link, &Candidate::link));
-    if (count == 0 || !can_ask(link, now)) continue;
-    mark<"a paused worker pulls a job">();
-    const auto reservation =
-        hunger.reservations.emplace_back(std::make_shared<Reservation>(Reservation{now + patience, count, &link}));
-    const auto on_reply = [reservation](const codec::Incoming& reply) {
-      reservation->seq = reply.body.get_or<std::uint64_t>("seq", 0);
-    };
-    link.send(codec::draft_job_count(codec::Op::pull, count), on_reply, hunger.worker->id);
+    for (const LocalWorker* worker : hunger.slots->workers) {
+      const auto is_from_here = [&](const Candidate& each) {
+        return each.link == &link && each.worker.get() == worker;
+      };
+      const auto count = static_cast<std::uint32_t>(std::ranges::count_if(candidates, is_from_here));
+      if (count == 0 || !can_ask(link, now)) continue;
+      mark<"a paused worker pulls a job">();
+      const auto reservation =
+          hunger.reservations.emplace_back(std::make_shared<Reservation>(Reservation{now + patience, count, &link}));
+      const auto on_reply = [reservation](const codec::Incoming& reply) {
+        reservation->seq = reply.body.get_or<std::uint64_t>("seq", 0);
+      };
+      link.send(codec::draft_job_count(codec::Op::pull, count), on_reply, worker->id);
+    }
   }
 }
 
 std::uint32_t Pulls::unreserved_slots(const Hunger& hunger) {
-  std::uint32_t slots = hunger.worker->free_slots();
+  std::uint32_t slots = hunger.slots->free_count();
   for (const auto& reservation : hunger.reservations) slots -= std::min(slots, reservation->slots);
   return slots;
 }
@@ -77,10 +86,10 @@ bool Pulls::can_ask(const SidecarLink& link, Instant now) {
   return link.takes_jobs() && link.has_request_room() && link.awaiting_reply_since() > now - patience;
 }
 
-/// Whether it would get through its whole capacity from every sidecar before any job had been queued for too long.
-bool Pulls::has_short_jobs(const LocalWorker& worker, Instant now) const {
-  return now - worker.counting_since < Workers::saturation_delay &&
-         worker.recent_starts >= std::uint64_t{worker.capacity} * links_.size();
+/// Whether they would get through a whole capacity from every source before any job had been queued for too long.
+bool Pulls::has_short_jobs(const Slots& slots, Instant now) const {
+  return now - slots.counting_since < Workers::saturation_delay &&
+         slots.recent_starts >= std::uint64_t{slots.capacity} * workers_.source_count(slots);
 }
 
 Instant Pulls::next_due() const {

@@ -7,7 +7,8 @@
 namespace jobstream::bus {
 
 /// Fills the free slots of paused workers. Resuming a worker for one slot would draw its whole capacity from every
-/// sidecar. So each sidecar is asked how long its jobs have waited, and only the oldest are pulled.
+/// sidecar, and for every worker that shares the slots. So each sidecar is asked how long its jobs have waited, and
+/// only the oldest are pulled.
 class Pulls {
  public:
   Pulls(std::list<SidecarLink>& links, Workers& workers) : links_(links), workers_(workers) {}
@@ -27,9 +28,10 @@ class Pulls {
   struct Candidate {
     Instant offered_at;
     SidecarLink* link = nullptr;
+    Workers::Ref worker;
   };
 
-  /// One peek at every sidecar.
+  /// One peek at every sidecar, for each worker.
   struct Round {
     Instant ends_at;
     std::uint32_t wanted = 0;
@@ -46,27 +48,27 @@ class Pulls {
     std::optional<std::uint64_t> seq{};
   };
 
-  /// A paused worker that has had a free slot.
+  /// Saturated slots of which one has been free.
   struct Hunger {
-    Workers::Ref worker;
+    std::shared_ptr<Slots> slots;
     // A reply's callback shares these, since it may come after they have ended.
     std::shared_ptr<Round> round{};
     std::vector<std::shared_ptr<Reservation>> reservations{};
   };
 
-  /// Returns false once there is nothing more to do for the worker.
+  /// Returns false once there is nothing more to do for the slots.
   bool feed(Hunger& hunger, Instant now);
   /// Returns false if no sidecar can be asked.
-  bool peek(Hunger& hunger, std::uint32_t slots, Instant now);
-  void pull(Hunger& hunger, std::vector<Candidate> candidates, std::uint32_t slots, Instant now);
+  bool peek(Hunger& hunger, std::uint32_t count, Instant now);
+  void pull(Hunger& hunger, std::vector<Candidate> candidates, std::uint32_t free_count, Instant now);
   [[nodiscard]] static std::uint32_t unreserved_slots(const Hunger& hunger);
   [[nodiscard]] static bool can_ask(const SidecarLink& link, Instant now);
-  [[nodiscard]] bool has_short_jobs(const LocalWorker& worker, Instant now) const;
+  [[nodiscard]] bool has_short_jobs(const Slots& slots, Instant now) const;
 
   std::list<SidecarLink>& links_;
   Workers& workers_;
-  /// By the worker's ID.
-  std::map<std::string, Hunger, std::less<>> hungry_;
+  /// By the slots' number.
+  std::map<std::uint64_t, Hunger> hungry_;
   bool enabled_ = false;
 };
 

@@ -44,13 +44,14 @@ namespace jobstream::bus {
 
 void TaskTable::admit(Task& task, Instant now) {
   LocalWorker& worker = *task.worker;
-  if (worker.removed || worker.capacity == 0 || task.sidecar->closing) return decline(task);
-  if (worker.has_free_slot()) {
+  Slots& slots = *worker.slots;
+  if (worker.removed || slots.capacity == 0 || task.sidecar->closing) return decline(task);
+  if (slots.has_free()) {
     start(task, now);
-  } else if (worker.saturated && declines_) {
+  } else if (slots.saturated && declines_) {
     return decline(task);
   } else {
-    worker.queue.push_back(task);
+    slots.queue.push_back(task);
     workers_.schedule(worker);
   }
   if (task.state == TaskState::queued || worker.auto_extend) workers_.schedule_extension(worker, now);
@@ -59,7 +60,7 @@ void TaskTable::admit(Task& task, Instant now) {
 void TaskTable::start(Task& task, Instant now) {
   LocalWorker& worker = *task.worker;
   invariant(task.state == TaskState::queued && task.lease != 0 && !task.revoked, "a task starts once, with a lease");
-  invariant(worker.has_free_slot(), "a task starts only in a free slot");
+  invariant(worker.slots->has_free(), "a task starts only in a free slot");
   task.in_queue.unlink();
   task.state = TaskState::running;
   task.started_at = now;
@@ -70,12 +71,17 @@ void TaskTable::start(Task& task, Instant now) {
 }
 
 void TaskTable::start_queued(LocalWorker& worker, Instant now) {
-  while (worker.has_free_slot() && !worker.queue.empty()) start(worker.queue.front(), now);
+  Slots& slots = *worker.slots;
+  while (slots.has_free() && !slots.queue.empty()) start(slots.queue.front(), now);
   workers_.note_free_slot(worker);
 }
 
 void TaskTable::on_worker_changed(LocalWorker& worker, Instant now) {
-  while ((worker.removed || worker.capacity == 0) && !worker.queue.empty()) decline(worker.queue.front());
+  Slots& slots = *worker.slots;
+  for (auto next = slots.queue.begin(); next != slots.queue.end();) {
+    Task& task = *next++;
+    if (task.worker->removed || slots.capacity == 0) decline(task);
+  }
   start_queued(worker, now);
   workers_.schedule(worker);
 }
@@ -137,7 +143,7 @@ void TaskTable::extend(Task& task, Millis lease, Instant now) {
 void TaskTable::on_timer(Instant now) {
   while (LocalWorker* worker = workers_.take_due(now)) {
     if (workers_.pause_if_due(*worker, now) && declines_) {
-      while (!worker->queue.empty()) decline(worker->queue.front());
+      while (!worker->slots->queue.empty()) decline(worker->slots->queue.front());
     }
     if (worker->extend_at <= now) extend_leases(*worker, now);
     workers_.schedule(*worker);

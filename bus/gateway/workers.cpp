@@ -38,11 +38,13 @@ LocalWorker& Workers::add(Worker worker, const WorkerContext& context) {
                                 " exists, or still has jobs from before its removal");
   }
 
-  LocalWorker& local = insert(worker.id, {std::move(worker.job_type), std::move(worker.properties)});
+  const std::string& sharer = worker.shares_capacity_with;
+  LocalWorker& local = insert(worker.id, {std::move(worker.job_type), std::move(worker.properties)},
+                              sharer.empty() ? make_slots(worker.capacity) : live_worker(sharer).slots);
+  local.slots->workers.push_back(&local);
   local.reclaim_grows = worker.reclaim_grows.value_or(local.registration.properties.reclaim == Properties().reclaim);
   local.auto_extend = worker.auto_extend;
   local.context = context;
-  local.capacity = worker.capacity;
   announce(local);
   return local;
 }
@@ -54,10 +56,18 @@ std::string Workers::make_id(std::string_view prefix) {
   }
 }
 
-LocalWorker& Workers::insert(const std::string& id, codec::Registration registration) {
+std::shared_ptr<Slots> Workers::make_slots(std::uint32_t capacity) {
+  auto slots = std::make_shared<Slots>();
+  slots->number = ++slots_made_;
+  slots->capacity = capacity;
+  return slots;
+}
+
+LocalWorker& Workers::insert(const std::string& id, codec::Registration registration, std::shared_ptr<Slots> slots) {
   LocalWorker& worker = *workers_.emplace(id, std::make_shared<LocalWorker>()).first->second;
   worker.id = id;
   worker.registration = std::move(registration);
+  worker.slots = std::move(slots);
   return index_.insert({&worker, {}});
 }
 
@@ -70,14 +80,19 @@ LocalWorker& Workers::live_worker(std::string_view id) const {
 LocalWorker& Workers::set_capacity(std::string_view id, std::uint32_t capacity) {
   check_capacity(capacity);
   LocalWorker& worker = live_worker(id);
-  worker.capacity = capacity;
-  announce(worker);
+  worker.slots->capacity = capacity;
+  announce(*worker.slots);
   return worker;
+}
+
+void Workers::announce(const Slots& slots) {
+  for (LocalWorker* worker : slots.workers) announce(*worker);
 }
 
 LocalWorker& Workers::remove(std::string_view id) {
   LocalWorker& worker = live_worker(id);
   worker.removed = true;
+  std::erase(worker.slots->workers, &worker);
   announce(worker);
   return worker;
 }
@@ -85,7 +100,7 @@ LocalWorker& Workers::remove(std::string_view id) {
 WorkerContext Workers::erase(LocalWorker& worker) {
   if (!worker.kept.empty()) {
     mark<"a stand-in takes over a removed worker's results">();
-    LocalWorker& stand_in = insert(make_id("~results-"), worker.registration);
+    LocalWorker& stand_in = insert(make_id("~results-"), worker.registration, make_slots(0));
     stand_in.removed = stand_in.is_stand_in = true;
     stand_in.reclaim_grows = worker.reclaim_grows;
     stand_in.kept.swap(worker.kept);
@@ -106,37 +121,39 @@ std::vector<WorkerContext> Workers::take_all_contexts() {
 }
 
 void Workers::take_slot(LocalWorker& worker, Instant now) {
-  ++worker.running;
-  worker.last_start_at = now;
-  if (!worker.saturated) {
-    if (pauses_when_full_ && !worker.has_free_slot()) schedule(worker);
-  } else if (now - worker.counting_since < saturation_delay) {
-    ++worker.recent_starts;
+  Slots& slots = *worker.slots;
+  ++slots.running;
+  slots.last_start_at = now;
+  if (!slots.saturated) {
+    if (!slots.has_free() && source_count(slots) > 1) schedule(worker);
+  } else if (now - slots.counting_since < saturation_delay) {
+    ++slots.recent_starts;
   } else {
-    worker.counting_since = now;
-    worker.recent_starts = 1;
+    slots.counting_since = now;
+    slots.recent_starts = 1;
   }
 }
 
 Instant Workers::pause_at(const LocalWorker& worker) const {
-  if (worker.saturated || worker.removed || worker.capacity == 0 || worker.has_free_slot()) return never;
-  const Instant queued_since = worker.queue.empty() ? never : worker.queue.front().started_at;
-  const Instant since = std::min(queued_since, pauses_when_full_ ? worker.last_start_at : never);
+  const Slots& slots = *worker.slots;
+  if (slots.saturated || worker.removed || slots.capacity == 0 || slots.has_free()) return never;
+  const Instant queued_since = slots.queue.empty() ? never : slots.queue.front().started_at;
+  const Instant since = std::min(queued_since, source_count(slots) > 1 ? slots.last_start_at : never);
   return since == never ? never : since + saturation_delay;
 }
 
 bool Workers::pause_if_due(LocalWorker& worker, Instant now) {
   if (pause_at(worker) > now) return false;
   mark<"a full worker is paused">();
-  worker.saturated = true;
-  announce(worker);
+  worker.slots->saturated = true;
+  announce(*worker.slots);
   return true;
 }
 
-void Workers::resume(LocalWorker& worker) {
-  if (!std::exchange(worker.saturated, false) || worker.removed) return;
-  announce(worker);
-  schedule(worker);
+void Workers::resume(Slots& slots) {
+  if (!std::exchange(slots.saturated, false)) return;
+  announce(slots);
+  for (LocalWorker* worker : slots.workers) schedule(*worker);
 }
 
 void Workers::schedule_extension(LocalWorker& worker, Instant now) {

@@ -8,31 +8,43 @@
 
 namespace jobstream::bus {
 
+/// One capacity, and the tasks that wait for it. Each worker has its own, unless it shares another's.
+struct Slots {
+  [[nodiscard]] bool has_free() const { return running < capacity; }
+  [[nodiscard]] std::uint32_t free_count() const { return has_free() ? capacity - running : 0; }
+
+  /// Unique in the gateway.
+  std::uint64_t number = 0;
+  /// The workers that take jobs for these slots, which excludes removed ones.
+  std::vector<LocalWorker*> workers;
+  std::uint32_t capacity = 0;
+  std::uint32_t running = 0;
+  /// There are more jobs on offer than can start, so the workers are paused at every sidecar.
+  bool saturated = false;
+  /// How many tasks have started while paused, within one saturation_delay.
+  std::uint64_t recent_starts = 0;
+  Instant counting_since;
+  Instant last_start_at;
+  /// The tasks that wait for a slot, from whichever sidecar, oldest first. The TaskTable keeps it.
+  TaskQueue queue;
+};
+
 struct LocalWorker : TableHook, std::enable_shared_from_this<LocalWorker> {
   [[nodiscard]] codec::KeyView key() const { return {0, id}; }
   [[nodiscard]] Millis lease() const { return registration.properties.lease; }
-  [[nodiscard]] bool has_free_slot() const { return running < capacity; }
-  [[nodiscard]] std::uint32_t free_slots() const { return has_free_slot() ? capacity - running : 0; }
   /// What the sidecars are told.
-  [[nodiscard]] std::uint32_t advertised_capacity() const { return saturated || removed ? 0 : capacity; }
+  [[nodiscard]] std::uint32_t advertised_capacity() const { return slots->saturated || removed ? 0 : slots->capacity; }
 
   std::string id;
   codec::Registration registration;
   bool auto_extend = false;
   bool reclaim_grows = false;
   WorkerContext context;
-  std::uint32_t capacity = 0;
-  std::uint32_t running = 0;
+  std::shared_ptr<Slots> slots;
   bool removed = false;
   /// It has taken over the kept results of a removed worker, since a reclaim needs one. The application never sees it.
   bool is_stand_in = false;
-  /// It has more jobs on offer than it can start, so it is paused at every sidecar.
-  bool saturated = false;
-  /// How many tasks it has started while paused, within one saturation_delay.
-  std::uint64_t recent_starts = 0;
-  Instant counting_since;
 
-  Instant last_start_at;
   Instant extend_at = never;
   Instant due_at = never;
   SetHook by_due;
@@ -40,8 +52,6 @@ struct LocalWorker : TableHook, std::enable_shared_from_this<LocalWorker> {
   // The TaskTable keeps these.
   LinkedList<Task, &Task::in_worker> tasks;
   LinkedList<Task, &Task::in_worker> kept;
-  /// Those that wait for a slot, from whichever sidecar, oldest first.
-  TaskQueue queue;
 };
 
 /// Owns a gateway's workers, with their slots and timers.
@@ -65,18 +75,19 @@ class Workers {
   std::vector<WorkerContext> take_all_contexts();
 
   void take_slot(LocalWorker& worker, Instant now);
-  static void free_slot(LocalWorker& worker) { --worker.running; }
+  static void free_slot(LocalWorker& worker) { --worker.slots->running; }
   /// Call it once the queued tasks have had their chance of a free slot.
   void note_free_slot(LocalWorker& worker) {
-    if (worker.saturated && worker.has_free_slot()) hungry_.push_back(worker.shared_from_this());
+    if (worker.slots->saturated && worker.slots->has_free()) hungry_.push_back(worker.slots);
   }
-  /// The paused workers that have got a free slot.
-  std::vector<Ref> take_hungry() { return std::exchange(hungry_, {}); }
+  /// The saturated slots of which one has come free.
+  std::vector<std::shared_ptr<Slots>> take_hungry() { return std::exchange(hungry_, {}); }
   /// Returns whether it has been paused just now.
   bool pause_if_due(LocalWorker& worker, Instant now);
-  void resume(LocalWorker& worker);
-  /// Pausing a full worker helps only if there is more than one sidecar.
-  void set_pauses_when_full(bool pauses) { pauses_when_full_ = pauses; }
+  void resume(Slots& slots);
+  void set_sidecar_count(std::size_t count) { sidecar_count_ = count; }
+  /// How many registrations can each fill these slots. Pausing full workers helps only if there is more than one.
+  [[nodiscard]] std::size_t source_count(const Slots& slots) const { return sidecar_count_ * slots.workers.size(); }
 
   /// Makes sure that the worker's leases are extended in time.
   void schedule_extension(LocalWorker& worker, Instant now);
@@ -94,8 +105,10 @@ class Workers {
  private:
   [[nodiscard]] LocalWorker& live_worker(std::string_view id) const;
   void announce(LocalWorker& worker) { changed_.push_back(worker.shared_from_this()); }
+  void announce(const Slots& slots);
   [[nodiscard]] std::string make_id(std::string_view prefix);
-  LocalWorker& insert(const std::string& id, codec::Registration registration);
+  LocalWorker& insert(const std::string& id, codec::Registration registration, std::shared_ptr<Slots> slots);
+  [[nodiscard]] std::shared_ptr<Slots> make_slots(std::uint32_t capacity);
   [[nodiscard]] Instant pause_at(const LocalWorker& worker) const;
 
   std::map<std::string, Ref, std::less<>> workers_;
@@ -103,9 +116,10 @@ class Workers {
   KeyedTable<LocalWorker, boost::null_deleter> index_;
   SortedList<LocalWorker, &LocalWorker::by_due, &LocalWorker::due_at> due_;
   std::vector<Ref> changed_;
-  std::vector<Ref> hungry_;
+  std::vector<std::shared_ptr<Slots>> hungry_;
   std::uint64_t ids_made_ = 0;
-  bool pauses_when_full_ = false;
+  std::uint64_t slots_made_ = 0;
+  std::size_t sidecar_count_ = 0;
 };
 
 }  // namespace jobstream::bus

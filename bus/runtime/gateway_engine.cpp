@@ -164,7 +164,7 @@ bool GatewayEngine::report(TaskId id, TaskReport report) {
   if (task == nullptr) return false;
   // With more handlers about to run, the report waits to share a request with theirs. The I/O thread sends it if they
   // turn out slow. The clock is read only if a queued task may start now, or a request go out.
-  const bool may_wait = has_backlog() && task->worker->queue.empty() &&
+  const bool may_wait = has_backlog() && task->worker->slots->queue.empty() &&
                         (task->sidecar == nullptr || task->sidecar->unsent_report_bytes < codec::batch_bytes);
   const Instant now = may_wait ? Instant() : Clock::now();
   state_.tasks().report(*task, std::move(report), now);

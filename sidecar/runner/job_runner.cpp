@@ -27,20 +27,18 @@ bool may_not_have_started(int status) {
 
 }  // namespace
 
-JobRunner::JobRunner(Options options, Slots& slots)
+JobRunner::JobRunner(Options options)
     : options_(std::move(options)),
       path_(find_program(options_.command.front())),
-      inherited_environment_(inheritable_environment()),
-      slots_(slots) {
+      inherited_environment_(inheritable_environment()) {
   if (const std::string problem = find_start_problem(path_); !problem.empty()) throw std::invalid_argument(problem);
 }
 
-void JobRunner::run(std::size_t worker, Job job) {
+void JobRunner::run(Job job) {
   std::stop_source stop;
   const auto request_stop = [&stop] { stop.request_stop(); };
   const std::stop_callback on_revoked(job.stop_token(), request_stop);
   const std::stop_callback on_stop_all(stop_all_.get_token(), request_stop);
-  if (!slots_.take(worker, stop.get_token())) return report(std::nullopt, std::move(job));
 
   bool must_resume = false;
   {
@@ -52,9 +50,8 @@ void JobRunner::run(std::size_t worker, Job job) {
       const std::string problem = find_start_problem(path_);
       log(job, "goes back to its queue, and this worker pauses: " + (problem.empty() ? error.what() : problem));
       // Before the job goes back, or it could come right here again.
-      must_resume = slots_.pause();
+      must_resume = pause();
     }
-    slots_.give_back(worker);
     report(std::move(outcome), std::move(job));
   }
   if (must_resume) resume_after_pause();
@@ -110,12 +107,18 @@ bool JobRunner::was_ended_by_shutdown(const Execution& execution) {
   return by_signal || execution.exited_at < shutdown_at_ + signal_spread;
 }
 
+bool JobRunner::pause() {
+  const std::lock_guard lock(mutex_);
+  options_.set_paused(true);
+  return !std::exchange(is_paused_, true);
+}
+
 void JobRunner::resume_after_pause() {
   std::unique_lock lock(mutex_);
   pause_ = std::clamp(2 * pause_, first_pause, longest_pause);
   if (shutdown_begun_.wait_for(lock, pause_, [this] { return shutdown_at_ != never; })) return;
-  lock.unlock();
-  slots_.resume();
+  is_paused_ = false;
+  options_.set_paused(false);
 }
 
 void JobRunner::report(std::optional<Outcome> outcome, Job job) const {

@@ -8,7 +8,6 @@
 
 #include "jobstream/gateway.hpp"
 #include "sidecar/runner/outcome.hpp"
-#include "sidecar/runner/slots.hpp"
 
 namespace jobstream::runner {
 
@@ -25,13 +24,15 @@ class JobRunner {
     Millis timeout{};
     /// Gets one sentence at a time, from several threads at once.
     std::function<void(std::string_view)> log;
+    /// Stops the flow of jobs, or lets it go on.
+    std::function<void(bool is_paused)> set_paused;
   };
 
   /// Throws std::invalid_argument if the program is sure not to start.
-  JobRunner(Options options, Slots& slots);
+  explicit JobRunner(Options options);
 
-  /// The handler of the worker with this index in the slots.
-  void run(std::size_t worker, Job job);
+  /// A worker's handler.
+  void run(Job job);
 
   /// Notes that this process has been told to stop. The same signal may have reached its commands.
   void begin_shutdown();
@@ -43,6 +44,8 @@ class JobRunner {
   std::optional<Outcome> run_command(const Job& job, const std::stop_token& stop);
   Execution execute(const Job& job, const std::stop_token& stop);
   bool was_ended_by_shutdown(const Execution& execution);
+  /// Returns false if it is paused already.
+  bool pause();
   void resume_after_pause();
   void report(std::optional<Outcome> outcome, Job job) const;
   void log(const Job& job, const std::string& remark) const;
@@ -51,14 +54,14 @@ class JobRunner {
   const Options options_;
   const std::string path_;
   const std::vector<std::string> inherited_environment_;
-  Slots& slots_;
   std::stop_source stop_all_;
-  /// Shared by the jobs that have a slot, until they are reported.
+  /// Shared by the running jobs, until they are reported.
   std::shared_mutex reporting_;
 
   std::mutex mutex_;
   std::condition_variable shutdown_begun_;
   Instant shutdown_at_ = never;
+  bool is_paused_ = false;
   /// Grows while no command starts.
   Millis pause_{};
 };

@@ -98,15 +98,19 @@ def test_the_default_capacity_keeps_to_the_affinity(lab, sidecar):
     assert until(lambda: sidecar.metric("slots_free")) == 1
 
 
-def test_several_types_share_one_capacity_and_take_turns(lab, sidecar, gate):
+def test_several_types_share_one_capacity_and_the_oldest_job_goes_first(lab, sidecar, gate, connect):
     work(lab, sidecar, "--type", "u", "--capacity", 1, *gate.command)
     until(lambda: sidecar.metric("slots_free") == 2)
-    activator = activate(lab, sidecar, [{"job_type": name, "key": f"{name}{n}"} for name in "tu" for n in range(2)])
-    for count in range(1, 5):
-        key, attempt, _ = gate.wait_for_starts(count)[-1]
-        # The other type's job has gone back, so that another gateway could run it.
+    broker = connect(sidecar.endpoint).hello("broker", "b")
+    keys = ["t0", "u0", "u1", "t1", "u2"]
+    for key in keys:
+        broker.ok("offer", jobs=[{"key": key, "job_type": key[0]}])
+        gate.wait_for_starts(1)
+        # Ages are compared in milliseconds.
+        until(lambda key=key: broker.ok("find_job", key=key)["jobs"][0].get("waiting_ms", 50) >= 50)
+    for count, key in enumerate(keys, 1):
+        gate.wait_for_starts(count)
+        # No other job is held here, so another gateway could run it.
         until(lambda: sidecar.metric("jobs_active") == 1 and sidecar.metric("slots_free") == 0)
-        assert len(gate.starts()) == count and attempt == 1
+        assert [start[:2] for start in gate.starts()] == [(each, 1) for each in keys[:count]]
         gate.open(key)
-    assert len(events_by_key(activator)) == 4
-    assert {key[0] for key, _, _ in gate.starts()[:3]} == {"t", "u"}

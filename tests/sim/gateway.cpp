@@ -5,6 +5,14 @@ namespace jobstream::sim {
 using namespace std::chrono_literals;
 using codec::Op;
 
+namespace {
+
+const std::string& capacity_name_of(const bus::LocalWorker& worker) {
+  return *static_cast<const std::string*>(worker.context.get());
+}
+
+}  // namespace
+
 void Gateway::start() {
   if (alive()) return;
   state_ = std::make_unique<bus::GatewayState>();
@@ -51,10 +59,15 @@ void Gateway::add_worker(const std::string& job_type) {
   if (!scenario_.holds_grow) worker.properties.reclaim = scenario_.gentle ? 4s : world().one_of<Millis>({0ms, 1500ms});
   if (world().one_in(3)) worker.properties.fetch_variables = {"absent"};
   worker.auto_extend = scenario_.gentle || world().one_in(2);
-  // Its context is its ID, by which an execution is counted against its capacity.
-  const auto id = std::make_shared<std::string>();
-  *id = state_->add_worker(worker, id);
-  capacities_[*id] = worker.capacity;
+  // Its context names the capacity that its executions are counted against.
+  auto capacity_name = std::make_shared<std::string>("capacity-" + std::to_string(capacities_.size()));
+  for (const auto& [id, other] : state_->workers().all()) {
+    if (other->removed || !world().one_in(4)) continue;
+    worker.shares_capacity_with = id;
+    *capacity_name = capacity_name_of(*other);
+  }
+  capacities_.try_emplace(*capacity_name, worker.capacity);
+  state_->add_worker(worker, capacity_name);
 }
 
 void Gateway::kill() {
@@ -76,7 +89,8 @@ void Gateway::reconfigure() {
     add_worker(worker->registration.job_type);
   } else {
     const auto capacity = static_cast<std::uint32_t>(world().between(1, 6));
-    capacities_[worker->id] = std::max(capacities_[worker->id], capacity);
+    std::uint32_t& highest = capacities_.at(capacity_name_of(*worker));
+    highest = std::max(highest, capacity);
     state_->set_capacity(worker->id, capacity, world().now());
   }
   wake();
@@ -92,7 +106,9 @@ void Gateway::close(Millis grace, bool come_back) {
 
 Instant Gateway::turn() {
   take_events();
-  for (const auto& [id, worker] : state_->workers().all()) capacities_[id] = worker->capacity;
+  for (const auto& [id, worker] : state_->workers().all()) {
+    if (!worker->is_stand_in) capacities_[capacity_name_of(*worker)] = worker->slots->capacity;
+  }
   for (auto next = executions_.begin(); next != executions_.end();) {
     auto& [number, execution] = *next;
     // A cancelled job goes on until it is told to stop, so that the end of the simulation finds one that never is.
@@ -149,13 +165,14 @@ void Gateway::begin(const bus::TaskStarted& started) {
   }
   ++history.live_executions;
   history.last_start_at = world().now();
-  const std::string& worker_id = *static_cast<std::string*>(started.worker);
+  const std::string& capacity_name = *static_cast<std::string*>(started.worker);
   const auto longest = world().calm ? 20ms : world().one_of<Millis>({1ms, 20ms, 300ms, 3s});
-  executions_[++scenario_.executions_started] = {started.data->task, job, worker_id,
+  executions_[++scenario_.executions_started] = {started.data->task, job, capacity_name,
                                                  world().now() + world().up_to(longest)};
-  const auto running =
-      std::ranges::count_if(executions_, [&](const auto& entry) { return entry.second.worker_id == worker_id; });
-  check(running <= capacities_.at(worker_id), "a worker never runs more than its capacity, for all sidecars together");
+  const auto running = std::ranges::count_if(
+      executions_, [&](const auto& entry) { return entry.second.capacity_name == capacity_name; });
+  check(running <= capacities_.at(capacity_name),
+        "workers never run more than their capacity, for all sidecars together");
 }
 
 void Gateway::stop(bus::TaskId task) {

@@ -32,7 +32,7 @@ class Gateway : public Party {
   struct Execution {
     bus::TaskId task = 0;
     JobId job;
-    std::string worker_id;
+    std::string capacity_name;
     Instant ends_at;
     bool live = true;
   };
@@ -56,7 +56,7 @@ class Gateway : public Party {
   std::map<std::uint64_t, Execution> executions_;
   /// The reported tasks whose fate is yet to be told, with their job and execution.
   std::map<bus::TaskId, std::pair<JobId, std::uint64_t>> unsettled_;
-  /// The most that each worker's capacity has been since the last turn.
+  /// The most that each capacity has been since the last turn, by its name. Workers may share one.
   std::map<std::string, std::uint32_t> capacities_;
   bool closing_ = false;
   bool come_back_ = false;

@@ -18,10 +18,10 @@ class IdleWatch {
     for (Gateway& gateway : gateways_) {
       if (!gateway.alive()) continue;
       for (const auto& [id, worker] : gateway.state().workers().all()) {
-        if (worker->removed || !worker->has_free_slot() || !has_waiting_job(gateway, *worker)) continue;
+        if (worker->removed || !worker->slots->has_free() || !has_waiting_job(gateway, *worker)) continue;
         const Slot slot{gateway.name(), id};
         const Instant since = idle_since[slot] = idle_since_.try_emplace(slot, world_.now()).first->second;
-        check(world_.now() - std::max(since, worker->last_start_at) <= scenario_.reaction_time,
+        check(world_.now() - std::max(since, worker->slots->last_start_at) <= scenario_.reaction_time,
               "no job waits beside a free slot");
       }
     }
@@ -46,7 +46,9 @@ class IdleWatch {
     };
     const auto has_one_queued = [&](Gateway& other) {
       return other.alive() && std::ranges::any_of(other.state().workers().all(), [&](const auto& entry) {
-               return entry.second->registration.job_type == job_type && !entry.second->queue.empty();
+               return std::ranges::any_of(entry.second->slots->queue, [&](const bus::Task& task) {
+                 return task.worker->registration.job_type == job_type;
+               });
              });
     };
     return std::ranges::any_of(sidecars_, has_one_waiting) ||

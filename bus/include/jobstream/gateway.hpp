@@ -100,6 +100,9 @@ struct Worker {
   /// Holds each job of a broken session for as long as it had run: at least `properties.reclaim`, and at most twice
   /// the session timeout. Unless this is set, it is on exactly if `properties.reclaim` has its default value.
   std::optional<bool> reclaim_grows{};
+  /// The ID of a worker whose capacity this one shares, instead of having its own. A free slot goes to the job that
+  /// has waited longest, of any of their types.
+  std::string shares_capacity_with{};
 };
 
 /// Runs workers for any number of sidecars. It heartbeats, reconnects and reclaims its jobs on its own.
@@ -127,7 +130,7 @@ class Gateway {
 
   /// Returns the worker's ID.
   std::string add_worker(Worker worker, Handler handler);
-  /// 0 pauses the worker.
+  /// 0 pauses the worker. It also holds for those that share its capacity.
   void set_capacity(std::string_view worker_id, std::uint32_t capacity);
   /// Its running jobs may finish, and its ID is taken until they have.
   void remove_worker(std::string_view worker_id);

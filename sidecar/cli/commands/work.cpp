@@ -70,11 +70,11 @@ int work(WorkOptions options) {
   reserve_signals();
   options.worker.capacity = choose_capacity(options.capacity);
   std::atomic<Gateway*> running = nullptr;
-  const auto worker_id = [](std::size_t index) { return "worker-" + std::to_string(index + 1); };
-  runner::Slots slots(
-      options.job_types.size(), options.worker.capacity,
-      [&](std::size_t index, std::uint32_t capacity) { running.load()->set_capacity(worker_id(index), capacity); });
-  runner::JobRunner runner({options.command, options.timeout, print_remark}, slots);
+  const std::string first_worker = "worker-1";
+  const auto set_paused = [&](bool is_paused) {
+    running.load()->set_capacity(first_worker, is_paused ? 0 : options.worker.capacity);
+  };
+  runner::JobRunner runner({options.command, options.timeout, print_remark, set_paused});
 
   // A sidecar that refuses the session or our workers for good will send no jobs. Once all have, there is nothing to
   // do, unless a name may bring others.
@@ -93,10 +93,12 @@ int work(WorkOptions options) {
   Gateway gateway(options.connection);
   running = &gateway;
   gateway.set_result_memory(options.result_memory_bytes);
-  for (std::size_t index = 0; index < options.job_types.size(); ++index) {
-    options.worker.id = worker_id(index);
-    options.worker.job_type = options.job_types[index];
-    gateway.add_worker(options.worker, [&runner, index](Job job) { runner.run(index, std::move(job)); });
+  options.worker.id = first_worker;
+  for (const std::string& job_type : options.job_types) {
+    options.worker.job_type = job_type;
+    gateway.add_worker(options.worker, [&runner](Job job) { runner.run(std::move(job)); });
+    options.worker.id.clear();
+    options.worker.shares_capacity_with = first_worker;
   }
   for (const std::string& name : options.sidecars.discover) gateway.discover(name);
   for (const std::string& endpoint : endpoints) gateway.add_sidecar(endpoint);
