@@ -17,6 +17,8 @@ EXAMPLES = sorted(path.name for path in KUBERNETES.glob("example*"))
 CUSTOM_KINDS = {"PodMonitor", "ScaledObject"}
 # Each control plane takes seconds to start, so the two versions share out the address families.
 SERVICE_RANGES = {"1.31": ["10.96.0.0/24", "fd00:96::/112"], "1.34": ["fd00:96::/112"]}
+# A sidecar still sends its last results, and `work` ends its commands and gives their jobs back.
+AFTER_DRAIN_TIMEOUT_S, AFTER_GRACE_S = 1, 3
 
 
 @pytest.fixture(scope="module", params=SERVICE_RANGES)
@@ -104,13 +106,28 @@ def test_no_user_or_group_is_fixed_since_openshift_assigns_them(folder):
     assert re.findall(r"(runAsUser|runAsGroup|fsGroup):", yaml.safe_dump_all(render(folder))) == []
 
 
-def test_resources_and_grace_period_match_the_settings():
+def test_resources_match_the_settings():
     pod = only(render("example"), "StatefulSet")["spec"]["template"]["spec"]
     (sidecar,) = pod["initContainers"]
     settings = {each["name"]: each.get("value") for each in sidecar["env"]}
     memory = f"{2 * int(settings['JOBSTREAM_JOB_MEMORY'].removesuffix('MiB')) + 64}Mi"
     assert sidecar["resources"]["requests"]["memory"] == sidecar["resources"]["limits"]["memory"] == memory
-    assert int(settings["JOBSTREAM_DRAIN_TIMEOUT"].removesuffix("s")) < pod["terminationGracePeriodSeconds"]
+
+
+def test_a_broker_pods_grace_period_covers_its_hook_which_covers_a_drain():
+    pod = pod_of(only(render("example"), "StatefulSet"), "broker-0")
+    (sidecar,), (broker,) = pod["spec"]["initContainers"], pod["spec"]["containers"]
+    drain_s = int(variables_of(sidecar, pod["metadata"])["JOBSTREAM_DRAIN_TIMEOUT"].removesuffix("s"))
+    program, hook_s, *_ = broker["lifecycle"]["preStop"]["exec"]["command"]
+    assert program == "timeout"
+    assert drain_s + AFTER_DRAIN_TIMEOUT_S < int(hook_s) < pod["spec"]["terminationGracePeriodSeconds"]
+
+
+@pytest.mark.parametrize("folder", EXAMPLES)
+def test_a_gateway_pods_grace_period_covers_its_stop(folder):
+    pod = only(render(folder), "Deployment")["spec"]["template"]["spec"]
+    (grace_s,) = re.findall(r"--grace=(\d+)s", " ".join(pod["containers"][0]["args"]))
+    assert int(grace_s) + AFTER_GRACE_S <= pod["terminationGracePeriodSeconds"]
 
 
 def test_gateways_discover_sidecars_that_have_names_and_outwait_a_dns_cache(team):

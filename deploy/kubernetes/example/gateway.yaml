@@ -15,7 +15,7 @@ spec:
         app: gateway
         jobstream/gateway: "true" # The NetworkPolicy admits these pods.
     spec:
-      terminationGracePeriodSeconds: 30 # Longer than --grace.
+      terminationGracePeriodSeconds: 30 # At least 3 s longer than --grace.
       automountServiceAccountToken: false
       securityContext:
         runAsNonRoot: true
