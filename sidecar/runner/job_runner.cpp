@@ -20,9 +20,15 @@ constexpr Millis signal_spread = 500ms;
 /// Every other failure is delayed too, in case the command has trapped the signal, so this one is short.
 constexpr Millis trapped_signal_lead = 20ms;
 
-/// What a shell or `env` exits with when it cannot start its program.
-bool may_not_have_started(int status) {
-  return WIFEXITED(status) && (WEXITSTATUS(status) == 126 || WEXITSTATUS(status) == 127);
+/// Throws if the command exited before its own code ran. `env` and the dynamic loader then exit with 126 or 127, but
+/// so does a script that did run.
+void require_started(const Execution& execution, const std::string& path, const std::string& name) {
+  const int status = execution.status;
+  if (!WIFEXITED(status) || (WEXITSTATUS(status) != 126 && WEXITSTATUS(status) != 127)) return;
+  if (const std::string problem = find_start_problem(path); !problem.empty()) throw std::runtime_error(problem);
+  const std::string& errors = execution.errors_tail;
+  if (errors.starts_with(name + ": error while loading shared libraries"))
+    throw std::runtime_error(errors.substr(0, errors.find('\n')));
 }
 
 }  // namespace
@@ -89,9 +95,7 @@ Execution JobRunner::execute(const Job& job, const std::stop_token& stop) {
                           .deadline = options_.timeout > 0ms ? Clock::now() + options_.timeout : never,
                           .stop = stop,
                           .on_error_line = [&](std::string_view line) { options_.log(prefix + std::string(line)); }});
-  if (may_not_have_started(execution.status)) {
-    if (const std::string problem = find_start_problem(path_); !problem.empty()) throw std::runtime_error(problem);
-  }
+  require_started(execution, path_, options_.command.front());
   const std::lock_guard lock(mutex_);
   pause_ = 0ms;
   return execution;

@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 
 import pytest
 from support.lab import until
@@ -50,7 +51,12 @@ def test_a_script_that_can_start_is_not_refused(lab, sidecar, line):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"\x7fELF\0", "Exec format error"), (b"#!/usr/bin/env no-such-python\n", "not on the PATH")],
+    [
+        (b"\x7fELF\0", "Exec format error"),
+        (b"#!/usr/bin/env no-such-python\n", "not on the PATH"),
+        (Path("/bin/true").read_bytes().replace(b"libc.so", b"libq.so"), "libq.so.6: cannot open"),
+    ],
+    ids=["format", "interpreter", "library"],
 )
 def test_a_program_that_breaks_later_fails_no_job_and_is_tried_again(lab, sidecar, content, cause):
     gateway = work(lab, sidecar, "--capacity", 2, "--", save_script(lab, GOOD_SCRIPT))

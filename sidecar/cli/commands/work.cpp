@@ -53,14 +53,18 @@ std::uint32_t choose_capacity(std::size_t asked) {
       capacity, capacity * runner::JobRunner::descriptors_per_command + other_descriptors, limit));
 }
 
-/// Lets the running commands finish, until the grace is over or `hurry` fires. The gateway has no deadline of its own
-/// meanwhile, because it would give a job back while that job's command is still ending.
-void shut_down(const std::stop_token& hurry, Millis grace, Gateway& gateway, runner::JobRunner& runner) {
+/// Once `begin` fires, lets the running commands finish, until the grace is over or `hurry` fires. The gateway has no
+/// deadline of its own meanwhile, because it would give a job back while that job's command is still ending.
+void shut_down(const std::stop_token& hurry, std::stop_source begin, Millis grace, Gateway& gateway,
+               runner::JobRunner& runner) {
   constexpr Millis last_reports_timeout = 500ms;
-  gateway.close(Millis::max());
+  const std::stop_callback on_hurry(hurry, [&begin] { begin.request_stop(); });
   std::mutex mutex;
   std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, hurry, grace, [] { return false; });
+  std::condition_variable_any sleeper;
+  sleeper.wait(lock, begin.get_token(), [] { return false; });
+  gateway.close(Millis::max());
+  sleeper.wait_for(lock, hurry, grace, [] { return false; });
   runner.stop_commands();
   gateway.close(last_reports_timeout);
 }
@@ -103,12 +107,14 @@ int work(WorkOptions options) {
   for (const std::string& name : options.sidecars.discover) gateway.discover(name);
   for (const std::string& endpoint : endpoints) gateway.add_sidecar(endpoint);
 
-  std::jthread shutdown;
+  // The thread starts now, since commands may have used up the limit on processes by the time that it is needed.
+  std::stop_source begin_shutdown;
+  std::jthread shutdown(shut_down, begin_shutdown, options.grace, std::ref(gateway), std::ref(runner));
   const SignalWatcher signals([&](int signal, int count) {
     if (count > 2) exit_by(signal);
     runner.begin_shutdown();
     print_remark(count == 1 ? "finishing the running jobs; a second signal stops them" : "stopping the running jobs");
-    if (count == 1) shutdown = std::jthread(shut_down, options.grace, std::ref(gateway), std::ref(runner));
+    if (count == 1) begin_shutdown.request_stop();
     if (count == 2) shutdown.request_stop();
   });
   try {
