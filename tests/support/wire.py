@@ -1,6 +1,7 @@
 """A bare peer of the wire protocol that shares no code with the product."""
 
 import itertools
+import os
 import time
 
 import msgpack
@@ -14,7 +15,7 @@ class Peer:
 
     def __init__(self, context, endpoint, **socket_options):
         self.context, self.socket_options = context, socket_options
-        self.dealer = self.socket(zmq.DEALER, routing_id=f"peer-{next(_serial)}".encode())
+        self.dealer = self.socket(zmq.DEALER, routing_id=f"peer-{os.getpid()}-{next(_serial)}".encode())
         self.dealer.connect(endpoint)
         self.sub, self.session, self.ended = None, None, None
         self.events, self.jobs = [], []
