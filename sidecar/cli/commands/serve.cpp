@@ -1,7 +1,6 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/strip.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 
@@ -126,19 +125,10 @@ void check_combinations(const server::Options& options) {
     throw std::invalid_argument("--namespace names more than --max-namespaces");
 }
 
-void prepare_process() {
-  server::tune_heap();
-  // A gateway takes two descriptors, and the usual soft limit is 1,024.
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
-  reserve_signals();
-}
-
 int serve(const ServeOptions& options) {
   check_combinations(options.server);
-  prepare_process();
+  server::tune_heap();
+  reserve_signals();
   log::configure(options.log_level, options.log_format, {print_log_line, dropped_line_count});
   format_drop_notice_with([](std::string_view message) { return log::format_line(log::Level::warn, message); });
   server::Server server(options.server);
