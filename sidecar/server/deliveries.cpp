@@ -7,6 +7,9 @@ namespace {
 
 using log::Level;
 
+/// A result that arrives as a drain times out cannot be confirmed in time, even by a sound broker.
+constexpr Millis confirmation_patience{250};
+
 std::string full_name(const core::Namespace& space, std::string_view broker) {
   return fmt::format("{}/{}", space.name, broker);
 }
@@ -24,9 +27,15 @@ void Deliveries::on_results_sent(const core::Broker& broker) {
   entry->second.fd = static_cast<int>(broker.connection);
 }
 
-void Deliveries::on_drain_started(const core::Core& core) {
+void Deliveries::note_unconfirmed(const core::Core& core) {
   for (const auto& [space_name, space] : core.namespaces()) {
-    for (const auto& [name, broker] : space.brokers) brokers_at_drain_start_.insert(full_name(space, name));
+    for (const auto& [name, broker] : space.brokers) {
+      if (!broker->receipts.empty()) {
+        unconfirmed_since_.try_emplace(full_name(space, name), core.clock().now());
+      } else if (!unconfirmed_since_.empty()) {
+        unconfirmed_since_.erase(full_name(space, name));
+      }
+    }
   }
 }
 
@@ -44,27 +53,26 @@ bool Deliveries::report_undelivered(const core::Core& core, std::size_t unsent_r
   if (unsent_results > 0)
     log::write(Level::error, "undelivered results that did not fit their broker's connection: {}", unsent_results);
   for (const auto& [space_name, space] : core.namespaces()) {
-    for (const auto& [name, broker] : space.broker_records) has_failed = report_kept_results(*broker) || has_failed;
+    for (const auto& [name, broker] : space.broker_records)
+      has_failed = report_kept_results(*broker, core.clock().now()) || has_failed;
   }
   return has_failed;
 }
 
-bool Deliveries::report_kept_results(const core::BrokerRecord& broker) const {
+bool Deliveries::report_kept_results(const core::BrokerRecord& broker, Instant now) const {
   std::size_t copied = 0;
   std::size_t uncopied = 0;
-  bool is_any_unconfirmed = false;
   for (const core::Job& job : broker.jobs) {
-    const core::KeptResult* result = job.result();
-    if (result == nullptr) continue;
-    ++(result->reporter.lease != 0 ? copied : uncopied);
-    is_any_unconfirmed = is_any_unconfirmed || result->may_be_stored;
+    if (const core::KeptResult* result = job.result()) ++(result->reporter.lease != 0 ? copied : uncopied);
   }
   const std::string name = full_name(*broker.space, broker.name);
   if (copied > 0)
     log::write(Level::warn, "broker {}: undelivered or unconfirmed results that their gateways keep: {}", name, copied);
   if (uncopied > 0)
     log::write(Level::error, "broker {}: undelivered or unconfirmed results that no gateway keeps: {}", name, uncopied);
-  return uncopied > 0 || (is_any_unconfirmed && brokers_at_drain_start_.contains(name));
+  const auto since = unconfirmed_since_.find(name);
+  const bool is_overdue = since != unconfirmed_since_.end() && now - since->second > confirmation_patience;
+  return uncopied > 0 || (copied > 0 && is_overdue);
 }
 
 }  // namespace jobstream::server

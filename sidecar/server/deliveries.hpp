@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 
 #include "bus/zmq/server_sockets.hpp"
 #include "sidecar/core/core.hpp"
@@ -13,13 +12,14 @@ namespace jobstream::server {
 class Deliveries {
  public:
   void on_results_sent(const core::Broker& broker);
-  void on_drain_started(const core::Core& core);
+  /// Call it at each turn of a drain.
+  void note_unconfirmed(const core::Core& core);
   /// Forgets the brokers that have confirmed all, and those whose connection has taken everything or has closed.
   void update(const core::Core& core, bus::ServerSockets& sockets);
 
   [[nodiscard]] bool any_in_transit() const { return !recipients_by_session_.empty(); }
-  /// For the end of a drain: logs the results that have not reached their brokers. Returns whether the drain has
-  /// failed, which it has not if they belong to a broker that had left before it, and their gateways keep them.
+  /// For the end of a drain: logs the results that have not reached their brokers, and returns whether the drain has
+  /// failed. Results that their gateways keep fail it only if the drain has waited in vain for their confirmation.
   [[nodiscard]] bool report_undelivered(const core::Core& core, std::size_t unsent_results) const;
 
  private:
@@ -29,10 +29,11 @@ class Deliveries {
     int fd = -1;
   };
 
-  [[nodiscard]] bool report_kept_results(const core::BrokerRecord& broker) const;
+  [[nodiscard]] bool report_kept_results(const core::BrokerRecord& broker, Instant now) const;
 
   std::map<std::string, Recipient> recipients_by_session_;
-  std::set<std::string> brokers_at_drain_start_;
+  /// By the broker's full name, so that an entry outlasts its session.
+  std::map<std::string, Instant> unconfirmed_since_;
 };
 
 }  // namespace jobstream::server

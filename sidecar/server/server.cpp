@@ -66,8 +66,7 @@ class Server::Loop : Transport {
       read_input();
       if (now >= check_at_) run_checks(now);
       if (others[0].revents != 0) mailbox_.run_posted();
-      if (core_.draining() && !draining_.exchange(true)) note_drain_start();
-      if (core_.draining()) check_deliveries();
+      if (core_.draining()) follow_drain();
       service_.flush(*this);
       heap_trimmer_.observe(load_bytes(), now);
     }
@@ -85,9 +84,10 @@ class Server::Loop : Transport {
     return std::make_unique<KeyGuard>(options.authorized_keys_file, access_, counters_);
   }
 
-  void note_drain_start() {
-    log::write(Level::info, "draining");
-    deliveries_.on_drain_started(core_);
+  void follow_drain() {
+    if (!draining_.exchange(true)) log::write(Level::info, "draining");
+    deliveries_.note_unconfirmed(core_);
+    check_deliveries();
   }
 
   [[nodiscard]] Instant::duration time_to_sleep() const {

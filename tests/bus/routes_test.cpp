@@ -5,19 +5,21 @@
 
 namespace jobstream::test {
 
+using namespace std::chrono_literals;
+
 BOOST_AUTO_TEST_SUITE(routes)
 
 BOOST_AUTO_TEST_CASE(the_probes_fail_while_the_event_loop_hangs) {
   server::Mailbox mailbox;
   const core::Core core(
       {}, [] { return std::uint64_t{1}; }, Instant(), 0);
-  std::atomic<Instant> last_turn_at = std::chrono::steady_clock::now() - std::chrono::minutes(1);
+  std::atomic<Instant> last_turn_at = std::chrono::steady_clock::now() - 1min;
   const std::atomic<bool> no = false;
   const server::Routes routes{mailbox, core, {}, last_turn_at, no, no};
   BOOST_TEST(routes("/healthz").status == 503);
   BOOST_TEST(routes("/readyz").status == 503);
 
-  last_turn_at = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+  last_turn_at = std::chrono::steady_clock::now() + 1min;
   BOOST_TEST(routes("/healthz").status == 200);
 }
 

@@ -73,6 +73,17 @@ def test_a_drain_outlasts_a_paused_brokers_session_but_fails_without_its_confirm
     assert (broker.wait(), sidecar.wait()) == (0, 1) and "results that their gateways keep: 1" in sidecar.stderr()
 
 
+def test_a_drain_that_gives_no_time_to_confirm_leaves_the_result_to_its_gateway(lab, connect):
+    sidecar, features = lab.sidecar("--drain-timeout", "0s"), ["confirmations"]
+    gateway = connect(sidecar.endpoint).hello("gateway", "gw", features=features).subscribe().add_worker("t")
+    broker = connect(sidecar.endpoint).hello("broker", "b", features=features)
+    broker.ok("offer", jobs=[{"key": 1, "job_type": "t"}])
+    gateway.ok("complete", jobs=[{"lease": gateway.take_jobs(1)[0]["lease"]}])
+    broker.take_events(1)
+    sidecar.signal(signal.SIGTERM)
+    assert sidecar.wait() == 0 and "results that their gateways keep: 1" in sidecar.stderr()
+
+
 def test_a_drain_does_not_wait_for_a_paused_broker_that_has_confirmed_all(lab, connect):
     sidecar = lab.sidecar("--drain-timeout", "10m", listen=f"ipc://{lab.folder}/socket")
     gateway = connect(sidecar.endpoint).hello("gateway", "gw").subscribe().add_worker("t")
