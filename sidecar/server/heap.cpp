@@ -9,7 +9,7 @@ namespace jobstream::server {
 
 void tune_heap() {
   // By default glibc returns each batch's memory to the kernel, and faults it in again for the next.
-  mallopt(M_TRIM_THRESHOLD, 8 * mebibyte);  // NOLINT(concurrency-mt-unsafe): no thread has started
+  mallopt(M_TRIM_THRESHOLD, 8 * mebibyte);  // NOLINT(concurrency-mt-unsafe): the other thread is idle
   mallopt(M_MMAP_THRESHOLD, 4 * mebibyte);  // NOLINT(concurrency-mt-unsafe)
 }
 
