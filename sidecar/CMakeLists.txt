@@ -5,7 +5,7 @@ find_package(fmt REQUIRED)
 add_subdirectory(core)
 add_subdirectory(server)
 
-add_library(jobstream_activator STATIC activator/activator.cpp activator/job_file.cpp)
+add_library(jobstream_activator STATIC activator/activator.cpp activator/job_file.cpp activator/outcome_spool.cpp)
 jobstream_configure(jobstream_activator)
 target_link_libraries(jobstream_activator PUBLIC jobstream_client)
 

@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <utility>
 
+#include "codec/base/units.hpp"
+#include "sidecar/activator/job_file.hpp"
+
 namespace jobstream::activator {
 namespace {
 
 using namespace std::chrono_literals;
 
 constexpr std::size_t max_watched_types = 32;
+constexpr std::size_t unreported_budget_bytes = 8 * mebibyte;
 
 GatewayStreamer::Options confirming(GatewayStreamer::Options options, std::function<void(const Outcome&)> on_outcome) {
   options.confirms = true;
@@ -26,8 +30,11 @@ std::chrono::milliseconds retry_delay(const Outcome& outcome, std::size_t retrie
 Activator::Activator(GatewayStreamer::Options options, std::size_t retries)
     : report_(options.on_outcome),
       retries_(retries),
+      max_due_retries_(options.max_pending_jobs),
+      final_outcomes_(unreported_budget_bytes),
       streamer_(confirming(std::move(options), [this](const Outcome& outcome) { on_outcome(outcome); })),
-      retrier_([this] { retry_when_due(); }) {}
+      retrier_([this] { retry_when_due(); }),
+      reporter_([this] { report_final_outcomes(); }) {}
 
 Activator::~Activator() {
   {
@@ -37,11 +44,17 @@ Activator::~Activator() {
   retry_added_.notify_one();
   streamer_.close();
   retrier_.join();
+  final_outcomes_.close();
+  reporter_.join();
 }
 
 void Activator::submit(const Offer& offer) {
+  final_outcomes_.wait_for_room();
   {
-    const std::lock_guard lock(mutex_);
+    std::unique_lock lock(mutex_);
+    retry_taken_.wait(lock, [this] { return due_retries_.size() < max_due_retries_; });
+    if (open_jobs_.contains(offer.key))
+      throw std::invalid_argument("the key " + describe_key(offer.key) + " is repeated; an open job has it too");
     ++counts_.submitted;
     if (reported_unserved_.size() < max_watched_types) reported_unserved_.try_emplace({offer.job_type, offer.tenant});
     open_jobs_[offer.key].offer = retries_ > 0 ? std::optional(offer) : std::nullopt;
@@ -49,7 +62,7 @@ void Activator::submit(const Offer& offer) {
   try {
     streamer_.offer(offer);
   } catch (const Error&) {
-    report_final_outcome({.kind = Outcome::Kind::abandoned, .key = offer.key});
+    final_outcomes_.push({.kind = Outcome::Kind::abandoned, .key = offer.key});
     throw;
   }
 }
@@ -65,19 +78,18 @@ void Activator::on_outcome(const Outcome& outcome) {
       return retry_added_.notify_one();
     }
   }
-  report_final_outcome(outcome);
+  final_outcomes_.push(outcome);
 }
 
-void Activator::report_final_outcome(const Outcome& outcome) {
-  {
-    const std::lock_guard one_at_a_time(report_mutex_);
-    report_(outcome);
+void Activator::report_final_outcomes() {
+  while (const std::optional<Outcome> outcome = final_outcomes_.take()) {
+    report_(*outcome);
+    streamer_.confirm(*outcome);
+    const std::lock_guard lock(mutex_);
+    open_jobs_.erase(outcome->key);
+    ++(outcome->kind == Outcome::Kind::completed ? counts_.completed : counts_.failed);
+    if (counts_.open() == 0) all_done_.notify_all();
   }
-  streamer_.confirm(outcome);
-  const std::lock_guard lock(mutex_);
-  open_jobs_.erase(outcome.key);
-  ++(outcome.kind == Outcome::Kind::completed ? counts_.completed : counts_.failed);
-  if (counts_.open() == 0) all_done_.notify_all();
 }
 
 void Activator::retry_when_due() {
@@ -88,6 +100,7 @@ void Activator::retry_when_due() {
       continue;
     }
     const Outcome failure = due_retries_.extract(due_retries_.begin()).mapped();
+    retry_taken_.notify_one();
     std::optional<Offer> offer = stopping_ ? std::nullopt : open_jobs_.at(failure.key).offer;
     if (offer) ++counts_.retried;
     lock.unlock();
@@ -99,7 +112,7 @@ void Activator::retry_when_due() {
     } catch (const Error&) {
       offer.reset();
     }
-    if (!offer) report_final_outcome(failure);
+    if (!offer) final_outcomes_.push(failure);
     lock.lock();
   }
 }

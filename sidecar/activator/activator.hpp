@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "jobstream/broker.hpp"
+#include "sidecar/activator/outcome_spool.hpp"
 
 namespace jobstream::activator {
 
@@ -23,14 +24,15 @@ class Activator {
     std::size_t retried = 0;
   };
 
-  /// `options.on_outcome` is called once for each job, and not for a failure that is retried. The outcome is
-  /// confirmed when it returns.
+  /// `options.on_outcome` is called once for each job, and not for a failure that is retried. It may block, and
+  /// the outcome is confirmed when it returns.
   Activator(GatewayStreamer::Options options, std::size_t retries);
   Activator(const Activator&) = delete;
   Activator& operator=(const Activator&) = delete;
   ~Activator();
 
-  /// Waits while the job's type has a full backlog. Keys must not repeat.
+  /// Waits while the job's type has a full backlog, or many outcomes or retries wait. Throws std::invalid_argument if
+  /// an open job has the key.
   void submit(const Offer& offer);
   /// Returns true once every job has had its last outcome, or false after `timeout`.
   bool wait(std::chrono::milliseconds timeout);
@@ -52,23 +54,26 @@ class Activator {
   };
 
   void on_outcome(const Outcome& outcome);
-  void report_final_outcome(const Outcome& outcome);
+  void report_final_outcomes();
   void retry_when_due();
 
   std::function<void(const Outcome&)> report_;
   std::size_t retries_;
+  std::size_t max_due_retries_;
   mutable std::mutex mutex_;
-  std::mutex report_mutex_;
   std::condition_variable all_done_;
   std::condition_variable retry_added_;
+  std::condition_variable retry_taken_;
   std::map<Key, OpenJob> open_jobs_;
   /// By the time each is due. The failure is kept, to be reported if the retry cannot be offered.
   std::multimap<Clock::time_point, Outcome> due_retries_;
   std::map<TypeAndTenant, bool> reported_unserved_;
   Counts counts_;
   bool stopping_ = false;
+  OutcomeSpool final_outcomes_;
   GatewayStreamer streamer_;
   std::thread retrier_;
+  std::thread reporter_;
 };
 
 }  // namespace jobstream::activator

@@ -6,6 +6,7 @@
 #include "codec/base/text.hpp"
 #include "codec/base/units.hpp"
 #include "codec/msgpack/json.hpp"
+#include "sidecar/activator/seen_keys.hpp"
 
 namespace jobstream::activator {
 namespace {
@@ -56,7 +57,9 @@ Offer to_offer(Value item, std::size_t default_key) {
 
 class JobFileReader {
  public:
-  JobFileReader(codec::TextReader& text, const std::function<void(Offer)>& on_job) : text_(text), on_job_(on_job) {}
+  using OnJob = std::function<void(Offer, std::size_t line)>;
+
+  JobFileReader(codec::TextReader& text, OnJob on_job) : text_(text), on_job_(std::move(on_job)) {}
 
   void read() {
     skip_blanks();
@@ -123,29 +126,52 @@ class JobFileReader {
   }
 
   void add_job(const codec::Buffer& item, std::size_t line) {
-    Offer offer;
     try {
-      offer = to_offer(Value(item.view()), line_by_key_.size() + 1);
+      on_job_(to_offer(Value(item.view()), ++job_count_), line);
     } catch (const std::invalid_argument& error) {
       throw LineError(line, error.what());
     }
-    if (const auto [earlier, is_new] = line_by_key_.try_emplace(offer.key, line); !is_new) {
-      const std::string key = offer.key.is_text() ? codec::quote(offer.key.text()) : offer.key.to_string();
-      throw LineError(
-          line, "the key " + key + " is repeated; the job on line " + std::to_string(earlier->second) + " has it too");
-    }
-    on_job_(std::move(offer));
   }
 
   codec::TextReader& text_;
-  const std::function<void(Offer)>& on_job_;
-  std::map<Key, std::size_t> line_by_key_;
+  OnJob on_job_;
+  std::size_t job_count_ = 0;
 };
+
+/// `earlier_line` is 0 if it is not known.
+[[noreturn]] void reject_repeat(const Key& key, std::size_t earlier_line) {
+  const std::string earlier = earlier_line == 0 ? "an earlier job" : "the job on line " + std::to_string(earlier_line);
+  throw std::invalid_argument("the key " + describe_key(key) + " is repeated; " + earlier + " has it too");
+}
 
 }  // namespace
 
+std::string describe_key(const Key& key) { return key.is_text() ? codec::quote(key.text()) : key.to_string(); }
+
 void read_job_file(codec::TextReader& text, const std::function<void(Offer)>& on_job) {
-  JobFileReader(text, on_job).read();
+  RecentKeys keys;
+  JobFileReader(text, [&](Offer offer, std::size_t line) {
+    if (const auto earlier_line = keys.add(offer.key, line)) reject_repeat(offer.key, *earlier_line);
+    on_job(std::move(offer));
+  }).read();
+}
+
+void check_job_file(const std::function<codec::TextReader()>& open_text) {
+  const auto read_keys = [&](const std::function<void(const Key&, std::size_t line)>& on_key) {
+    codec::TextReader text = open_text();
+    JobFileReader(text, [&](const Offer& offer, std::size_t line) { on_key(offer.key, line); }).read();
+  };
+  KeyFingerprints fingerprints;
+  read_keys([&](const Key& key, std::size_t /*line*/) { fingerprints.add(key); });
+  while (true) {
+    const std::set<std::uint64_t> suspects = fingerprints.take_repeated(RecentKeys::window);
+    if (suspects.empty()) return;
+    std::map<Key, std::size_t> lines;
+    read_keys([&](const Key& key, std::size_t line) {
+      if (!suspects.contains(KeyFingerprints::of(key))) return;
+      if (const auto [earlier, is_new] = lines.try_emplace(key, line); !is_new) reject_repeat(key, earlier->second);
+    });
+  }
 }
 
 }  // namespace jobstream::activator

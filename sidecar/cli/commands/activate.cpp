@@ -4,6 +4,7 @@
 
 #include "bus/zmq/descriptor.hpp"
 #include "codec/base/text.hpp"
+#include "codec/msgpack/json.hpp"
 #include "sidecar/activator/activator.hpp"
 #include "sidecar/activator/job_file.hpp"
 #include "sidecar/cli/commands/commands.hpp"
@@ -37,7 +38,14 @@ class JobInput {
     struct stat status {};
     if (fstat(file_.get(), &status) != 0 || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))) return;
     const off_t start = lseek(file_.get(), 0, SEEK_CUR);
-    read_jobs([](const Offer& /*offer*/) {}, [] { return true; });
+    try {
+      activator::check_job_file([&] {
+        lseek(file_.get(), start, SEEK_SET);
+        return codec::TextReader([this] { return read_bytes([] { return true; }); });
+      });
+    } catch (const codec::LineError& error) {
+      reject(error);
+    }
     lseek(file_.get(), start, SEEK_SET);
   }
 
@@ -47,7 +55,7 @@ class JobInput {
       codec::TextReader text([&] { return read_bytes(wanted); });
       activator::read_job_file(text, on_job);
     } catch (const codec::LineError& error) {
-      throw std::invalid_argument(name_ + ", " + error.what());
+      reject(error);
     } catch (const NoLongerWanted&) {
       return;
     }
@@ -73,10 +81,20 @@ class JobInput {
     throw std::invalid_argument("cannot read " + name_ + ": " + std::generic_category().message(errno));
   }
 
+  [[noreturn]] void reject(const codec::LineError& error) const {
+    throw std::invalid_argument(name_ + ", " + error.what());
+  }
+
   std::string name_;
   bus::Descriptor file_;
   std::string buffer_ = std::string(64 * kibibyte, '\0');
 };
+
+void print_outcome(const Outcome& outcome) {
+  if (const std::string_view loss = codec::find_json_loss(outcome.variables.view().msgpack()); !loss.empty())
+    print_remark(fmt::format("job {}: its result has {}", activator::describe_key(outcome.key), loss));
+  print(outcome.to_json());
+}
 
 std::string describe(const Activator::Counts& counts) {
   return fmt::format("{} completed, {} failed, {} open{}", counts.completed, counts.failed, counts.open(),
@@ -117,7 +135,7 @@ int activate(ActivateOptions options) {
   std::atomic<bool> gave_up = false;
   bool had_trouble = false;
   options.broker.term = options.term;
-  options.broker.on_outcome = [](const Outcome& outcome) { print(outcome.to_json()); };
+  options.broker.on_outcome = print_outcome;
   options.broker.connection.on_notice = [&](const Notice& notice) {
     if (notice.kind == Notice::Kind::closed || (notice.kind == Notice::Kind::connected && !had_trouble)) return;
     had_trouble = true;

@@ -1,0 +1,72 @@
+"""`activate` with input that does not end, output that is not read, and results that JSON cannot carry."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import msgpack
+import pytest
+from support.lab import until
+
+
+def complete_jobs(gateway, count, **result):
+    gateway.ok("complete", jobs=[{"lease": job["lease"], **result} for job in gateway.take_jobs(count)])
+
+
+def test_a_result_that_json_alters_is_named(lab, connect):
+    sidecar = lab.sidecar()
+    gateway = connect(sidecar.endpoint).hello("gateway", "gw").subscribe().add_worker("t", 1)
+    jobs = lab.job_file({"job_type": "t", "key": key} for key in ("good", "bad"))
+    activator = lab.jobstream("activate", "--connect", sidecar.endpoint, jobs)
+    complete_jobs(gateway, 1, variables={"file": "café"})
+    report = {"lease": gateway.take_jobs(1)[0]["lease"], "variables": {"file": "cafX"}}
+    body = msgpack.packb({"op": "complete", "session": gateway.session, "jobs": [report]})
+    gateway.dealer.send(body.replace(b"cafX", b"caf\xe9"))
+    assert activator.wait() == 0 and [line["key"] for line in activator.json_lines()] == ["good", "bad"]
+    (warning,) = activator.stderr().splitlines()
+    assert 'job "bad"' in warning and "UTF-8" in warning
+
+
+@pytest.mark.heavy
+def test_keys_that_have_ended_take_no_memory(lab, connect):
+    sidecar = lab.sidecar()
+    gateway = connect(sidecar.endpoint).hello("gateway", "gw").subscribe().add_worker("t", 5000)
+    activator = lab.jobstream("activate", "--connect", sidecar.endpoint, stdin=subprocess.PIPE)
+    peaks_kib = []
+    for first in range(0, 100_000, 5000):
+        lines = (f'{{"job_type": "t", "key": "{key:0200}"}}\n' for key in range(first, first + 5000))
+        activator.popen.stdin.write("".join(lines).encode())
+        activator.popen.stdin.flush()
+        complete_jobs(gateway, 5000)
+        peaks_kib.append(activator.proc_status("VmHWM"))
+    activator.popen.stdin.close()
+    assert activator.wait() == 0 and activator.stdout().count("\n") == 100_000
+    assert peaks_kib[-1] - peaks_kib[7] < 6 * 1024
+
+
+@pytest.mark.heavy
+def test_the_key_of_an_open_job_is_never_forgotten(lab):
+    sidecar = lab.sidecar()
+    activator = lab.jobstream("activate", "--connect", sidecar.endpoint, stdin=subprocess.PIPE)
+    keyed, plain = b'{"job_type": "t", "key": "first"}\n', b'{"job_type": "t"}\n'
+    activator.popen.communicate(keyed + plain * 33_000 + keyed, timeout=60)
+    assert activator.wait() == 2 and 'line 33002: the key "first" is repeated' in activator.stderr()
+
+
+@pytest.mark.heavy
+def test_results_that_wait_for_their_reader_take_little_memory(lab, connect):
+    """The gateway keeps no results, so nothing slows it down."""
+    sidecar = lab.sidecar()
+    gateway = connect(sidecar.endpoint).hello("gateway", "gw").subscribe().add_worker("t", 1)
+    jobs, result = lab.job_file([{"job_type": "t"}] * 400), {"v": "x" * 2**18}
+    activator = lab.jobstream("activate", "--connect", sidecar.endpoint, jobs, stdout=subprocess.PIPE)
+    for _ in range(400):
+        complete_jobs(gateway, 1, variables=result)
+    descriptors = Path(f"/proc/{activator.popen.pid}/fd")
+    (spool,) = until(lambda: [each for each in descriptors.iterdir() if "(deleted)" in str(each.readlink())])
+    until(lambda: spool.stat().st_size > 90 * 2**20)
+    assert activator.proc_status("VmHWM") < 64 * 1024
+    with activator.popen.stdout as lines:
+        for key, line in zip(range(1, 401), lines, strict=True):
+            assert json.loads(line) == {"event": "completed", "key": key, "variables": result}
+    assert activator.wait() == 0
