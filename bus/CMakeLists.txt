@@ -7,7 +7,7 @@ add_library(jobstream_client STATIC
   runtime/broker.cpp runtime/broker_callbacks.cpp runtime/broker_engine.cpp runtime/broker_loop.cpp
   runtime/gateway.cpp
   runtime/gateway_callbacks.cpp runtime/gateway_engine.cpp runtime/handler_pool.cpp runtime/io_loop.cpp
-  runtime/operator_client.cpp runtime/shared_connection.cpp runtime/socket_wire.cpp runtime/tap.cpp)
+  runtime/notice_printer.cpp runtime/operator_client.cpp runtime/shared_connection.cpp runtime/socket_wire.cpp runtime/tap.cpp)
 add_library(jobstream::client ALIAS jobstream_client)
 jobstream_configure(jobstream_client)
 jobstream_build_as_one_unit(jobstream_client)

@@ -30,13 +30,13 @@ GatewayStream::GatewayStream(std::shared_ptr<bus::BrokerCallbacks> callbacks, Va
 
 Admission GatewayStream::push(const Offer& offer) const { return callbacks_->offer(offer, number_, true); }
 
-StreamerGroup::StreamerGroup() : threads_(std::make_shared<bus::BrokerThreads>()) {}
+StreamerGroup::StreamerGroup() : threads_(bus::make_shared_at_home<bus::BrokerThreads>()) {}
 
 GatewayStreamer::GatewayStreamer(Options options)
-    : callbacks_(std::make_shared<bus::BrokerCallbacks>(nullptr, std::move(options))) {}
+    : callbacks_(bus::make_shared_at_home<bus::BrokerCallbacks>(nullptr, std::move(options))) {}
 
 GatewayStreamer::GatewayStreamer(StreamerGroup& group, Options options)
-    : callbacks_(std::make_shared<bus::BrokerCallbacks>(group.threads_, std::move(options))) {}
+    : callbacks_(bus::make_shared_at_home<bus::BrokerCallbacks>(group.threads_, std::move(options))) {}
 
 GatewayStreamer::~GatewayStreamer() { callbacks_->stop(); }
 

@@ -1,5 +1,6 @@
 #include "bus/runtime/broker_callbacks.hpp"
 
+#include "bus/runtime/notice_printer.hpp"
 #include "codec/base/invariant.hpp"
 
 namespace jobstream::bus {
@@ -67,6 +68,7 @@ bool BrokerCallbacks::wait_until_idle(Millis timeout) {
 }
 
 void BrokerCallbacks::close() {
+  if (engine_.in_forked_child()) return;
   engine_.close();
   if (!threads_->in_callback()) engine_.wait_until_closed();
 }
@@ -77,6 +79,7 @@ void BrokerCallbacks::wait_until_closed() {
 }
 
 void BrokerCallbacks::stop() {
+  if (engine_.in_forked_child()) return;
   invariant(!threads_->in_callback(),
             "a GatewayStreamer is not destroyed inside a callback of its own or of its group");
   close();

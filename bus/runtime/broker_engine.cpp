@@ -5,6 +5,13 @@ namespace {
 
 /// An application that falls this far behind delays offers of every type.
 constexpr std::size_t max_undelivered_outcomes = 32'768;
+constexpr std::size_t max_undelivered_bytes = 64 * mebibyte;
+
+std::size_t payload_bytes(const Outcomes& outcomes) {
+  std::size_t bytes = 0;
+  for (const Outcome& outcome : outcomes) bytes += outcome.variables.view().msgpack().size() + outcome.error.size();
+  return bytes;
+}
 
 }  // namespace
 
@@ -24,8 +31,7 @@ BrokerEngine::BrokerEngine(BrokerLoop& loop, const GatewayStreamer::Options& opt
                             OfferTable::Limits{options.max_pending_jobs, options.max_pending_bytes},
                             BrokerOptions{options.term, options.confirms});
   };
-  const auto keys =
-      loop_.is_group() ? ClientKeys::load(connection.secret_key_file, connection.server_key_file) : std::nullopt;
+  const auto keys = loop_.is_group() ? load_keys(connection) : std::nullopt;
 
   const auto lock = io_.lock();
   if (loop_.is_group()) {
@@ -60,6 +66,7 @@ bool BrokerEngine::publish_events() {
   if (session_->has_outcomes()) {
     Outcomes outcomes = session_->take_outcomes(loop_.take_spare_outcomes());
     undelivered_outcomes_ += outcomes.size();
+    undelivered_bytes_ += payload_bytes(outcomes);
     events.push_back({context_, std::move(outcomes)});
   }
   loop_.events().push(events);
@@ -68,9 +75,11 @@ bool BrokerEngine::publish_events() {
 
 void BrokerEngine::on_delivered(Outcomes outcomes) {
   const std::size_t count = outcomes.size();
+  const std::size_t bytes = payload_bytes(outcomes);
   outcomes.clear();
   const auto lock = io_.lock();
   undelivered_outcomes_ -= count;
+  undelivered_bytes_ -= bytes;
   loop_.keep_spare_outcomes(outcomes);
   progressed_.notify_all();
 }
@@ -86,7 +95,8 @@ Admission BrokerEngine::offer(const Offer& offer, std::optional<std::uint64_t> s
   const bool over_limit = when_busy == WhenBusy::accept;
   while (true) {
     if (closing_ || session_->is_over()) throw error_of(*session_);
-    const bool backed_up = !over_limit && undelivered_outcomes_ >= max_undelivered_outcomes;
+    const bool backed_up = !over_limit && (undelivered_outcomes_ >= max_undelivered_outcomes ||
+                                           undelivered_bytes_ >= max_undelivered_bytes);
     const Admission admission = backed_up ? Admission::busy : session_->offer(offer, stream, over_limit);
     if (admission == Admission::accepted && session_->wants_flush()) flush();
     if (admission != Admission::busy || when_busy == WhenBusy::refuse) return admission;

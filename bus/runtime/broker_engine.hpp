@@ -29,6 +29,7 @@ class BrokerEngine {
   void confirm(const Outcome& outcome);
   std::string call(const std::function<codec::RequestDraft()>& draft, Millis timeout);
 
+  [[nodiscard]] bool in_forked_child() const { return io_.in_forked_child(); }
   bool wait_until_idle(Millis timeout);
   void close();
   /// Returns once every outcome is delivered too. Throws Error if the client gave up before it was closed.
@@ -55,6 +56,7 @@ class BrokerEngine {
   /// Notified when events are delivered, and when the session is over.
   std::condition_variable progressed_;
   std::size_t undelivered_outcomes_ = 0;
+  std::size_t undelivered_bytes_ = 0;
   std::size_t undelivered_notices_ = 0;
   bool closing_ = false;
 };

@@ -25,7 +25,7 @@ Job& Job::operator=(Job&& other) noexcept {
 }
 
 Job::~Job() {
-  if (data_ && !reported_) gateway_->drop(data_->task);
+  if (data_ && !reported_ && !gateway_->engine().in_forked_child()) gateway_->drop(data_->task);
 }
 
 bus::JobData& Job::data() const {
@@ -86,10 +86,12 @@ std::future<Fate> Job::fate() {
   return gateway_->fate(id);
 }
 
-Gateway::Gateway(Connection connection) : callbacks_(std::make_shared<bus::GatewayCallbacks>(std::move(connection))) {}
+Gateway::Gateway(Connection connection)
+    : callbacks_(bus::make_shared_at_home<bus::GatewayCallbacks>(std::move(connection))) {}
 
 Gateway::~Gateway() {
-  close();
+  if (callbacks_->engine().in_forked_child()) return;
+  callbacks_->engine().close_where_open(default_grace);
   wait();
   callbacks_->stop();
 }
@@ -117,7 +119,9 @@ void Gateway::remove_worker(std::string_view worker_id) { callbacks_->engine().r
 
 void Gateway::set_result_memory(std::size_t limit_bytes) { callbacks_->engine().set_result_memory(limit_bytes); }
 
-void Gateway::close(std::chrono::milliseconds grace) { callbacks_->engine().close(grace); }
+void Gateway::close(std::chrono::milliseconds grace) {
+  if (!callbacks_->engine().in_forked_child()) callbacks_->engine().close(grace);
+}
 
 void Gateway::wait() { callbacks_->engine().wait_until_closed(); }
 

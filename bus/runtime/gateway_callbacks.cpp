@@ -1,5 +1,7 @@
 #include "bus/runtime/gateway_callbacks.hpp"
 
+#include "bus/runtime/notice_printer.hpp"
+
 namespace jobstream::bus {
 namespace {
 

@@ -17,8 +17,9 @@ void GatewayEngine::start(Consumer consumer) {
 Instant GatewayEngine::turn(Instant now) {
   state_.advance(now);
   erase_finished_links(now);
+  retry_added_sidecars(now);
   publish_events();
-  return std::min(state_.next_due(), has_backlog() ? now + report_delay : never);
+  return std::min({state_.next_due(), wanted_.next_retry_at(), has_backlog() ? now + report_delay : never});
 }
 
 bool GatewayEngine::publish_events() {
@@ -40,10 +41,19 @@ void GatewayEngine::erase_finished_links(Instant now) {
     if (!link.is_over()) continue;
     if (link.last_notice().kind == Notice::Kind::failed) {
       wanted_.on_given_up(link.endpoint(), now);
-      if (links.size() == 1 && should_give_up()) failure_ = error_of(link);
+      if (links.size() == 1 && should_give_up()) {
+        failure_ = error_of(link);
+        wanted_.remove_refusing();
+      }
     }
     loop_.forget(link);
     state_.erase_link(link);
+  }
+}
+
+void GatewayEngine::retry_added_sidecars(Instant now) {
+  for (const std::string& endpoint : wanted_.take_due_retries(now)) {
+    if (!state_.is_closing()) open_link(Endpoint::parse_remote(endpoint));
   }
 }
 
@@ -113,6 +123,15 @@ void GatewayEngine::close_link(const std::string& endpoint, Instant deadline) {
 void GatewayEngine::close(Millis grace) {
   const auto lock = loop_.lock();
   state_.close(deadline_after(grace));
+  loop_.wake();
+}
+
+void GatewayEngine::close_where_open(Millis grace) {
+  const auto lock = loop_.lock();
+  state_.close(never);
+  for (SidecarLink& link : state_.links()) {
+    if (!link.has_close_deadline()) link.close(deadline_after(grace));
+  }
   loop_.wake();
 }
 

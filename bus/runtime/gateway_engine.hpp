@@ -29,11 +29,14 @@ class GatewayEngine {
 
   void start(Consumer consumer);
   [[nodiscard]] EventQueue<GatewayEvent>& events() { return events_; }
+  [[nodiscard]] bool in_forked_child() const { return loop_.in_forked_child(); }
 
   void add_sidecar(const Endpoint& endpoint);
   void remove_sidecar(const Endpoint& endpoint, Millis grace);
   void discover(const Endpoint& name);
   void close(Millis grace);
+  /// Closes, but leaves alone each deadline that close() or remove_sidecar() has set.
+  void close_where_open(Millis grace);
   void wait_until_closed();
   /// Ends the I/O thread and the lookups.
   void stop();
@@ -59,7 +62,8 @@ class GatewayEngine {
   /// Returns whether there were any.
   bool publish_events();
   void erase_finished_links(Instant now);
-  /// Whether to stop waiting for sidecars, now that the last one has refused for good.
+  void retry_added_sidecars(Instant now);
+  /// Whether to stop waiting for sidecars, now that the last one has refused.
   [[nodiscard]] bool should_give_up() const;
   void on_name_answer(const Endpoint& name, const NameAnswer& answer);
   /// Makes sure that there is a link which is not closing.

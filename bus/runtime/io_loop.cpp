@@ -1,7 +1,5 @@
 #include "bus/runtime/io_loop.hpp"
 
-#include <cstdio>
-
 namespace jobstream::bus {
 namespace {
 
@@ -14,15 +12,10 @@ std::string unique_name(codec::Role role) {
   return codec::is_name(name) && host[0] != '\0' ? name : std::string(codec::name_of(role)) + '-' + random_id();
 }
 
-void write_trouble_to_stderr(const Notice& notice) {
-  if (notice.kind == Notice::Kind::connected || notice.kind == Notice::Kind::closed) return;
-  std::fprintf(stderr, "jobstream: %s\n", notice.message.c_str());
-}
-
 }  // namespace
 
-std::function<void(const Notice&)> take_notice_callback(Connection& connection) {
-  return connection.on_notice ? std::exchange(connection.on_notice, nullptr) : write_trouble_to_stderr;
+std::optional<ClientKeys> load_keys(const Connection& connection) {
+  return ClientKeys::load(connection.secret_key_file, connection.server_key_file, connection.second_server_key_file);
 }
 
 Connection checked_connection(Connection connection, codec::Role role) {
@@ -35,12 +28,7 @@ Connection checked_connection(Connection connection, codec::Role role) {
 }
 
 IoLoop::IoLoop(Connection connection, codec::Role role)
-    : connection_(checked_connection(std::move(connection), role)),
-      role_(role),
-      keys_(ClientKeys::load(connection_.secret_key_file, connection_.server_key_file)) {
-  // A sidecar takes up to a dozen sockets while a session is being replaced.
-  context_.set(zmq::ctxopt::max_sockets, 16'384);
-}
+    : connection_(checked_connection(std::move(connection), role)), role_(role), keys_(load_keys(connection_)) {}
 
 void IoLoop::start(Turn turn, AfterTurn after_turn) {
   thread_ = std::thread([this, locked = std::move(turn), unlocked = std::move(after_turn)] { run(locked, unlocked); });
@@ -100,6 +88,10 @@ SharedConnection& IoLoop::share(const Endpoint& endpoint, const std::optional<Cl
 
 void IoLoop::forget(const Session& session) {
   std::erase_if(wires_, [&](const SocketWire& wire) { return wire.session() == &session; });
+}
+
+const SocketWire& IoLoop::wire_of(const Session& session) const {
+  return *std::ranges::find(wires_, &session, &SocketWire::session);
 }
 
 void IoLoop::wake_if_needed(Instant next_due) {

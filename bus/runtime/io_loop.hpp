@@ -5,8 +5,10 @@
 #include <mutex>
 #include <thread>
 
+#include "bus/runtime/home_process.hpp"
 #include "bus/runtime/shared_connection.hpp"
 #include "bus/runtime/socket_wire.hpp"
+#include "bus/zmq/spare_descriptors.hpp"
 
 namespace jobstream::bus {
 
@@ -20,7 +22,7 @@ class IoLoop {
   /// Runs after each turn without the lock, so it may call the application. It too returns when it must run next.
   using AfterTurn = std::function<Instant()>;
 
-  /// Throws std::invalid_argument for a bad name or key file.
+  /// Throws std::invalid_argument for a bad name or key file, and std::system_error if descriptors are short.
   IoLoop(Connection connection, codec::Role role);
   IoLoop(const IoLoop&) = delete;
   IoLoop& operator=(const IoLoop&) = delete;
@@ -30,7 +32,12 @@ class IoLoop {
   /// Ends the thread after one more turn.
   void stop();
 
-  [[nodiscard]] Lock lock() { return Lock(mutex_); }
+  /// Throws std::logic_error in a forked child, where the lock may be held for good.
+  [[nodiscard]] Lock lock() {
+    if (in_forked_child()) throw std::logic_error("a client cannot be used in a child of the process that made it");
+    return Lock(mutex_);
+  }
+  [[nodiscard]] bool in_forked_child() const { return !home_.is_current(); }
   [[nodiscard]] bool on_own_thread() const { return std::this_thread::get_id() == thread_.get_id(); }
   /// Notified after each turn.
   [[nodiscard]] std::condition_variable& changed() { return changed_; }
@@ -51,6 +58,8 @@ class IoLoop {
   /// has one.
   SharedConnection& share(const Endpoint& endpoint, const std::optional<ClientKeys>& keys);
   void forget(const Session& session);
+  /// For a session from connect().
+  [[nodiscard]] const SocketWire& wire_of(const Session& session) const;
   void add_notice(Notice notice) {
     notices_.push_back(std::move(notice));
     wake();
@@ -75,12 +84,13 @@ class IoLoop {
     for (SharedConnection& connection : shared_connections_) action(connection);
   }
 
+  HomeProcess home_;
   Connection connection_;
   codec::Role role_;
   std::optional<ClientKeys> keys_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  zmq::context_t context_;
+  zmq::context_t context_ = start_client_context();
   std::shared_ptr<Wakeup> wakeup_ = std::make_shared<Wakeup>();
   RecentMessages recent_messages_;
   std::list<SocketWire> wires_;
@@ -94,8 +104,8 @@ class IoLoop {
 /// As a session takes it: with a name, and without on_notice. Throws std::invalid_argument for a bad name or namespace.
 Connection checked_connection(Connection connection, codec::Role role);
 
-/// Moves on_notice out of the connection. Without one, it returns a callback that writes trouble to stderr.
-std::function<void(const Notice&)> take_notice_callback(Connection& connection);
+/// Throws std::invalid_argument for a bad key file.
+std::optional<ClientKeys> load_keys(const Connection& connection);
 
 /// Why a session that is over cannot be used.
 Error error_of(const Session& session);

@@ -7,56 +7,161 @@ namespace jobstream::bus {
 using namespace std::chrono_literals;
 using codec::Op;
 using codec::RequestDraft;
+using std::chrono::steady_clock;
 
-struct OperatorClient::Engine {
-  explicit Engine(Connection connection) : loop(std::move(connection), codec::Role::operator_) {}
-
-  Variables call(const std::function<RequestDraft()>& draft) {
-    auto lock = loop.lock();
-    // Being refused a few times in a row is as good as a time-out, and quicker to report.
-    const auto decided = [this] { return session->is_open() || session->is_over() || session->failed_dials() >= 5; };
-    loop.changed().wait_for(lock, 1600ms, decided);
-    return Variables(Value(loop.call(lock, *session, draft, session->is_open() ? 10s : 0s)));
-  }
-
-  IoLoop loop;
+struct OperatorLoop::Link {
+  Endpoint endpoint;
   std::optional<Session> session;
+  bool asked_for_timeout = false;
+  /// Its client is gone.
   bool closing = false;
 };
 
-OperatorClient::OperatorClient(std::string_view endpoint, Connection connection) {
-  engine_ = std::make_unique<Engine>(std::move(connection));
-  Engine& engine = *engine_;
-  engine.loop.connect(Endpoint::parse_remote(endpoint),
-                      [&](Session::Setup setup) -> Session& { return engine.session.emplace(std::move(setup)); });
-  engine.loop.start([&engine](Instant now) {
-    if (engine.closing) engine.session->leave(now);
-    engine.session->advance(now);
-    // Trouble reaches the caller as exceptions instead.
-    engine.loop.take_notices();
-    return engine.session->next_due();
-  });
+struct OperatorLoop::Engine {
+  Engine(Connection given, std::optional<Millis> given_timeout)
+      : connection(std::move(given)), timeout(given_timeout), loop(connection, codec::Role::operator_) {
+    // Each client also takes a thread of its caller.
+    constexpr std::size_t most_clients = 512;
+    const std::size_t spare = count_spare_descriptors(most_clients * descriptors_per_connection);
+    max_clients = std::max<std::size_t>(spare / descriptors_per_connection, 1);
+    loop.start([this](Instant now) { return turn(now); });
+  }
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine() { loop.stop(); }
+
+  Link& add_link(const Endpoint& endpoint) {
+    auto lock = loop.lock();
+    loop.changed().wait(lock, [this] { return links.size() < max_clients; });
+    Link& link = links.emplace_back();
+    link.endpoint = endpoint;
+    open_session(link, timeout.has_value());
+    return link;
+  }
+
+  void open_session(Link& link, bool ask_for_timeout) {
+    link.asked_for_timeout = ask_for_timeout;
+    loop.connect(link.endpoint, [&](Session::Setup setup) -> Session& {
+      // A name for each, since two addresses may lead to one sidecar.
+      setup.connection = checked_connection(connection, codec::Role::operator_);
+      setup.greeting_timeout = timeout;
+      if (ask_for_timeout)
+        setup.connection.session_timeout = std::clamp<Millis>(*timeout, 10s, codec::max_session_timeout);
+      return link.session.emplace(std::move(setup));
+    });
+  }
+
+  Instant turn(Instant now) {
+    Instant next_due = never;
+    for (Link& link : links) {
+      if (link.closing) link.session->leave(now);
+      // A sidecar with slow heartbeats refuses the session timeout, and then its own is longer anyway.
+      if (link.asked_for_timeout && link.session->is_over() && link.session->last_notice().code == "invalid") {
+        loop.forget(*link.session);
+        open_session(link, false);
+      }
+      link.session->advance(now);
+      next_due = std::min(next_due, link.session->next_due());
+    }
+    links.remove_if([this](const Link& link) {
+      const bool has_left = link.closing && link.session->is_over();
+      if (has_left) loop.forget(*link.session);
+      return has_left;
+    });
+    // Trouble reaches the callers as exceptions instead.
+    loop.take_notices();
+    return next_due;
+  }
+
+  /// Whether nothing listens at its address any more, or only a proxy with nothing behind it.
+  [[nodiscard]] bool is_gone(const Session& session) const {
+    constexpr std::uint32_t enough_dead_ends = 6;
+    return loop.wire_of(session).dead_ends() >= enough_dead_ends;
+  }
+
+  Variables call(Link& link, const std::function<RequestDraft()>& draft) {
+    auto lock = loop.lock();
+    const Instant started_at = steady_clock::now();
+    std::optional<Error> key_trouble;
+    loop.changed().wait_for(lock, timeout.value_or(1600ms), [&] {
+      const Notice& notice = link.session->last_notice();
+      if (notice.code == "authentication_failed") key_trouble.emplace(notice.code, notice.message);
+      // Being turned away a few times in a row is as good as a time-out, and quicker to report. But a caller who
+      // gives a timeout may be waiting for a port-forward to start.
+      const bool is_turned_away = !timeout && link.session->failed_dials() >= 5;
+      return link.session->is_open() || link.session->is_over() || is_turned_away;
+    });
+    // Not every attempt with a wrong key gets far enough to suspect it.
+    if (key_trouble && !link.session->is_open()) throw Error(*key_trouble);
+    Millis patience = link.session->is_open() ? 10s : 0s;
+    if (timeout && link.session->is_open())
+      patience = *timeout - std::chrono::floor<Millis>(steady_clock::now() - started_at);
+    return Variables(Value(loop.call(lock, *link.session, draft, patience)));
+  }
+
+  /// A lost session proves nothing, and neither does silence. The drain is over when connections are turned away, or a
+  /// sidecar that is not draining has the port.
+  void wait_until_gone(const Session& session, std::uint64_t draining_session) {
+    const Millis patience = timeout.value_or(15s);
+    auto lock = loop.lock();
+    Instant alive_at;
+    Instant deadline;
+    while (!is_gone(session)) {
+      if (session.sessions_opened() > draining_session && !session.welcome().draining) return;
+      if (session.is_over()) throw error_of(session);
+      const Instant now = steady_clock::now();
+      if (std::exchange(alive_at, session.alive_at()) != session.alive_at())
+        deadline = now + session.welcome().heartbeat + patience;
+      if (now >= deadline) {
+        throw Error("unreachable", session.endpoint() + " began to drain, but has not answered for " +
+                                       std::to_string(patience.count()) + " ms; it may be frozen or cut off");
+      }
+      loop.changed().wait_until(lock, deadline);
+    }
+  }
+
+  Connection connection;
+  std::optional<Millis> timeout;
+  IoLoop loop;
+  std::size_t max_clients;
+  std::list<Link> links;
+};
+
+OperatorLoop::OperatorLoop(Connection connection, std::optional<Millis> timeout)
+    : engine_(std::make_unique<Engine>(std::move(connection), timeout)) {}
+
+OperatorLoop::~OperatorLoop() {
+  auto lock = engine_->loop.lock();
+  engine_->loop.changed().wait(lock, [this] { return engine_->links.empty(); });
 }
 
+std::size_t OperatorLoop::max_clients() const { return engine_->max_clients; }
+
+OperatorClient::OperatorClient(std::string_view endpoint, OperatorLoop& loop)
+    : engine_(*loop.engine_), link_(engine_.add_link(Endpoint::parse_remote(endpoint))) {}
+
+OperatorClient::OperatorClient(std::string_view endpoint, Connection connection)
+    : own_loop_(std::make_unique<OperatorLoop>(std::move(connection))),
+      engine_(*own_loop_->engine_),
+      link_(engine_.add_link(Endpoint::parse_remote(endpoint))) {}
+
 OperatorClient::~OperatorClient() {
-  auto lock = engine_->loop.lock();
-  engine_->closing = true;
-  engine_->loop.wake();
-  engine_->loop.changed().wait(lock, [this] { return engine_->session->is_over(); });
-  lock.unlock();
-  engine_->loop.stop();
+  const auto lock = engine_.loop.lock();
+  link_.closing = true;
+  engine_.loop.wake();
 }
 
 Variables OperatorClient::status() {
-  return engine_->call([] { return RequestDraft(Op::status); });
+  return engine_.call(link_, [] { return RequestDraft(Op::status); });
 }
 
 Variables OperatorClient::find_job(const Key& key) {
-  return engine_->call([&] { return std::move(RequestDraft(Op::find_job).field("key", codec::KeyView::of(key))); });
+  return engine_.call(link_,
+                      [&] { return std::move(RequestDraft(Op::find_job).field("key", codec::KeyView::of(key))); });
 }
 
 Variables OperatorClient::evict(std::string_view gateway, std::optional<std::string_view> epoch) {
-  return engine_->call([&] {
+  return engine_.call(link_, [&] {
     RequestDraft request(Op::evict);
     request.field("gateway", gateway);
     if (epoch) request.field("epoch", *epoch);
@@ -65,18 +170,14 @@ Variables OperatorClient::evict(std::string_view gateway, std::optional<std::str
 }
 
 void OperatorClient::drain() {
-  const Session& session = *engine_->session;
+  const Session* session = nullptr;
   std::uint64_t asked_in = 0;
-  engine_->call([&] {
-    asked_in = session.sessions_opened();
+  engine_.call(link_, [&] {
+    session = &*link_.session;
+    asked_in = session->sessions_opened();
     return RequestDraft(Op::drain);
   });
-  auto lock = engine_->loop.lock();
-  // A lost session proves nothing. The drain is over when the port is closed, or a sidecar that is not draining has it.
-  engine_->loop.changed().wait(lock, [&] {
-    const bool restarted = session.sessions_opened() > asked_in && !session.welcome().draining;
-    return restarted || session.failed_dials() >= 2 || session.is_over();
-  });
+  engine_.wait_until_gone(*session, asked_in);
 }
 
 }  // namespace jobstream::bus

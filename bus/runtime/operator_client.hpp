@@ -2,16 +2,41 @@
 
 #include <memory>
 
+#include "codec/base/units.hpp"
 #include "jobstream/connection.hpp"
 #include "jobstream/key.hpp"
 #include "jobstream/value.hpp"
 
 namespace jobstream::bus {
 
-/// The operator role's commands, one at a time. Each throws Error if it is refused, or if the sidecar cannot be
-/// reached, which takes under two seconds.
+/// The I/O thread of any number of OperatorClients, so that each needs no more descriptors than its connection.
+class OperatorLoop {
+ public:
+  /// `timeout` is how long a command waits for its answer, connecting included, and a drain for each sign of life.
+  /// Without it, a sidecar that cannot be reached is given up in under two seconds.
+  explicit OperatorLoop(Connection connection, std::optional<Millis> timeout = {});
+  OperatorLoop(const OperatorLoop&) = delete;
+  OperatorLoop& operator=(const OperatorLoop&) = delete;
+  /// Waits for the sessions to say `bye`. The clients must be gone.
+  ~OperatorLoop();
+
+  /// How many clients the process has descriptors for. Making one more waits until another has gone.
+  [[nodiscard]] std::size_t max_clients() const;
+
+ private:
+  friend class OperatorClient;
+  struct Link;
+  struct Engine;
+
+  std::unique_ptr<Engine> engine_;
+};
+
+/// The operator role's commands at one sidecar, one at a time. Each throws Error if it is refused, or if the sidecar
+/// does not answer in time.
 class OperatorClient {
  public:
+  OperatorClient(std::string_view endpoint, OperatorLoop& loop);
+  /// With a loop of its own.
   OperatorClient(std::string_view endpoint, Connection connection);
   OperatorClient(const OperatorClient&) = delete;
   OperatorClient& operator=(const OperatorClient&) = delete;
@@ -21,12 +46,13 @@ class OperatorClient {
   Variables status();
   Variables find_job(const Key& key);
   Variables evict(std::string_view gateway, std::optional<std::string_view> epoch);
-  /// Returns once the sidecar has drained and gone.
+  /// Returns once the sidecar has drained and gone. Throws Error if it falls silent instead.
   void drain();
 
  private:
-  struct Engine;
-  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<OperatorLoop> own_loop_;
+  OperatorLoop::Engine& engine_;
+  OperatorLoop::Link& link_;
 };
 
 }  // namespace jobstream::bus

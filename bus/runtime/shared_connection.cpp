@@ -1,5 +1,6 @@
 #include "bus/runtime/shared_connection.hpp"
 
+#include "bus/runtime/socket_wire.hpp"
 #include "codec/base/invariant.hpp"
 
 namespace jobstream::bus {
@@ -51,7 +52,7 @@ SharedConnection::SharedConnection(zmq::context_t& context, Endpoint endpoint, c
 
 bool SharedConnection::goes_to(const Endpoint& endpoint, const std::optional<ClientKeys>& keys) const {
   if (endpoint.to_string() != endpoint_.to_string() || keys.has_value() != keys_.has_value()) return false;
-  return !keys || (keys->own.secret_key == keys_->own.secret_key && keys->server_key == keys_->server_key);
+  return !keys || (keys->own.secret_key == keys_->own.secret_key && keys->server_keys == keys_->server_keys);
 }
 
 void SharedConnection::pump(Instant now) {
@@ -116,10 +117,7 @@ void SharedConnection::drop(const DialFault& fault) {
 void SharedConnection::report_faults(Instant now) {
   has_faults_ = false;
   for (RoutedWire* wire : wires_) {
-    const auto fault = std::exchange(wire->fault_, std::nullopt);
-    if (!fault) continue;
-    fault->authentication_failed ? wire->session_->on_authentication_failure(fault->cause)
-                                 : wire->session_->on_connection_fault(fault->cause, now);
+    if (const auto fault = std::exchange(wire->fault_, std::nullopt)) report_fault(*wire->session_, *fault, now);
   }
 }
 

@@ -2,6 +2,14 @@
 
 namespace jobstream::bus {
 
+void report_fault(Session& session, const DialFault& fault, Instant now) {
+  switch (fault.kind) {
+    case DialFault::Kind::connection: return session.on_connection_fault(fault.cause, now);
+    case DialFault::Kind::suspected_wrong_key: return session.on_suspected_wrong_key(fault.cause, now);
+    case DialFault::Kind::authentication_failed: return session.on_authentication_failure(fault.cause);
+  }
+}
+
 SocketWire::SocketWire(zmq::context_t& context, Endpoint endpoint, const std::optional<ClientKeys>& keys,
                        const std::shared_ptr<Wakeup>& wakeup, RecentMessages& recent_messages)
     : endpoint_(std::move(endpoint)),
@@ -27,6 +35,7 @@ void SocketWire::subscribe(const std::string& push_endpoint, const std::string& 
     if (push.is_wildcard())
       push.host = endpoint_.is_ipc() ? (push.is_ipv6() ? "::1" : "127.0.0.1") : commands_.address().host;
     push_endpoint_ = push.to_string();
+    pushes_.prefer_server_key_of(commands_);
     pushes_.dial(push, [topic](Socket& socket) { socket.raw().set(zmq::sockopt::subscribe, topic); });
   } catch (const std::invalid_argument& error) {
     bad_push_endpoint_ = error.what();
@@ -56,11 +65,10 @@ void SocketWire::pump(Dialer& dialer, void (Session::*on_message)(std::string_vi
     recent_messages_.keep(frame);
     if (--left == 0) return;
   }
-  const auto fault = dialer.advance();
+  auto fault = dialer.advance();
   if (!fault) return;
-  const std::string cause = (&dialer == &pushes_ ? "on its push socket " + push_endpoint_ + ", " : "") + fault->cause;
-  if (fault->authentication_failed) return session_->on_authentication_failure(cause);
-  session_->on_connection_fault(cause, now);
+  if (&dialer == &pushes_) fault->cause.insert(0, "on its push socket " + push_endpoint_ + ", ");
+  report_fault(*session_, *fault, now);
 }
 
 void SocketWire::add_poll_entries(std::vector<pollfd>& entries) const {

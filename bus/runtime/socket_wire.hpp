@@ -6,6 +6,9 @@
 
 namespace jobstream::bus {
 
+/// Tells the session, in the way that suits the fault's kind.
+void report_fault(Session& session, const DialFault& fault, Instant now);
+
 /// The Wire of real sockets: a DEALER, and for a gateway a SUB. Sockets are made and read only in pump(), on the I/O
 /// thread; any thread that has the loop's lock may send.
 class SocketWire : public Wire {
@@ -15,6 +18,8 @@ class SocketWire : public Wire {
 
   void attach(Session& session) { session_ = &session; }
   [[nodiscard]] const Session* session() const { return session_; }
+  /// See Dialer.
+  [[nodiscard]] std::uint32_t dead_ends() const { return commands_.dead_ends(); }
 
   void dial(codec::Buffer hello) override;
   void send(std::string_view worker_id, codec::Buffer body) override;

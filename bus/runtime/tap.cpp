@@ -3,7 +3,7 @@
 #include <map>
 #include <thread>
 
-#include "bus/zmq/dialer.hpp"
+#include "bus/runtime/io_loop.hpp"
 
 namespace jobstream::bus {
 namespace {
@@ -26,19 +26,23 @@ class Tap {
   explicit Tap(const TapOptions& options)
       : options_(options),
         endpoint_(Endpoint::parse_remote(options.push_endpoint)),
-        dialer_(context_, zmq::socket_type::sub,
-                ClientKeys::load(options.connection.secret_key_file, options.connection.server_key_file), wakeup_) {}
+        dialer_(context_, zmq::socket_type::sub, load_keys(options.connection), wakeup_) {}
 
   void run() {
     while (true) {
       dialer_.dial(endpoint_, [this](Socket& socket) { subscribe(socket.raw()); });
       const auto fault = listen();
       if (!fault) return;
-      if (fault->authentication_failed) {
-        throw Error("authentication_failed", "authentication failed at " + endpoint_.to_string() + ": " + fault->cause);
+      const std::string where_and_why = endpoint_.to_string() + ": " + fault->cause;
+      if (fault->kind == DialFault::Kind::connection) {
+        notify(Notice::Kind::disconnected, "unreachable", "cannot reach " + where_and_why);
+        std::this_thread::sleep_for(250ms);
+        continue;
       }
-      notify(Notice::Kind::disconnected, "cannot reach " + endpoint_.to_string() + ": " + fault->cause);
-      std::this_thread::sleep_for(250ms);
+      const std::string message = "authentication failed at " + where_and_why;
+      if (fault->kind == DialFault::Kind::authentication_failed) throw Error("authentication_failed", message);
+      notify(Notice::Kind::disconnected, "authentication_failed", message);
+      std::this_thread::sleep_for(2s);
     }
   }
 
@@ -52,7 +56,7 @@ class Tap {
 
   /// Returns what ended the connection, or nothing if the caller has had enough.
   std::optional<DialFault> listen() {
-    const Instant deadline = Clock::now() + (last_notice_.empty() ? 1500ms : 5s);
+    const Instant deadline = Clock::now() + options_.timeout.value_or(last_notice_.empty() ? 1500ms : 5s);
     while (true) {
       zmq::message_t topic;
       for (zmq::message_t body; dialer_.socket() != nullptr && dialer_.socket()->receive(topic);) {
@@ -60,7 +64,7 @@ class Tap {
           return std::nullopt;
       }
       if (auto fault = dialer_.advance()) return fault;
-      if (dialer_.connected()) notify(Notice::Kind::connected, "listening to " + endpoint_.to_string());
+      if (dialer_.connected()) notify(Notice::Kind::connected, "", "listening to " + endpoint_.to_string());
       if (!dialer_.connected() && Clock::now() >= deadline) return DialFault{"it does not answer"};
 
       std::vector<pollfd> entries{readable(wakeup_->fd())};
@@ -84,15 +88,14 @@ class Tap {
     return options_.on_push(parts, push_, missed);
   }
 
-  void notify(Notice::Kind kind, const std::string& message) {
+  void notify(Notice::Kind kind, const char* code, const std::string& message) {
     if (std::exchange(last_notice_, message) == message || !options_.connection.on_notice) return;
-    options_.connection.on_notice(
-        {kind, endpoint_.to_string(), kind == Notice::Kind::connected ? "" : "unreachable", message});
+    options_.connection.on_notice({kind, endpoint_.to_string(), code, message});
   }
 
   const TapOptions& options_;
   Endpoint endpoint_;
-  zmq::context_t context_;
+  zmq::context_t context_ = start_client_context();
   std::shared_ptr<Wakeup> wakeup_ = std::make_shared<Wakeup>();
   Dialer dialer_;
   std::map<std::string, std::uint64_t> last_seqs_;

@@ -3,6 +3,7 @@
 #include <functional>
 #include <vector>
 
+#include "codec/base/units.hpp"
 #include "codec/messages/push.hpp"
 #include "jobstream/connection.hpp"
 
@@ -22,6 +23,8 @@ struct TapOptions {
   /// Empty means every namespace, and every gateway.
   std::string space{};
   std::vector<std::string> gateways{};
+  /// How long each attempt to connect may take, instead of the usual few seconds.
+  std::optional<Millis> timeout{};
   /// `missed` counts the topic's messages that were lost just before this one. Return false to stop.
   std::function<bool(const TopicParts&, const codec::Push&, std::uint64_t missed)> on_push{};
 };

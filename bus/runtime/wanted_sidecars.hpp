@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "bus/zmq/endpoint.hpp"
 #include "codec/base/units.hpp"
@@ -13,11 +14,17 @@ namespace jobstream::bus {
 /// Endpoints are given as Endpoint::to_string() writes them.
 class WantedSidecars {
  public:
-  /// An address that refused the gateway for good is tried again after this, since it may pass to another sidecar.
+  /// An address that refused the gateway is tried again after this, since it may get keys or pass to another sidecar.
   static constexpr std::chrono::seconds retry_pause{10};
 
-  void add(const std::string& endpoint) { added_.insert(endpoint); }
-  void remove(const std::string& endpoint) { added_.erase(endpoint); }
+  void add(const std::string& endpoint) {
+    added_.insert(endpoint);
+    refusing_added_.erase(endpoint);
+  }
+  void remove(const std::string& endpoint) {
+    added_.erase(endpoint);
+    refusing_added_.erase(endpoint);
+  }
 
   /// Returns false if the name is known already.
   bool add_name(const std::string& name) { return addresses_by_name_.try_emplace(name).second; }
@@ -35,8 +42,26 @@ class WantedSidecars {
   }
 
   void on_given_up(const std::string& endpoint, Instant now) {
-    remove(endpoint);
+    if (is_added(endpoint)) refusing_added_[endpoint] = now + retry_pause;
     if (is_listed(endpoint)) retry_at_[endpoint] = now + retry_pause;
+  }
+  /// The added sidecars whose pause is over. A name's addresses are tried when it is next looked up.
+  std::vector<std::string> take_due_retries(Instant now) {
+    std::vector<std::string> due;
+    for (const auto& [endpoint, retry_at] : refusing_added_) {
+      if (retry_at <= now) due.push_back(endpoint);
+    }
+    for (const std::string& endpoint : due) refusing_added_.erase(endpoint);
+    return due;
+  }
+  [[nodiscard]] Instant next_retry_at() const {
+    Instant next = never;
+    for (const auto& [endpoint, retry_at] : refusing_added_) next = std::min(next, retry_at);
+    return next;
+  }
+  /// Removes the added sidecars that are waiting to be tried again.
+  void remove_refusing() {
+    for (const auto& [endpoint, retry_at] : std::exchange(refusing_added_, {})) added_.erase(endpoint);
   }
 
   [[nodiscard]] bool is_added(const std::string& endpoint) const { return added_.contains(endpoint); }
@@ -55,7 +80,9 @@ class WantedSidecars {
  private:
   std::set<std::string> added_;
   std::map<std::string, std::set<std::string>> addresses_by_name_;
+  /// When to try again: the addresses that a name lists, and those that were added.
   std::map<std::string, Instant> retry_at_;
+  std::map<std::string, Instant> refusing_added_;
 };
 
 }  // namespace jobstream::bus

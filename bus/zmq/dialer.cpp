@@ -1,15 +1,36 @@
 #include "bus/zmq/dialer.hpp"
 
+#include <sys/socket.h>
+#include <sys/un.h>
+
 #include <thread>
 
-namespace jobstream::bus {
+#include "bus/zmq/spare_descriptors.hpp"
 
-std::optional<ClientKeys> ClientKeys::load(const std::string& secret_key_file, const std::string& server_key_file) {
-  if (secret_key_file.empty() && server_key_file.empty()) return std::nullopt;
+namespace jobstream::bus {
+namespace {
+
+/// A frozen sidecar's queue of connections fills up, which on `ipc://` libzmq reports as it does a refusal.
+bool has_ipc_listener(const std::string& path) {
+  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
+  const Descriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  return connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 || errno == EAGAIN;
+}
+
+bool is_out_of_descriptors() { return count_spare_descriptors(1) == 0; }
+
+}  // namespace
+
+std::optional<ClientKeys> ClientKeys::load(const std::string& secret_key_file, const std::string& server_key_file,
+                                           const std::string& second_server_key_file) {
+  if (secret_key_file.empty() && server_key_file.empty() && second_server_key_file.empty()) return std::nullopt;
   if (secret_key_file.empty() || server_key_file.empty()) {
     throw std::invalid_argument("keys take both this client's secret key file and the sidecar's public key file");
   }
-  return ClientKeys{read_secret_certificate(secret_key_file), read_certificate(server_key_file).public_key};
+  ClientKeys keys{read_secret_certificate(secret_key_file), {read_certificate(server_key_file).public_key}};
+  if (!second_server_key_file.empty()) keys.server_keys.push_back(read_certificate(second_server_key_file).public_key);
+  return keys;
 }
 
 void Dialer::dial(const Endpoint& endpoint, Prepare prepare) {
@@ -24,22 +45,34 @@ void Dialer::dial(const Endpoint& endpoint, Prepare prepare) {
   lookup_ = task.get_future();
   if (!endpoint.needs_lookup()) return task();
   // A lookup cannot be cancelled, so its thread owns all that it touches and is never waited for.
-  std::thread([slow_task = std::move(task), wakeup = wakeup_]() mutable {
-    slow_task();
-    wakeup->signal();
-  }).detach();
+  try {
+    std::thread([slow_task = std::move(task), wakeup = wakeup_]() mutable {
+      slow_task();
+      wakeup->signal();
+    }).detach();
+  } catch (const std::system_error& error) {
+    std::promise<std::vector<Endpoint>> failure;
+    failure.set_exception(std::make_exception_ptr(std::system_error(error.code(), "no thread can look up its name")));
+    lookup_ = failure.get_future();
+  }
 }
 
 std::optional<DialFault> Dialer::advance() {
   try {
-    if (stage_ == Stage::looking_up) return finish_lookup();
-    while (current_) {
-      const auto event = current_->monitor.receive();
-      if (!event) break;
-      if (auto fault = on_event(*event)) return fault;
-    }
-  } catch (const std::exception& error) {  // a failed lookup, or no descriptors left
-    return DialFault{error.what()};
+    return take_step();
+  } catch (const zmq::error_t& error) {
+    return DialFault{error.num() == EMFILE ? describe_descriptor_shortage() : error.what()};
+  } catch (const std::exception& error) {  // a failed lookup
+    return DialFault{is_out_of_descriptors() ? describe_descriptor_shortage() : error.what()};
+  }
+}
+
+std::optional<DialFault> Dialer::take_step() {
+  if (stage_ == Stage::looking_up) return finish_lookup();
+  while (current_) {
+    const auto event = current_->monitor.receive();
+    if (!event) break;
+    if (auto fault = on_event(*event)) return fault;
   }
   return std::nullopt;
 }
@@ -59,6 +92,7 @@ void Dialer::connect_to_next_address() {
   untried_.erase(untried_.begin());
   // A busy sidecar hangs up on several probes in a row before one hears its mechanism.
   probes_left_ = 16;
+  server_keys_tried_ = 0;
   connect(Purpose::first_try);
 }
 
@@ -76,7 +110,7 @@ void Dialer::connect(Purpose purpose) {
   if (type_ == zmq::socket_type::dealer) socket.set(zmq::sockopt::routing_id, "c-" + random_id());
   enable_tcp_keepalive(current_->socket);
   if (uses_keys() && purpose != Purpose::probe) {
-    socket.set(zmq::sockopt::curve_serverkey, keys_->server_key);
+    socket.set(zmq::sockopt::curve_serverkey, keys_->server_keys[server_key_index_]);
     socket.set(zmq::sockopt::curve_publickey, keys_->own.public_key);
     socket.set(zmq::sockopt::curve_secretkey, keys_->own.secret_key);
   }
@@ -86,24 +120,28 @@ void Dialer::connect(Purpose purpose) {
 }
 
 std::optional<DialFault> Dialer::on_event(Monitor::Event event) {
+  const auto denial = [](std::string cause) {
+    return DialFault{std::move(cause), DialFault::Kind::authentication_failed};
+  };
+  constexpr const char* needless_keys = "this client has keys, and the sidecar has none";
   const bool keyless_probe = uses_keys() && purpose_ == Purpose::probe;
-  const DialFault needless_keys{"this client has keys, and the sidecar has none", true};
   switch (event.kind) {
     case ZMQ_EVENT_CONNECTED: stage_ = Stage::handshaking; break;
     case ZMQ_EVENT_HANDSHAKE_SUCCEEDED:
-      if (keyless_probe) return needless_keys;
+      dead_ends_ = 0;
+      if (keyless_probe) return denial(needless_keys);
       stage_ = Stage::connected;
       break;
-    case ZMQ_EVENT_CONNECT_RETRIED:
-      if (untried_.empty()) return DialFault{"no connection was accepted"};
-      connect_to_next_address();
-      break;
+    case ZMQ_EVENT_CONNECT_RETRIED: return on_refusal();
     case ZMQ_EVENT_HANDSHAKE_FAILED_AUTH:
-      return DialFault{"the sidecar's authorized keys do not include " + (keys_ ? keys_->own.public_key : "us"), true};
+      dead_ends_ = 0;
+      return denial("the sidecar's authorized keys do not include " + (keys_ ? keys_->own.public_key : "us"));
     case ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL:
       if (event.value != ZMQ_PROTOCOL_ERROR_ZMTP_MECHANISM_MISMATCH) break;
-      if (!uses_keys()) return DialFault{"the sidecar requires keys, and this client has none", true};
-      if (!keyless_probe) return needless_keys;
+      dead_ends_ = 0;
+      if (!uses_keys()) return denial("the sidecar requires keys, and this client has none");
+      if (!keyless_probe) return denial(needless_keys);
+      server_keys_tried_ = 0;
       connect(Purpose::confirmation);
       break;
     default: return on_hang_up();
@@ -111,12 +149,34 @@ std::optional<DialFault> Dialer::on_event(Monitor::Event event) {
   return std::nullopt;
 }
 
+std::optional<DialFault> Dialer::on_refusal() {
+  // libzmq reports a connection that it had no descriptor for as refused too.
+  if (is_out_of_descriptors()) return DialFault{describe_descriptor_shortage()};
+  if (!untried_.empty()) {
+    connect_to_next_address();
+    return std::nullopt;
+  }
+  if (!address_.is_ipc() || !has_ipc_listener(address_.path)) ++dead_ends_;
+  return DialFault{"no connection was accepted"};
+}
+
 // A sidecar that cannot decrypt our greeting hangs up without a word, and one that wants keys sometimes does. So does a
-// dying sidecar, or a proxy with nothing behind it, which are worth waiting for. A probe without keys tells them apart:
-// only a live sidecar answers it with its mechanism.
+// dying sidecar, or a proxy with nothing behind it. A probe without keys tells them apart: only a live sidecar answers
+// it with its mechanism. A proxy that cuts some connections and passes others still looks like a wrong key.
 std::optional<DialFault> Dialer::on_hang_up() {
   if (connected()) return DialFault{"the connection closed"};
-  if (purpose_ == Purpose::confirmation) return DialFault{"the server key is not this sidecar's", true};
+  ++dead_ends_;
+  if (uses_keys() && purpose_ != Purpose::probe) {
+    server_key_index_ = (server_key_index_ + 1) % keys_->server_keys.size();
+    if (++server_keys_tried_ < keys_->server_keys.size()) {
+      connect(purpose_);
+      return std::nullopt;
+    }
+  }
+  if (purpose_ == Purpose::confirmation) {
+    return DialFault{"the server key is not this sidecar's, or a proxy cuts the handshake",
+                     DialFault::Kind::suspected_wrong_key};
+  }
   if (probes_left_-- == 0) return DialFault{"it hung up during the handshake"};
   connect(Purpose::probe);
   return std::nullopt;

@@ -10,17 +10,26 @@
 namespace jobstream::bus {
 
 struct ClientKeys {
-  /// Both paths empty means no keys. Throws std::invalid_argument.
-  static std::optional<ClientKeys> load(const std::string& secret_key_file, const std::string& server_key_file);
+  /// All paths empty means no keys, and the last may be empty alone. Throws std::invalid_argument.
+  static std::optional<ClientKeys> load(const std::string& secret_key_file, const std::string& server_key_file,
+                                        const std::string& second_server_key_file);
 
   KeyPair own;
-  std::string server_key;
+  /// A sidecar may have any of them.
+  std::vector<std::string> server_keys;
 };
 
 struct DialFault {
+  enum class Kind : std::uint8_t {
+    connection,
+    /// Only hang-ups point to it, and a flaky proxy can cause the same.
+    suspected_wrong_key,
+    /// The sidecar has said so itself.
+    authentication_failed,
+  };
+
   std::string cause;
-  /// Trying again will not help.
-  bool authentication_failed = false;
+  Kind kind = Kind::connection;
 };
 
 /// Makes one connection at a time, each on a new socket, and says when it fails. libzmq would instead reconnect
@@ -47,11 +56,15 @@ class Dialer {
   std::optional<DialFault> advance();
   /// Ends the attempt, and hands over its connection, which stays open as long as the caller keeps it.
   std::unique_ptr<MonitoredSocket> release();
+  /// The next attempt starts with the server key that `other`, which has the same keys, used last.
+  void prefer_server_key_of(const Dialer& other) { server_key_index_ = other.server_key_index_; }
 
   /// Null until there is an address to connect to.
   [[nodiscard]] Socket* socket() const { return current_ ? &current_->socket : nullptr; }
   [[nodiscard]] bool connected() const { return stage_ == Stage::connected; }
   [[nodiscard]] const Endpoint& address() const { return address_; }
+  /// How many connections were refused or hung up on since a sidecar last spoke. A frozen sidecar does neither.
+  [[nodiscard]] std::uint32_t dead_ends() const { return dead_ends_; }
 
   void add_poll_entries(std::vector<pollfd>& entries) const;
   void note(const pollfd& polled);
@@ -65,6 +78,8 @@ class Dialer {
   [[nodiscard]] bool uses_keys() const { return keys_ && !address_.is_ipc(); }
   void connect_to_next_address();
   void connect(Purpose purpose);
+  std::optional<DialFault> take_step();
+  std::optional<DialFault> on_refusal();
   std::optional<DialFault> on_hang_up();
   std::optional<DialFault> finish_lookup();
   std::optional<DialFault> on_event(Monitor::Event event);
@@ -77,6 +92,11 @@ class Dialer {
   Stage stage_ = Stage::idle;
   Purpose purpose_ = Purpose::first_try;
   int probes_left_ = 0;
+  /// It outlasts an attempt, so that the key which worked is tried first.
+  std::size_t server_key_index_ = 0;
+  /// For the present purpose.
+  std::size_t server_keys_tried_ = 0;
+  std::uint32_t dead_ends_ = 0;
   std::string looked_up_;
   std::future<std::vector<Endpoint>> lookup_;
   std::vector<Endpoint> untried_;

@@ -119,7 +119,19 @@ void add_connection_options(CLI::App& command, Connection& connection) {
   add_text(command, "--namespace", "NAME", "The namespace", connection.namespace_name, check_name);
   add_text(command, "--secret-key", "FILE", "This client's .key_secret file, for a sidecar with keys",
            connection.secret_key_file);
-  add_text(command, "--server-key", "FILE", "The sidecar's .key file", connection.server_key_file);
+  add_values(command, "--server-key", "FILE", "The sidecar's .key file, or two while that key is being replaced",
+             [&connection](const std::vector<std::string>& files) {
+               if (files.size() > 2) throw std::invalid_argument("it may be given only twice");
+               if (std::ranges::count(files, "") > 0) throw std::invalid_argument("the value is empty");
+               connection.server_key_file = files.front();
+               if (files.size() == 2) connection.second_server_key_file = files.back();
+             });
+}
+
+CLI::Option* add_timeout(CLI::App& command, const std::string& help, std::optional<Millis>& target) {
+  return add_value(command, "--timeout", "TIME", help, [&target](const std::string& value) {
+    target = parse_in_range<Millis>(value, Millis(1), std::chrono::days(1), parse_duration, format_duration);
+  });
 }
 
 void add_session_options(CLI::App& command, Connection& connection, const std::string& name_help) {

@@ -58,5 +58,7 @@ void add_sidecar_options(CLI::App& command, SidecarOptions& options);
 void add_connection_options(CLI::App& command, Connection& connection);
 /// The same, with --name and --session-timeout, for a gateway or a broker.
 void add_session_options(CLI::App& command, Connection& connection, const std::string& name_help);
+/// --timeout, for a command that waits for a sidecar.
+CLI::Option* add_timeout(CLI::App& command, const std::string& help, std::optional<Millis>& target);
 
 }  // namespace jobstream::cli

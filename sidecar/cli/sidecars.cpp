@@ -1,6 +1,7 @@
 #include "sidecar/cli/sidecars.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <future>
 
 #include "bus/zmq/name_watcher.hpp"
@@ -26,10 +27,24 @@ std::string answers_to_json(const std::vector<Sidecars::Answer>& answers) {
   return codec::MapBuilder().add("sidecars", codec::Packed{list.view()}).to_json();
 }
 
+/// Runs `task` on this thread, and on as many more as make `count`, or as the system gives.
+void run_on_threads(std::size_t count, const std::function<void()>& task) {
+  std::vector<std::future<void>> others;
+  try {
+    while (others.size() + 1 < count) others.push_back(std::async(std::launch::async, task));
+  } catch (const std::system_error&) {
+    // Fewer threads only take longer.
+  }
+  task();
+  for (std::future<void>& other : others) other.get();
+}
+
 }  // namespace
 
 void Sidecars::add_options(CLI::App& command) {
   add_sidecar_options(command, sidecars_);
+  add_timeout(command, "How long to wait for a sidecar's answer, as behind a slow port-forward", timeout_)
+      ->default_str("1.6s to connect, then 10s");
   add_switch(command, "--json", "Print JSON", json_);
   add_connection_options(command, connection_);
 }
@@ -51,24 +66,35 @@ std::vector<Sidecars::Answer> Sidecars::find_sidecars() const {
 }
 
 std::vector<Sidecars::Answer> Sidecars::ask(const Question& question) {
+  if (!loop_) loop_.emplace(connection_, timeout_);
   std::vector<Answer> answers = find_sidecars();
+  const bool all_fit = answers.size() <= loop_->max_clients();
   std::erase_if(clients_by_endpoint_, [&](const auto& client) {
-    return std::ranges::find(answers, client.first, &Answer::endpoint) == answers.end();
+    return !all_fit || std::ranges::find(answers, client.first, &Answer::endpoint) == answers.end();
   });
-  std::vector<std::pair<Answer&, std::future<Variables>>> replies;
-  for (Answer& answer : answers) {
-    if (!answer.error.empty()) continue;
-    auto& client = clients_by_endpoint_.try_emplace(answer.endpoint, answer.endpoint, connection_).first->second;
-    replies.emplace_back(answer, std::async(std::launch::async, question, std::ref(client)));
-  }
-  for (auto& [answer, reply] : replies) {
-    try {
-      answer.reply = reply.get();
-    } catch (const Error& error) {
-      answer.error = error.what();
+  for (const Answer& answer : answers) clients_by_endpoint_.try_emplace(answer.endpoint);
+  std::atomic<std::size_t> next = 0;
+  run_on_threads(std::min(answers.size(), loop_->max_clients()), [&] {
+    for (std::size_t index = next++; index < answers.size(); index = next++) {
+      Answer& answer = answers[index];
+      if (!answer.error.empty()) continue;
+      std::optional<bus::OperatorClient> brief;
+      ask_one(question, all_fit ? clients_by_endpoint_.at(answer.endpoint) : brief, answer);
     }
-  }
+  });
   return answers;
+}
+
+void Sidecars::ask_one(const Question& question, std::optional<bus::OperatorClient>& client, Answer& answer) {
+  try {
+    if (!client) client.emplace(answer.endpoint, *loop_);
+    answer.reply = question(*client);
+  } catch (const Error& error) {
+    answer.error = error.what();
+    if (!timeout_ && answer.error.ends_with("it does not answer")) answer.error += "; a slow link needs --timeout";
+    // A client that was refused has given up, and the sidecar may yet change its mind.
+    if (error.code() != "unreachable") client.reset();
+  }
 }
 
 int Sidecars::report(const std::vector<Answer>& answers, const Describe& describe) const {

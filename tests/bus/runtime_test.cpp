@@ -66,6 +66,38 @@ BOOST_FIXTURE_TEST_CASE(a_gateway_works_by_polling_alone, LiveRig) {
   for (int key = 0; key < 100; ++key) BOOST_CHECK(outcomes.take().kind == Outcome::Kind::completed);
 }
 
+BOOST_FIXTURE_TEST_CASE(the_close_of_a_destructor_keeps_an_earlier_grace, LiveRig) {
+  bus::GatewayEngine engine({});
+  engine.start({});
+  engine.add_worker({"polled"}, nullptr);
+  engine.add_sidecar(bus::Endpoint::parse_remote(sidecar.endpoint()));
+  broker.offer({1, "polled"});
+  std::vector<bus::GatewayEvent> events;
+  until([&] {
+    engine.events().poll(events);
+    return !events.empty() && std::holds_alternative<bus::TaskStarted>(events.back());
+  });
+  engine.close(1h);
+  engine.close_where_open(0s);
+  until([this] { return broker.streams("polled").empty(); });
+  bus::JobData& job = *std::get<bus::TaskStarted>(events.back()).data;
+  BOOST_REQUIRE(!engine.stop_token(job).stop_requested());
+  engine.report(job.task, {codec::Op::complete});
+  BOOST_CHECK(outcomes.take().kind == Outcome::Kind::completed);
+}
+
+BOOST_FIXTURE_TEST_CASE(large_outcomes_that_wait_for_their_callback_delay_offers, LiveRig) {
+  std::latch may_return(1);
+  GatewayStreamer stuck({.endpoint = sidecar.endpoint(), .on_outcome = [&](const Outcome&) { may_return.wait(); }});
+  const Variables result = Variables().set_binary("v", std::string(3 * mebibyte, 'x'));
+  gateway.add_worker({"large"}, jobs.sink());
+  int key = 0;
+  for (; key < 40 && stuck.try_offer({key, "large"}) == Admission::accepted; ++key) jobs.take().complete(result);
+  may_return.count_down();
+  BOOST_TEST(key < 40);
+  BOOST_CHECK(stuck.wait_until_idle(30s) && stuck.try_offer({key, "other"}) == Admission::accepted);
+}
+
 BOOST_FIXTURE_TEST_CASE(the_pool_shrinks_after_a_burst_under_a_light_load, LiveRig) {
   constexpr int burst = 64;
   std::latch all_running(burst);

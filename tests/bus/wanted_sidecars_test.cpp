@@ -26,6 +26,23 @@ BOOST_AUTO_TEST_CASE(an_address_is_wanted_while_any_name_lists_it_and_rests_afte
   BOOST_TEST(wanted.may_try(text, now));
 }
 
+BOOST_AUTO_TEST_CASE(an_added_sidecar_that_refuses_is_tried_again_until_it_is_removed) {
+  bus::WantedSidecars wanted;
+  const Instant now{1h};
+  for (const char* endpoint : {"kept", "removed"}) {
+    wanted.add(endpoint);
+    wanted.on_given_up(endpoint, now);
+  }
+  wanted.remove("removed");
+  BOOST_CHECK(wanted.next_retry_at() == now + 10s);
+  BOOST_TEST(wanted.take_due_retries(now + 9s).empty());
+  BOOST_TEST(wanted.take_due_retries(now + 10s) == std::vector<std::string>{"kept"});
+  BOOST_CHECK(wanted.next_retry_at() == never);
+  wanted.on_given_up("kept", now);
+  wanted.remove_refusing();
+  BOOST_CHECK(wanted.next_retry_at() == never && !wanted.is_added("kept"));
+}
+
 BOOST_FIXTURE_TEST_CASE(a_sidecar_that_is_added_back_keeps_its_running_job, LiveRig) {
   gateway.add_worker({"pay"}, jobs.sink());
   broker.offer({1, "pay"});

@@ -9,6 +9,7 @@ import pytest
 import zmq
 import zmq.auth
 from support.lab import JOBSTREAM, ROOT, until
+from support.meddler import Meddler
 from support.wire import hello
 
 
@@ -21,8 +22,12 @@ class Keys:
             assert lab.run("keygen", lab.folder / name).stdout() == self.public(name) + "\n"
         self.authorize(gateway="gateway default", broker="broker,operator default")
         self.ipc = f"ipc://{lab.folder}/local"
-        files = ["--secret-key", lab.folder / "server.key_secret", "--authorized-keys", lab.folder / "data/keys"]
-        self.sidecar = lab.sidecar("--listen", self.ipc, "--namespace", "default", "--namespace", "other", *files)
+        namespaces = ["--namespace", "default", "--namespace", "other"]
+        self.sidecar = lab.sidecar("--listen", self.ipc, *namespaces, *self.serve_flags())
+
+    def serve_flags(self, name="server"):
+        folder = self.lab.folder
+        return ["--secret-key", folder / f"{name}.key_secret", "--authorized-keys", folder / "data/keys"]
 
     def public(self, name):
         return zmq.auth.load_certificate(self.lab.folder / f"{name}.key")[0].decode()
@@ -97,7 +102,7 @@ def test_strangers_get_nothing_on_either_socket(lab, keys, connect):
 
 def test_our_clients_say_that_authentication_failed(lab, keys):
     endpoint, jobs = keys.sidecar.endpoint, lab.job_file([{"job_type": "t"}])
-    for flags in ([], keys.flags("stranger"), keys.flags("gateway", server="stranger")):
+    for flags in ([], keys.flags("stranger")):
         commands = [
             lab.jobstream("status", "--connect", endpoint, *flags),
             lab.jobstream("activate", "--connect", endpoint, *flags, jobs),
@@ -110,6 +115,59 @@ def test_our_clients_say_that_authentication_failed(lab, keys):
         "authentication failed"
         in lab.run("status", "--connect", lab.sidecar().endpoint, *keys.flags("broker")).stderr()
     )
+
+
+def test_a_suspected_server_key_is_reported_and_never_given_up(lab, keys):
+    sidecar, jobs = keys.sidecar, lab.job_file([{"job_type": "t"}])
+    gateway, broker = (keys.flags(name, server="stranger") for name in ("gateway", "broker"))
+    status = lab.run("status", "--connect", sidecar.endpoint, *broker)
+    assert status.code == 1 and "authentication failed" in status.stderr()
+    activator = lab.jobstream("activate", "--connect", sidecar.endpoint, *broker, jobs)
+    worker = lab.jobstream("work", "--connect", sidecar.endpoint, "--type", "t", *gateway, "--", "true")
+    tap = lab.jobstream("tap", "--push", sidecar.push, *gateway)
+    until(lambda: all("authentication failed" in command.stderr() for command in (activator, worker, tap)))
+
+    sidecar.arguments[-4:] = map(str, keys.serve_flags("stranger"))
+    sidecar.restart()
+    assert activator.wait() == 0
+    until(lambda: "listening" in tap.stderr())
+
+
+def test_a_proxy_that_cuts_handshakes_makes_no_client_give_up(lab, keys):
+    link = lab.enter_context(Meddler(keys.sidecar.endpoint, cuts=lambda data: b"HELLO" in data))
+    worker = lab.jobstream("work", "--connect", link.endpoint, "--type", "t", *keys.flags("gateway"), "--", "true")
+    jobs = lab.job_file([{"job_type": "t"}])
+    activator = lab.jobstream("activate", "--connect", link.endpoint, *keys.flags("broker"), jobs)
+    until(lambda: all("authentication failed" in command.stderr() for command in (activator, worker)))
+    link.cuts = lambda _data: False
+    assert activator.wait() == 0
+
+
+def test_a_gateway_comes_back_to_a_sidecar_that_gets_its_keys_later(lab, keys):
+    late = lab.sidecar()
+    sidecars = ["--connect", keys.sidecar.endpoint, "--connect", late.endpoint]
+    worker = lab.jobstream("work", *sidecars, "--type", "t", *keys.flags("gateway"), "--", "true")
+    until(lambda: f"authentication failed at {late.endpoint}" in worker.stderr())
+    late.arguments += map(str, keys.serve_flags())
+    late.restart()
+    until(late.subscribed_gateways)
+
+
+def test_a_client_with_two_server_keys_follows_a_rotation(lab, keys):
+    old, new = keys.sidecar, lab.sidecar(*keys.serve_flags("stranger"))
+    sidecars = ["--connect", old.endpoint, "--connect", new.endpoint]
+    second_key = ["--server-key", lab.folder / "stranger.key"]
+    worker = lab.jobstream("work", *sidecars, "--type", "t", *keys.flags("gateway"), *second_key, "--", "true")
+    until(lambda: old.subscribed_gateways() and new.subscribed_gateways())
+    assert (old.metric("auth_failures_total"), new.metric("auth_failures_total")) == (0, 1)
+    assert lab.run("status", *sidecars, *keys.flags("broker"), *second_key).code == 0
+
+    old.arguments[-4:] = map(str, keys.serve_flags("stranger"))
+    old.restart()
+    jobs = lab.job_file([{"job_type": "t"}])
+    assert lab.run("activate", "--connect", old.endpoint, *keys.flags("broker"), *second_key, jobs).code == 0
+    assert "authentication failed" not in worker.stderr()
+    assert "only twice" in lab.run("status", *sidecars, *keys.flags("broker"), *second_key * 2).stderr()
 
 
 def test_a_key_keeps_to_its_roles_namespaces_and_sessions(keys, connect):

@@ -141,6 +141,7 @@ class GatewayStreamer {
   GatewayStreamer(StreamerGroup& group, Options options);
   GatewayStreamer(const GatewayStreamer&) = delete;
   GatewayStreamer& operator=(const GatewayStreamer&) = delete;
+  /// Closes. In a forked child, it and close() do nothing, and the other methods throw std::logic_error.
   ~GatewayStreamer();
 
   /// Waits rather than answer `busy`; inside on_outcome it goes over the limit instead.

@@ -15,11 +15,12 @@ struct Notice {
   enum class Kind : std::uint8_t {
     /// A session is open.
     connected,
-    /// There is no session. The client keeps trying.
+    /// There is no session. The client keeps trying, also if it suspects that its server key is wrong.
     disconnected,
-    /// The sidecar refused one request, such as a worker's registration. The session goes on.
+    /// The sidecar refused one request, such as a worker's registration, and the session goes on. Or the gateway gave
+    /// up results that the sidecar did not take.
     refused,
-    /// The client has given up on this sidecar, because trying again would not help.
+    /// The sidecar has refused the client, which gives up. Only a gateway that has another sidecar tries again, slowly.
     failed,
     /// The client has left, as it was asked to.
     closed,
@@ -27,7 +28,8 @@ struct Notice {
 
   Kind kind = Kind::connected;
   std::string endpoint;
-  /// The protocol's error code or reason, or `unreachable`, `authentication_failed` or `doubt`.
+  /// The protocol's error code or reason, or `unreachable`, `authentication_failed`, `doubt`, `results_waiting` or
+  /// `results_dropped`.
   std::string code;
   /// A printable sentence that names the endpoint.
   std::string message;
@@ -45,6 +47,8 @@ struct Connection {
   std::string server_key_file{};
   /// Runs on the client's I/O thread, so it must not block or throw. Without it, trouble is written to stderr.
   std::function<void(const Notice&)> on_notice{};
+  /// Another `.key` file that a sidecar may match instead, so that the sidecars' key can be replaced.
+  std::string second_server_key_file{};
 };
 
 /// The sidecar refused, or cannot be reached. Bad arguments throw std::invalid_argument instead.

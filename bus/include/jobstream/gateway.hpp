@@ -117,10 +117,12 @@ class Gateway {
   explicit Gateway(Connection connection = {});
   Gateway(const Gateway&) = delete;
   Gateway& operator=(const Gateway&) = delete;
-  /// Closes, and waits for that and for the handlers.
+  /// Closes, and waits for that and for the handlers. An earlier close() keeps its grace. In a forked child, it and
+  /// close() do nothing, and the other methods throw std::logic_error.
   ~Gateway();
 
-  /// `endpoint` is `host:port`, `tcp://host:port` or `ipc://path`. Adding it twice does nothing.
+  /// `endpoint` is `host:port`, `tcp://host:port` or `ipc://path`. Adding it twice does nothing. If it refuses the
+  /// gateway, it is tried again every ten seconds for as long as the gateway has another sidecar.
   void add_sidecar(std::string_view endpoint);
   /// Leaves one sidecar as close() leaves all, unless a name lists it. Adding it again in time keeps its jobs running.
   void remove_sidecar(std::string_view endpoint, std::chrono::milliseconds grace = default_grace);

@@ -78,6 +78,7 @@ Command add_tap_command(CLI::App& program) {
   add_list(command, "--type", "TYPE", "Only jobs of this type", options->job_types, check_label);
   add_switch(command, "--json", "Print JSON Lines", options->json);
   add_switch(command, "--no-variables", "Leave the variables out", options->no_variables);
+  add_timeout(command, "How long each attempt to connect may take", options->tap.timeout)->default_str("1.5s, then 5s");
   add_connection_options(command, options->tap.connection);
   command.get_option("--namespace")->default_str("all");
   return {command, "jobstream tap --push 127.0.0.1:5571 --type checksum", [options] { return tap(*options); }};
