@@ -25,7 +25,7 @@ decltype(Request::arguments) read_arguments_of(RequestReader& request) {
     case Op::answer: return read_answers(request);
     case Op::depose: return read_depose(request);
     case Op::confirm: return read_confirmations(request);
-    case Op::heartbeat:
+    case Op::heartbeat: return read_heartbeat(request);
     case Op::bye:
     case Op::status:
     case Op::drain:

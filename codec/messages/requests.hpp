@@ -8,6 +8,7 @@
 #include "codec/messages/evict.hpp"
 #include "codec/messages/find_job.hpp"
 #include "codec/messages/find_workers.hpp"
+#include "codec/messages/heartbeat.hpp"
 #include "codec/messages/hello.hpp"
 #include "codec/messages/moves.hpp"
 #include "codec/messages/offer.hpp"
@@ -24,7 +25,8 @@ struct Request {
   std::optional<std::string_view> session;
   /// The alternative that belongs to `op`, unless the request is refused.
   std::variant<std::monostate, Hello, AddWorker, RemoveWorker, List<Report>, List<Claim>, List<OfferedJob>,
-               List<KeyView>, FindWorkers, FindJob, Evict, JobCount, List<Answer>, List<Leader>, List<Confirmation>>
+               List<KeyView>, FindWorkers, FindJob, Evict, JobCount, List<Answer>, List<Leader>, List<Confirmation>,
+               Heartbeat>
       arguments;
   /// Why the request is refused. `op`, `id` and `session` are still filled in, as far as they can be read.
   std::optional<Refusal> refusal;

@@ -40,6 +40,11 @@ codec::Event result_of(Op op, const codec::Report& report) {
           .retry_after_ms = report.retry_after_ms};
 }
 
+/// The library does not send a job that is too large, so the sidecar knows of it only by the broker's word.
+void count_too_large(Namespace& space, std::uint64_t jobs) {
+  space.counters.returned[codec::index_of(codec::Returned::too_large)] += jobs;
+}
+
 }  // namespace
 
 codec::Result Core::execute(Session& session, const codec::Request& request, std::string_view worker_id,
@@ -100,6 +105,10 @@ codec::Result Core::run(Session& session, const codec::Request& request, std::st
     case Op::confirm:
       std::get<codec::List<codec::Confirmation>>(arguments).for_each(
           [&](const codec::Confirmation& confirmation) { jobs_.confirm(static_cast<Broker&>(session), confirmation); });
+      break;
+    case Op::heartbeat:
+      if (session.role == Role::broker)
+        count_too_large(*session.space, std::get<codec::Heartbeat>(arguments).too_large);
       break;
     case Op::bye: end(session, codec::Ending::bye); break;
     case Op::drain: drain(); break;

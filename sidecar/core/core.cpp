@@ -13,8 +13,9 @@ Core::Core(Config config, Random random, Instant monotonic, std::uint64_t unix_m
     : config_(std::move(config)),
       random_(std::move(random)),
       clock_(config_.limits.heartbeat_interval, monotonic, unix_ms),
+      arrivals_(clock_, config_.silence_probe),
       outbox_(memory_, config_.limits.job_memory_bytes, config_.log_pushes),
-      sessions_(config_.limits, clock_, outbox_, random_),
+      sessions_(config_.limits, clock_, arrivals_, outbox_, random_),
       backlog_(memory_),
       registry_(backlog_, profiles_, config_.limits.max_workers, 1 + (random_() >> 34U)),
       leases_(clock_, backlog_, registry_, 1 + (random_() >> 12U)),
@@ -29,27 +30,45 @@ void Core::advance(Instant monotonic, std::uint64_t unix_ms) {
   clock_.set(monotonic, unix_ms);
   while (const auto overdue = sessions_.next_overdue()) end(*overdue->session, overdue->ending);
   roll_calls_.on_timer();
+  expire_leases();
+  registry_.end_rests(clock_.now());
   jobs_.on_timer();
   while (Namespace* space = sessions_.next_to_close()) close(*space);
   scheduler_.settle();
+}
+
+void Core::expire_leases() {
+  while (leases_.next_deadline() <= clock_.now()) {
+    Lease& lease = *leases_.next_to_expire();
+    // Its result may be what is crossing, or its extension may be stuck behind that.
+    if (arrivals_.was_busy_within(config_.limits.heartbeat_interval, lease.worker->gateway->connection)) {
+      mark<"a deadline waits for a long request">();
+      leases_.extend(lease, clock_.max_sleep());
+    } else {
+      mark<"a lease passes its deadline">();
+      jobs_.lose(lease, Ending::deadline);
+    }
+  }
 }
 
 Instant::duration Core::time_to_sleep() const {
   if (outbox_.has_new_output() || scheduler_.can_dispatch()) return {};
   // Nothing announces that a full socket has room again, so it is tried every millisecond.
   const Millis longest = outbox_.is_backed_up() ? Millis(1) : clock_.max_sleep();
-  const Instant wake_at = std::min(
-      {clock_.now() + longest, jobs_.next_due(), sessions_.next_due(), roll_calls_.next_due(), drain_deadline_});
+  const Instant wake_at = std::min({clock_.now() + longest, leases_.next_deadline(), registry_.next_rest_end(),
+                                    jobs_.next_due(), sessions_.next_due(), roll_calls_.next_due(), drain_deadline_});
   return std::max(wake_at - clock_.now(), Instant::duration());
 }
 
-codec::Welcome Core::hello(const codec::Hello& hello, const codec::Envelope& envelope, std::string_view principal) {
+codec::Welcome Core::hello(const codec::Hello& hello, const codec::Envelope& envelope, std::string_view principal,
+                           ConnectionId connection) {
   sessions_.check_admission(hello, draining());
   if (Session* predecessor = sessions_.predecessor_of(hello)) {
     const codec::Term term = hello.role == Role::broker ? static_cast<Broker*>(predecessor)->term : codec::no_term;
     erase_session(*predecessor, term != codec::no_term && term < hello.term ? Ending::deposed : Ending::replaced);
   }
   Session& session = sessions_.open(hello, envelope, principal);
+  sessions_.note_command(session, connection);
 
   const Limits& limits = config_.limits;
   codec::Welcome welcome{.session = session.token,
@@ -153,6 +172,7 @@ void Core::close(Namespace& space) {
   mark<"a namespace closes with its last broker">();
   while (!space.sessions.empty()) erase_session(space.sessions.front(), Ending::namespace_closed);
   jobs_.forget_all(space);
+  backlog_.forget_series(space);
   sessions_.erase(space);
 }
 

@@ -15,10 +15,12 @@ struct Config {
   bool log_pushes = false;
   /// Gateways know the sidecar by it when it comes back at another address.
   std::string name = "sidecar";
+  /// Without it, only whole requests are a sign of life.
+  SilenceProbe silence_probe{};
 };
 
 /// The sidecar without I/O: decoded commands and the time go in, and replies, messages and log entries come out. It
-/// calls nothing outside itself. This class joins the parts, and one thread owns it.
+/// changes nothing outside itself. This class joins the parts, and one thread owns it.
 class Core {
  public:
   Core(Config config, Random random, Instant monotonic, std::uint64_t unix_ms);
@@ -27,8 +29,12 @@ class Core {
   void advance(Instant monotonic, std::uint64_t unix_ms);
   [[nodiscard]] Instant::duration time_to_sleep() const;
 
+  /// Call it for each request that is read, even one that is refused.
+  void on_request(ConnectionId connection) { arrivals_.on_request(connection); }
+
   // Commands throw a Refusal before they change anything.
-  codec::Welcome hello(const codec::Hello& hello, const codec::Envelope& envelope, std::string_view principal);
+  codec::Welcome hello(const codec::Hello& hello, const codec::Envelope& envelope, std::string_view principal,
+                       ConnectionId connection = 0);
   [[nodiscard]] Session* find_session(std::string_view token) const { return sessions_.find(token); }
   /// Runs any other command. It may end the session. For `status` it only checks, and a StatusWalk gives the answer.
   codec::Result execute(Session& session, const codec::Request& request, std::string_view worker_id,
@@ -77,6 +83,7 @@ class Core {
   void depose(Namespace& space, const codec::Leader& leader);
   codec::Evicted evict(Namespace& space, const codec::Evict& request);
 
+  void expire_leases();
   /// Returns how many workers went with it.
   std::size_t erase_session(Session& session, codec::Ending ending);
   void close_if_deserted(Namespace& space, bool may_wait);
@@ -87,6 +94,7 @@ class Core {
   Config config_;
   Random random_;
   Clock clock_;
+  Arrivals arrivals_;
   JobMemory memory_;
   /// Before the parts whose records refer to profiles, so that it is destroyed after them.
   Profiles profiles_;

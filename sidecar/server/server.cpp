@@ -1,6 +1,7 @@
 #include "sidecar/server/server.hpp"
 
 #include "bus/zmq/server_sockets.hpp"
+#include "bus/zmq/tcp_silence.hpp"
 #include "sidecar/server/deliveries.hpp"
 #include "sidecar/server/descriptors.hpp"
 #include "sidecar/server/heap.hpp"
@@ -44,7 +45,8 @@ class Server::Loop : Transport {
              .access = key_guard_ ? key_guard_->listener_options(options.secret_key_file) : bus::Listener::Options()}),
         core_({options.limits, options.namespaces,
                options.advertised_push.value_or(sockets_.push_endpoint()).to_string(), log::enabled(Level::trace),
-               options.name.empty() ? default_name(sockets_.command_endpoints()) : options.name},
+               options.name.empty() ? default_name(sockets_.command_endpoints()) : options.name,
+               [this](core::ConnectionId connection) { return silence_of(static_cast<int>(connection)); }},
               bus::secure_random, Clock::now(), unix_now_ms()),
         service_(core_, access_),
         http_(options.http,
@@ -122,6 +124,11 @@ class Server::Loop : Transport {
     for (const core::ConnectionId connection : core_.awaited_connections()) {
       if (sockets_.was_closed(static_cast<int>(connection))) core_.on_connection_drained(connection);
     }
+  }
+
+  /// A closed connection's descriptor may be something else's by now.
+  [[nodiscard]] std::optional<Millis> silence_of(int fd) const {
+    return sockets_.was_closed(fd) ? std::nullopt : bus::tcp_silence(fd);
   }
 
   void read_subscriptions() {

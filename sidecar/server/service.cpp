@@ -87,6 +87,7 @@ void Service::write_log() {
 
 void Service::handle(const codec::Envelope& envelope, std::string_view body, std::string_view principal,
                      core::ConnectionId connection) {
+  core_.on_request(connection);
   const codec::Request request = codec::read_request(body);
   if (reply_count_ == replies_.size()) replies_.emplace_back();
   Reply& reply = replies_[reply_count_++];
@@ -115,7 +116,7 @@ codec::Result Service::run(const codec::Request& request, Reply& reply, std::str
                            core::ConnectionId connection) {
   const std::string_view worker_id = worker_id_of(reply.envelope);
   if (const auto* hello = std::get_if<codec::Hello>(&request.arguments)) {
-    codec::Welcome welcome = greet(*hello, reply.envelope, principal);
+    codec::Welcome welcome = greet(*hello, reply.envelope, principal, connection);
     reply.session = welcome.session;
     return welcome;
   }
@@ -141,7 +142,8 @@ codec::Result Service::run(const codec::Request& request, Reply& reply, std::str
   return result;
 }
 
-codec::Welcome Service::greet(const codec::Hello& hello, const codec::Envelope& envelope, std::string_view principal) {
+codec::Welcome Service::greet(const codec::Hello& hello, const codec::Envelope& envelope, std::string_view principal,
+                              core::ConnectionId connection) {
   if (!access_.allows(principal, hello.role, hello.space)) {
     throw Refusal(
         Code::forbidden,
@@ -149,7 +151,7 @@ codec::Welcome Service::greet(const codec::Hello& hello, const codec::Envelope& 
             ? fmt::format("without keys, only a local peer may take the role {}", name_of(hello.role))
             : fmt::format("this key may not take the role {} in namespace {}", name_of(hello.role), hello.space));
   }
-  codec::Welcome welcome = core_.hello(hello, envelope, principal);
+  codec::Welcome welcome = core_.hello(hello, envelope, principal, connection);
   // The end of a session that this one replaced is logged first.
   write_log();
   log::write(level_for(hello.role), "{}: session {} opened", describe(hello.role, hello.space, hello.name),

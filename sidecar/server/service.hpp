@@ -40,7 +40,8 @@ class Service {
 
   codec::Result run(const codec::Request& request, Reply& reply, std::string_view principal,
                     core::ConnectionId connection);
-  codec::Welcome greet(const codec::Hello& hello, const codec::Envelope& envelope, std::string_view principal);
+  codec::Welcome greet(const codec::Hello& hello, const codec::Envelope& envelope, std::string_view principal,
+                       core::ConnectionId connection);
 
   /// Returns whether the body is whole.
   bool work_on(Reply& reply);

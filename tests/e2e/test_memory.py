@@ -25,7 +25,9 @@ def sidecar(lab):
 def assert_empty(sidecar):
     until(lambda: sidecar.metric("job_memory_bytes") == 0)
     assert sidecar.status() == {"name": "default", "gateways": [], "brokers": [], "job_types": []}
-    assert "job_type=" not in sidecar.get("/metrics")[1]
+    # An idle type keeps its counters, and the types beyond a thousand share one set.
+    assert sidecar.get("/metrics")[1].count("jobstream_jobs_pushed_total{") <= 1001
+    assert [sidecar.metric(gauge) for gauge in ("jobs_waiting", "jobs_active", "slots_free")] == [0, 0, 0]
 
 
 def test_a_frozen_tap_and_large_jobs(lab, sidecar, connect):

@@ -21,7 +21,11 @@ std::string json_field(const codec::Roster& roster) {
 }
 
 CoreRig::CoreRig(const core::Limits& limits, std::uint64_t seed)
-    : core_({.limits = limits, .push_endpoint = "push", .name = "rig"}, std::mt19937_64(seed), now_, 0),
+    : core_({.limits = limits,
+             .push_endpoint = "push",
+             .name = "rig",
+             .silence_probe = [this](core::ConnectionId connection) { return silence_of(connection); }},
+            std::mt19937_64(seed), now_, 0),
       service_(core_, access_) {}
 
 CoreRig::Peer& CoreRig::greet(const std::string& role, const std::string& name, const std::string& fields) {
@@ -65,6 +69,10 @@ void CoreRig::stall(Millis time) {
   now_ += time;
   core_.advance(now_, 0);
   flush();
+}
+
+Millis CoreRig::silence_of(core::ConnectionId connection) const {
+  return core_.clock().since(std::ranges::find(peers_, connection, &Peer::connection_)->last_byte_at_);
 }
 
 void CoreRig::flush() {

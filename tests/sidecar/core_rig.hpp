@@ -20,6 +20,8 @@ class CoreRig : server::Transport {
     void unsubscribe();
     /// Both of its connections close.
     void disconnect();
+    /// From now, the bytes of an unfinished request arrive on its connection.
+    void receive_bytes_for(Millis time) { last_byte_at_ = rig_->now_ + time; }
     /// Offers these integer keys with the type "pay", unless `fields` names another.
     void offer(const std::vector<int>& keys, const std::string& fields = "");
     /// Reports the latest lease of a key. Returns whether that was good.
@@ -43,6 +45,7 @@ class CoreRig : server::Transport {
 
     CoreRig* rig_ = nullptr;
     core::ConnectionId connection_ = 0;
+    Instant last_byte_at_;
     std::string route_;
     codec::Welcome welcome_;
     std::string last_reply_;
@@ -70,6 +73,7 @@ class CoreRig : server::Transport {
  private:
   Peer& greet(const std::string& role, const std::string& name, const std::string& fields);
   void flush();
+  [[nodiscard]] Millis silence_of(core::ConnectionId connection) const;
   Delivery send(const codec::Envelope& envelope, codec::Buffer& body, Traffic traffic) override;
   bool publish(const std::string& topic, codec::Buffer& body, std::uint64_t maybe_unread) override;
   [[nodiscard]] std::size_t pinned_push_bytes() const override { return pinned_bytes; }

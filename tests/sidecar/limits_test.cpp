@@ -18,7 +18,7 @@ BOOST_AUTO_TEST_CASE(each_refusal_names_its_flag) {
   Peer& gw = rig.gateway();
   BOOST_TEST(contains(rig.refusal_of_hello("broker", "b", R"("namespace":"more","create":true)"), "--max-namespaces"));
   rig.broker();
-  BOOST_TEST(contains(rig.refusal_of_hello("operator", "ops"), "--max-sessions"));
+  BOOST_TEST(contains(rig.refusal_of_hello("gateway", "more"), "--max-sessions"));
   Peer& successor = rig.broker();
   gw.add("w1", 1);
   successor.offer({1});
@@ -31,6 +31,15 @@ BOOST_AUTO_TEST_CASE(each_refusal_names_its_flag) {
   BOOST_TEST(contains(gw.add("w2", 1), "--max-workers"));
   gw.report("complete", 1);
   BOOST_TEST(contains(gw.add("w2", 1), "stream"));
+}
+
+BOOST_AUTO_TEST_CASE(no_role_takes_the_sessions_of_brokers_or_operators) {
+  CoreRig rig({.max_sessions = 2});
+  for (const char* role : {"gateway", "operator", "broker"}) {
+    rig.join(role, "first");
+    rig.join(role, "second");
+    BOOST_TEST(contains(rig.refusal_of_hello(role, "third"), "--max-sessions"));
+  }
 }
 
 BOOST_AUTO_TEST_CASE(the_newest_jobs_of_the_heaviest_queue_go_back) {
@@ -147,6 +156,36 @@ BOOST_AUTO_TEST_CASE(types_past_a_thousand_share_one_series) {
   const auto types = rig.core().sample().namespaces.at(0).types;
   BOOST_TEST(types.size() == 1001U);
   BOOST_TEST(std::ranges::find(types, "_other", &core::TypeSample::label)->waiting == 6U);
+}
+
+BOOST_AUTO_TEST_CASE(an_idle_type_keeps_its_counters_until_another_needs_the_room) {
+  CoreRig rig;
+  Peer& gw = rig.gateway();
+  Peer& b = rig.broker();
+  const auto completed = [&] {
+    const auto types = rig.core().sample().namespaces.at(0).types;
+    const auto pay = std::ranges::find(types, "pay", &core::TypeSample::label);
+    return pay == types.end() ? 0 : pay->counters.completed;
+  };
+  for (const int key : {1, 2}) {
+    gw.add("w1", 1);
+    b.offer({key});
+    gw.report("complete", key);
+    gw.send("remove_workers");
+    BOOST_TEST(rig.core().namespaces().at("default").types.empty());
+  }
+  BOOST_TEST(completed() == 2U);
+
+  std::string jobs = R"({"key":0,"job_type":"t0"})";
+  for (int key = 1; key < 999; ++key)
+    jobs += R"(,{"key":)" + std::to_string(key) + R"(,"job_type":"t)" + std::to_string(key) + "\"}";
+  b.send("offer", R"("jobs":[)" + jobs + ']');
+  BOOST_TEST(completed() == 2U);
+  b.offer({999}, R"("job_type":"t999")");
+  BOOST_TEST(completed() == 0U);
+  BOOST_TEST(rig.core().sample().namespaces.at(0).types.size() == 1000U);
+  b.send("bye");
+  BOOST_TEST(rig.core().sample().namespaces.at(0).types.empty());
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -135,12 +135,15 @@ class NamespaceAudit {
     check(count.jobs == queue.job_count && count.workers == queue.worker_count &&
               count.subscribed_workers == queue.subscribed_worker_count,
           "a queue's users equal a recount");
-    check(count.waiting == queue.waiting.size() + queue.last_attempts.size() + queue.held.size(),
-          "every waiting job is in its queue");
+    check(
+        count.waiting == queue.waiting.size() + queue.last_attempts.size() + queue.bouncing.size() + queue.held.size(),
+        "every waiting job is in its queue");
     check(count.waiting_bytes == queue.waiting_bytes, "a queue's bytes equal a recount");
     if (queue.in_dispatchable.is_linked()) return;
     for (const core::WorkerQueueLink& link : queue.free_workers) {
       check(queue.waiting.empty(), "no job waits beside a free worker");
+      check(queue.bouncing.empty() || link.worker->stream->is_resting(),
+            "no bouncing job waits beside a rested worker");
       check(queue.last_attempts.empty() || link.worker->gateway->last_attempts_running > 0,
             "no last attempt waits beside a free gateway");
     }

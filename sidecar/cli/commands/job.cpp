@@ -47,6 +47,7 @@ std::string why_it_waits(Value job) {
   if (why == "last_attempt")
     return "it is on its last attempt, and every gateway with a free slot for it already runs another job's last "
            "attempt";
+  if (why == "backing_off") return "workers keep giving it back, so it pauses between tries; look at their logs";
   if (why == "pushes_backed_up")
     return "pushes that are not sent yet take up --job-memory, though a slot is free; look for a slow tap or gateway";
   return "of a reason that this version of jobstream does not know: " + codec::excerpt(why);

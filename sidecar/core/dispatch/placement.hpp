@@ -15,6 +15,8 @@ enum class Obstacle : std::uint8_t {
   /// Every gateway with a free slot for it runs another job's last attempt.
   last_attempt,
   pushes_backed_up,
+  /// Workers keep handing it back. It pauses, or every stream with a free slot rests.
+  backing_off,
 };
 
 struct Placement {
@@ -33,4 +35,4 @@ Placement find_placement(const Job& job, const Outbox& outbox, Stream* only_stre
 template <>
 inline constexpr auto jobstream::codec::names<jobstream::core::Obstacle> =
     std::to_array<std::string_view>({"none", "held", "no_worker", "no_worker_for_tenant", "not_subscribed",
-                                     "workers_busy", "last_attempt", "pushes_backed_up"});
+                                     "workers_busy", "last_attempt", "pushes_backed_up", "backing_off"});

@@ -8,13 +8,13 @@ namespace {
 
 using codec::Returned;
 
-/// The jobs that may go out next from a queue, older first. Either may be null.
-std::array<Job*, 2> candidates_of(Queue& queue) {
-  Job* ordinary = queue.waiting.empty() ? nullptr : &queue.waiting.front();
-  if (queue.last_attempts.empty()) return {ordinary};
-  Job* last_attempt = &queue.last_attempts.front();
-  if (ordinary != nullptr && ordinary->offered_at() < last_attempt->offered_at()) return {ordinary, last_attempt};
-  return {last_attempt, ordinary};
+/// The jobs that may go out next from a queue, oldest first, and then nulls.
+std::array<Job*, 3> candidates_of(Queue& queue) {
+  const auto first_of = [](Queue::Jobs& jobs) { return jobs.empty() ? nullptr : &jobs.front(); };
+  std::array jobs{first_of(queue.waiting), first_of(queue.last_attempts), first_of(queue.bouncing)};
+  if (jobs[1] != nullptr || jobs[2] != nullptr)
+    std::ranges::sort(jobs, {}, [](const Job* job) { return job != nullptr ? job->offered_at() : never; });
+  return jobs;
 }
 
 }  // namespace
@@ -72,12 +72,15 @@ std::optional<std::uint64_t> Scheduler::reclaim(Worker& worker, const codec::Cla
 std::vector<const Job*> Scheduler::peek(const Worker& worker, std::uint32_t count) const {
   std::vector<const Job*> jobs;
   if (!worker.gateway->subscribed || !outbox_.has_push_room()) return jobs;
+  const auto add_oldest = [&](const Queue::Jobs& list) {
+    const std::size_t end = jobs.size() + count;
+    for (auto job = list.begin(); job != list.end() && jobs.size() < end; ++job) jobs.push_back(&*job);
+  };
   const Job* last_attempt = nullptr;
   for (const WorkerQueueLink& link : worker.queues) {
     const Queue& queue = *link.queue;
-    const std::size_t end = jobs.size() + count;
-    for (auto job = queue.waiting.begin(); job != queue.waiting.end() && jobs.size() < end; ++job)
-      jobs.push_back(&*job);
+    add_oldest(queue.waiting);
+    if (!worker.stream->is_resting()) add_oldest(queue.bouncing);
     if (last_attempt == nullptr && !queue.last_attempts.empty()) last_attempt = &queue.last_attempts.front();
   }
   if (last_attempt != nullptr && worker.gateway->last_attempts_running == 0) jobs.push_back(last_attempt);

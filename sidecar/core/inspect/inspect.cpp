@@ -54,6 +54,14 @@ Millis oldest_waiting(const JobType& type, const Clock& clock) {
   return clock.since(oldest);
 }
 
+void add_gauges(TypeSample& sample, const JobType& type, const Clock& clock) {
+  sample.waiting += type.waiting;
+  sample.active += type.active;
+  sample.free_slots += type.free_slots;
+  sample.revoked_slots += type.revoked_slots;
+  sample.oldest_waiting = std::max(sample.oldest_waiting, oldest_waiting(type, clock));
+}
+
 }  // namespace
 
 std::vector<codec::StreamView> find_workers(const Namespace& space, const codec::FindWorkers& query) {
@@ -151,16 +159,15 @@ NamespaceSample sample_of(const Namespace& space, const Clock& clock) {
                          .workers = space.worker_count,
                          .unmatched_leases = space.unmatched_leases,
                          .kept_results = space.kept_results};
-  absl::flat_hash_map<const TypeCounters*, std::size_t> index_by_counters;
+  for (const auto& [label, series] : space.type_series) {
+    TypeSample& labelled = sample.types.emplace_back(TypeSample{series->label, series->counters});
+    if (const JobType* type = find_in(space.types, label)) add_gauges(labelled, *type, clock);
+  }
+  if (!space.other_types_counters) return sample;
+  TypeSample& others =
+      sample.types.emplace_back(TypeSample{std::string(other_types_label), *space.other_types_counters});
   for (const auto& [name, type] : space.types) {
-    const auto [entry, is_new] = index_by_counters.try_emplace(type->counters, sample.types.size());
-    if (is_new) sample.types.push_back({std::string(type->own_counters ? name : other_types_label), *type->counters});
-    TypeSample& series = sample.types[entry->second];
-    series.waiting += type->waiting;
-    series.active += type->active;
-    series.free_slots += type->free_slots;
-    series.revoked_slots += type->revoked_slots;
-    series.oldest_waiting = std::max(series.oldest_waiting, oldest_waiting(*type, clock));
+    if (type->series == nullptr) add_gauges(others, *type, clock);
   }
   return sample;
 }

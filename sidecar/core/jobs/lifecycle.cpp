@@ -168,6 +168,7 @@ void Lifecycle::lose(Lease& lease, Ending ending) {
   const bool may_come_back = !is_voluntary && ending != Ending::deadline;
   const Instant held_until = clock_.now() + (may_come_back ? leases_.hold_for(lease) : Millis(0));
   leave(job);
+  if (ending == Ending::released) count_bounce(job, *lease.worker);
   if (ending == Ending::deadline) {
     revoke_lease(job);
   } else {
@@ -196,7 +197,7 @@ void Lifecycle::lose(Lease& lease, Ending ending) {
       broker->roll_call) {
     return hold_for_roll_call(job, held_until);
   }
-  wait(job, held_until);
+  ending == Ending::released ? pause(job) : wait(job, held_until);
 }
 
 void Lifecycle::decline(Lease& lease) {
@@ -204,12 +205,26 @@ void Lifecycle::decline(Lease& lease) {
   if (job.names_stream_ || !job.is_offered()) return lose(lease, Ending::released);
   mark<"a job is declined">();
   leave(job);
+  // A worker that has paused is only passing the job on, which may happen often in a busy cluster.
+  Worker& worker = *lease.worker;
+  const bool would_return = worker.stream != nullptr && worker.taken_slots <= worker.capacity;
+  const bool bounces = would_return && job.declines_ == back_off::free_declines;
+  if (bounces) {
+    count_bounce(job, worker);
+  } else if (would_return) {
+    ++job.declines_;
+  }
   leases_.erase(*std::exchange(job.lease_, nullptr));
   --job.attempt_;
   ++job.queue_->type->counters->declined;
   if (Broker& broker = *job.broker_->session; broker.progress && !draining_)
     outbox_.tell(broker, {.kind = EventKind::requeued, .key = job.key(), .reason = "declined"});
-  wait(job);
+  bounces ? pause(job) : wait(job);
+}
+
+void Lifecycle::count_bounce(Job& job, Worker& worker) {
+  if (job.bounces_ < UINT8_MAX) ++job.bounces_;
+  if (job.is_bouncing() && worker.stream != nullptr) leases_.rest(*worker.stream, job.bounces_);
 }
 
 Lease* Lifecycle::reclaim(Worker& worker, const codec::Claim& claim) {
@@ -259,7 +274,7 @@ void Lifecycle::give_back(Job& job, Returned reason) {
 
 void Lifecycle::roll_call_ended(const Broker& broker) {
   for (Job* job : offered_jobs(broker)) {
-    if (job->state_ == JobState::held) wait(*job, leave(*job));
+    if (job->state_ == JobState::held && !job->is_backing_off_) wait(*job, leave(*job));
   }
 }
 
@@ -287,10 +302,6 @@ void Lifecycle::forget_all(Namespace& space) {
 
 void Lifecycle::on_timer() {
   const Instant now = clock_.now();
-  while (leases_.next_deadline() <= now) {
-    mark<"a lease passes its deadline">();
-    lose(*leases_.next_to_expire(), Ending::deadline);
-  }
   while (!results_.empty() && results_.front().due_at <= now) expire_oldest_result();
   for (Timers* timers : {&holds_, &tombstones_}) {
     while (!timers->empty() && timers->front().due_at <= now) {
@@ -302,7 +313,7 @@ void Lifecycle::on_timer() {
 }
 
 Instant Lifecycle::next_due() const {
-  Instant due_at = leases_.next_deadline();
+  Instant due_at = never;
   for (const Timers* timers : {&holds_, &results_, &tombstones_}) {
     if (!timers->empty()) due_at = std::min(due_at, timers->front().due_at);
   }
@@ -325,6 +336,15 @@ Instant Lifecycle::next_due() const {
   mark<"a job's attempts are exhausted">();
   refuse(*job.broker_->session, job.key(), Returned::attempts_exhausted);
   close(job, true);
+}
+
+void Lifecycle::pause(Job& job) {
+  if (!job.is_bouncing() || !job.is_offered() || draining_) return wait(job);
+  mark<"a job backs off">();
+  enter(job, JobState::held, clock_.now() + back_off::pause(job.bounces_));
+  job.is_backing_off_ = true;
+  // No gateway is waited for, so neither a drain nor a later offer is bound by it.
+  job.timer_->own_due_at = {};
 }
 
 void Lifecycle::hold_for_roll_call(Job& job, Instant held_until) {

@@ -88,7 +88,7 @@ class Lifecycle {
   /// For a namespace whose sessions have all ended.
   void forget_all(Namespace& space);
 
-  /// Acts on the leases, holds, results and tombstones that have run out.
+  /// Acts on the holds, results and tombstones that have run out.
   void on_timer();
   [[nodiscard]] Instant next_due() const;
 
@@ -104,8 +104,9 @@ class Lifecycle {
   using Timers = SortedList<JobTimer, &JobTimer::by_due, &JobTimer::due_at>;
 
   // A transition is leave(), then any changes to the record, then enter() or erase(). In between, the record is in no
-  // queue, timer or count, and keeps its old state. These five go on from there to the state that suits the job.
+  // queue, timer or count, and keeps its old state. These six go on from there to the state that suits the job.
   void wait(Job& job, Instant held_until = {});
+  void pause(Job& job);
   void hold_for_roll_call(Job& job, Instant held_until);
   void withdraw(Job& job, Instant held_until);
   void keep(Job& job, KeptResult result);
@@ -126,6 +127,8 @@ class Lifecycle {
   /// For a record without an offer. It stays where it is.
   void end_run(Job& record);
   void revoke_lease(Job& job);
+  /// For a job that its worker hands back, and could be pushed again at once.
+  void count_bounce(Job& job, Worker& worker);
   void tell_activated(const Lease& lease);
   void set_lost_leases(Job& job, std::uint32_t count) const;
   Instant next_place_in_queue();

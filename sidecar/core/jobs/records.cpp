@@ -38,6 +38,7 @@ void Lifecycle::check(const Job& job) {
 
 Instant Lifecycle::leave(Job& job) {
   count(job, false);
+  job.is_backing_off_ = false;
   if (job.in_queue.is_linked()) backlog_.dequeue(job);
   return job.timer_ ? std::exchange(job.timer_, nullptr)->own_due_at : Instant();
 }

@@ -28,6 +28,13 @@ Reporter reporter_of(const Lease& lease) {
   return gateway.features.confirmations ? Reporter{gateway.serial, lease.id} : Reporter{};
 }
 
+/// Null if the type is idle, and has no series.
+TypeCounters* find_counters(const Namespace& space, std::string_view job_type) {
+  if (const JobType* type = find_in(space.types, job_type)) return type->counters;
+  TypeSeries* series = find_in(space.type_series, job_type);
+  return series != nullptr ? &series->counters : nullptr;
+}
+
 }  // namespace
 
 [[gnu::flatten]] Handover Lifecycle::finish(Lease& lease, codec::Event&& result) {
@@ -195,12 +202,11 @@ bool Lifecycle::drop_oldest_result() {
 
 void Lifecycle::count_result(const Lease& lease, EventKind kind) {
   const Job& job = *lease.job;
-  // A type with neither an offered job nor a worker has no series to count in.
-  const JobType* type =
-      job.is_offered() ? job.queue_->type : find_in(job.broker_->space->types, lease.provenance.profile->job_type);
-  if (type == nullptr) return;
-  ++(kind == EventKind::completed ? type->counters->completed : type->counters->failed);
-  type->counters->run_time.observe(clock_.now() - lease.started_at);
+  TypeCounters* counters = job.is_offered() ? job.queue_->type->counters
+                                            : find_counters(*job.broker_->space, lease.provenance.profile->job_type);
+  if (counters == nullptr) return;
+  ++(kind == EventKind::completed ? counters->completed : counters->failed);
+  counters->run_time.observe(clock_.now() - lease.started_at);
 }
 
 }  // namespace jobstream::core

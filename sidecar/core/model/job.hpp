@@ -5,6 +5,7 @@
 #include "codec/base/intrusive.hpp"
 #include "codec/base/keyed_table.hpp"
 #include "codec/base/pool.hpp"
+#include "sidecar/core/model/back_off.hpp"
 #include "sidecar/core/model/receipt.hpp"
 
 namespace jobstream::core {
@@ -18,7 +19,7 @@ struct Queue;
 enum class JobState : std::uint8_t {
   /// It goes out when a worker is free. Without an offer it is a tombstone, which remembers the lost leases.
   waiting,
-  /// It may still be running at a gateway, which gets some time to reclaim it.
+  /// It may still be running at a gateway, which gets some time to reclaim it. Or it is backing off.
   held,
   /// It has a lease. Without an offer, the protocol calls the lease unmatched.
   running,
@@ -85,6 +86,10 @@ class Job : public TableHook {
   [[nodiscard]] Instant offered_at() const { return offered_at_; }
   [[nodiscard]] std::uint32_t attempt() const { return attempt_; }
   [[nodiscard]] bool names_stream() const { return names_stream_; }
+  /// Workers keep handing it back, so it pauses each time, and goes to no stream that rests.
+  [[nodiscard]] bool is_bouncing() const { return bounces_ > back_off::free_bounces; }
+  /// It is held for such a pause.
+  [[nodiscard]] bool is_backing_off() const { return is_backing_off_; }
 
   /// The Backlog links this while the job is offered, and waiting or held.
   SetHook in_queue{};
@@ -117,8 +122,12 @@ class Job : public TableHook {
   std::uint32_t attempt_ = 0;
   std::uint16_t lost_leases_ = 0;
   std::uint8_t key_bytes_ = 0;
+  std::uint8_t bounces_ = 0;
+  /// Counts up to the free ones. Any more are bounces.
+  std::uint8_t declines_ = 0;
   JobState state_ = JobState::waiting;
   bool names_stream_ : 1 = false;
+  bool is_backing_off_ : 1 = false;
   /// It has lost a lease, and losing one more would exhaust its attempts.
   bool on_last_attempt_ : 1 = false;
   /// Its latest lease counts as lost, and a reclaim would take that back.

@@ -58,6 +58,7 @@ struct Namespace {
   // The Backlog keeps these.
   absl::flat_hash_map<std::string_view, std::unique_ptr<JobType>> types;
   absl::flat_hash_map<QueueId, std::unique_ptr<Queue>> queues;
+  absl::flat_hash_map<std::string_view, std::unique_ptr<TypeSeries>> type_series;
   /// The one that was last asked for, or null.
   Queue* recent_queue = nullptr;
   LinkedList<Queue, &Queue::in_with_last_attempts> queues_with_last_attempts;
@@ -70,7 +71,8 @@ struct Namespace {
   std::size_t kept_results = 0;
 
   NamespaceCounters counters;
-  TypeCounters other_types_counters;
+  /// Set once a type has had to do without a series of its own.
+  std::optional<TypeCounters> other_types_counters;
 };
 
 using Namespaces = std::map<std::string, Namespace, std::less<>>;

@@ -13,7 +13,7 @@ struct Namespace;
 struct Queue {
   using Jobs = SortedList<Job, &Job::in_queue, &Job::offered_at>;
 
-  [[nodiscard]] std::array<const Jobs*, 3> all_lists() const { return {&waiting, &last_attempts, &held}; }
+  [[nodiscard]] std::array<const Jobs*, 4> all_lists() const { return {&waiting, &last_attempts, &bouncing, &held}; }
 
   JobType* type = nullptr;
   std::string tenant;
@@ -28,6 +28,7 @@ struct Queue {
   /// Jobs that may be unable to go out beside a free worker have lists of their own, so that they block no other.
   Jobs waiting{};
   Jobs last_attempts{};
+  Jobs bouncing{};
   Jobs held{};
   std::size_t waiting_bytes = 0;
   /// `waiting_bytes` when the queue was last ranked.
@@ -43,18 +44,28 @@ struct Queue {
 /// A job type and a tenant.
 using QueueId = std::pair<std::string_view, std::string_view>;
 
+/// The counters of a job type that has a label of its own in the metrics. They outlast the type, or Prometheus would
+/// miss what a type does between two idle spells.
+struct TypeSeries {
+  std::string label;
+  Namespace* space = nullptr;
+  TypeCounters counters{};
+  /// Linked while there is no such type.
+  ListHook in_idle{};
+};
+
 struct JobType {
   std::string name;
   std::size_t waiting = 0;
   std::size_t active = 0;
   std::size_t free_slots = 0;
   std::size_t revoked_slots = 0;
-  /// Its own, or the namespace's for all other types.
+  /// Those of its series, or the namespace's for all other types.
   TypeCounters* counters = nullptr;
   Namespace* space = nullptr;
   LinkedList<Queue, &Queue::in_type> queues{};
   LinkedList<Stream, &Stream::in_type> streams{};
-  std::unique_ptr<TypeCounters> own_counters{};
+  TypeSeries* series = nullptr;
 };
 
 }  // namespace jobstream::core

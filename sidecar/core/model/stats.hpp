@@ -1,4 +1,4 @@
-// Plain counters. They live and die with what they count, so no metric series outlives its subject.
+// Plain counters, which go with their namespace, and copies of them for the metrics.
 #pragma once
 
 #include <array>

@@ -42,12 +42,18 @@ struct Worker {
 
 /// A gateway's workers that have one profile.
 struct Stream {
+  /// It has just handed back a bouncing job, and gets only other jobs for a moment.
+  [[nodiscard]] bool is_resting() const { return by_rest_end.is_linked(); }
+
   std::uint64_t number = 0;
   Gateway* gateway = nullptr;
   ProfileRef profile{};
   LinkedList<Worker, &Worker::in_stream> workers{};
   /// Those that can take a job now, in the order of their turns.
   LinkedList<Worker, &Worker::in_free_workers> free_workers{};
+  /// It stays when the rest is over, so that the stream which has gone longest without one can be preferred.
+  Instant rests_until{};
+  SetHook by_rest_end{};
   ListHook in_gateway{};
   ListHook in_type{};
 };

@@ -6,7 +6,8 @@ namespace {
 Queue::Jobs& list_for(const Job& job) {
   Queue& queue = job.queue();
   if (job.state() == JobState::held) return queue.held;
-  return job.is_on_last_attempt() ? queue.last_attempts : queue.waiting;
+  if (job.is_on_last_attempt()) return queue.last_attempts;
+  return job.is_bouncing() ? queue.bouncing : queue.waiting;
 }
 
 }  // namespace
@@ -25,11 +26,9 @@ Queue& Backlog::queue_for(Namespace& space, std::string_view job_type, std::stri
   if (type == nullptr) {
     auto made = std::make_unique<JobType>(JobType{.name = std::string(job_type), .space = &space});
     type = made.get();
-    if (labelled_types_ < max_labelled_types && job_type != other_types_label) {
-      type->own_counters = std::make_unique<TypeCounters>();
-      ++labelled_types_;
-    }
-    type->counters = type->own_counters ? type->own_counters.get() : &space.other_types_counters;
+    type->series = series_for(space, job_type);
+    std::optional<TypeCounters>& others = space.other_types_counters;
+    type->counters = type->series != nullptr ? &type->series->counters : others ? &*others : &others.emplace();
     space.types.emplace(type->name, std::move(made));
   }
   auto made = std::make_unique<Queue>(Queue{.type = type, .tenant = std::string(tenant)});
@@ -39,6 +38,34 @@ Queue& Backlog::queue_for(Namespace& space, std::string_view job_type, std::stri
   return queue;
 }
 
+TypeSeries* Backlog::series_for(Namespace& space, std::string_view job_type) {
+  if (TypeSeries* idle = find_in(space.type_series, job_type)) {
+    idle->in_idle.unlink();
+    return idle;
+  }
+  if (job_type == other_types_label) return nullptr;
+  if (series_count_ == max_labelled_types) {
+    if (idle_series_.empty()) return nullptr;
+    erase(idle_series_.front());
+  }
+  auto made = std::make_unique<TypeSeries>(TypeSeries{std::string(job_type), &space});
+  TypeSeries* series = made.get();
+  space.type_series.emplace(series->label, std::move(made));
+  ++series_count_;
+  return series;
+}
+
+void Backlog::erase(TypeSeries& series) {
+  auto& owner = series.space->type_series;
+  owner.erase(owner.find(series.label));
+  --series_count_;
+}
+
+void Backlog::forget_series(Namespace& space) {
+  series_count_ -= space.type_series.size();
+  space.type_series.clear();
+}
+
 void Backlog::erase_if_unused(Queue& queue) {
   if (queue.job_count > 0 || queue.worker_count > 0) return;
   JobType& type = *queue.type;
@@ -46,7 +73,12 @@ void Backlog::erase_if_unused(Queue& queue) {
   space.recent_queue = nullptr;
   space.queues.erase(space.queues.find(QueueId(type.name, queue.tenant)));
   if (!type.queues.empty()) return;
-  if (type.own_counters) --labelled_types_;
+  if (TypeSeries* series = type.series) {
+    // A series that has counted nothing has nothing to lose, and must not push out one that has.
+    const TypeCounters& counters = series->counters;
+    counters.pushed + counters.completed + counters.failed + counters.declined > 0 ? idle_series_.push_back(*series)
+                                                                                   : erase(*series);
+  }
   space.types.erase(space.types.find(type.name));
 }
 
@@ -88,7 +120,7 @@ Job* Backlog::most_expendable() {
   if (ranking_.empty()) return nullptr;
   Queue& heaviest = ranking_.back();
   Job* newest = nullptr;
-  for (Queue::Jobs* jobs : {&heaviest.waiting, &heaviest.last_attempts, &heaviest.held}) {
+  for (Queue::Jobs* jobs : {&heaviest.waiting, &heaviest.last_attempts, &heaviest.bouncing, &heaviest.held}) {
     if (!jobs->empty() && (newest == nullptr || jobs->back().offered_at() > newest->offered_at()))
       newest = &jobs->back();
   }

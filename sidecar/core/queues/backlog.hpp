@@ -6,6 +6,7 @@
 namespace jobstream::core {
 
 /// Owns the job types and queues, which last as long as a job or a worker needs them, and the order of jobs in them.
+/// It also owns the types' series, which last until another type needs the room.
 class Backlog {
  public:
   explicit Backlog(JobMemory& memory) : memory_(memory) {}
@@ -13,6 +14,8 @@ class Backlog {
   /// The caller gives the queue a job or a worker, and calls erase_if_unused() when it takes a worker away.
   Queue& queue_for(Namespace& space, std::string_view job_type, std::string_view tenant);
   void erase_if_unused(Queue& queue);
+  /// For a namespace that has no type left.
+  void forget_series(Namespace& space);
 
   /// These count a job for as long as it is offered. The second may destroy its queue.
   void add_offered(const Job& job);
@@ -24,7 +27,7 @@ class Backlog {
 
   /// Notes that one of the queue's jobs may be able to go out now.
   void mark_dispatchable(Queue& queue) {
-    const bool has_job = !queue.waiting.empty() || !queue.last_attempts.empty();
+    const bool has_job = !queue.waiting.empty() || !queue.last_attempts.empty() || !queue.bouncing.empty();
     if (has_job && !queue.in_dispatchable.is_linked()) dispatchable_.push_back(queue);
   }
   /// The queue that has been marked longest, or null.
@@ -40,6 +43,9 @@ class Backlog {
 
  private:
   Queue& make_queue(Namespace& space, std::string_view job_type, std::string_view tenant);
+  /// Null if every series is in use.
+  TypeSeries* series_for(Namespace& space, std::string_view job_type);
+  void erase(TypeSeries& series);
   void mark_unranked(Queue& queue);
 
   JobMemory& memory_;
@@ -47,7 +53,9 @@ class Backlog {
   // Ranking every change would slow each job, so queues are ranked only when memory is short.
   LinkedList<Queue, &Queue::in_unranked> unranked_;
   SortedList<Queue, &Queue::by_rank, &Queue::ranked_bytes> ranking_;
-  std::size_t labelled_types_ = 0;
+  /// Longest idle first.
+  LinkedList<TypeSeries, &TypeSeries::in_idle> idle_series_;
+  std::size_t series_count_ = 0;
 };
 
 }  // namespace jobstream::core

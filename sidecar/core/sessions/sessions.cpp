@@ -43,9 +43,14 @@ void Sessions::check_admission(const codec::Hello& hello, bool draining) const {
     throw Refusal(Code::deposed, "broker " + codec::quote(hello.name) + " is led in term " + std::to_string(term) +
                                      ", which is later than " + std::to_string(hello.term));
   }
-  if (size() >= limits_.max_sessions && predecessor_of(hello) == nullptr) {
+  if (!has_room_for(hello.role) && predecessor_of(hello) == nullptr) {
     reject_over_limit(limits_.max_sessions, "sessions");
   }
+}
+
+/// Gateways come in numbers, and must not keep out the broker that feeds them or the operator who would evict them.
+bool Sessions::has_room_for(Role role) const {
+  return (role == Role::gateway ? size() : count_by_role_[codec::index_of(role)]) < limits_.max_sessions;
 }
 
 codec::Term Sessions::highest_term(const codec::Hello& hello) const {
@@ -119,7 +124,8 @@ Session& Sessions::open(const codec::Hello& hello, const codec::Envelope& envelo
   session->timeout = hello.session_timeout.value_or(limits_.heartbeat_timeout);
   session->heard_at = session->sent_at = clock_.now();
   space.sessions.push_back(*session);
-  schedule(*session);
+  ++count_by_role_[codec::index_of(hello.role)];
+  schedule(*session, session->heard_at + session->timeout);
   const std::string_view token = session->token;
   return *by_token_.emplace(token, std::move(session)).first->second;
 }
@@ -131,6 +137,7 @@ void Sessions::erase(Session& session) {
     session.space->reporters.erase(session.serial);
   }
   if (session.role == Role::broker) session.space->brokers.erase(session.name);
+  --count_by_role_[codec::index_of(session.role)];
   by_token_.erase(by_token_.find(session.token));
 }
 
@@ -156,12 +163,21 @@ void Sessions::await_last_reports(Gateway& gateway) {
   const bool is_cut_off = clock_.since(gateway.heard_at) >= limits_.heartbeat_timeout;
   gateway.last_report_due_at = is_cut_off ? never : clock_.now() + limits_.last_report_timeout;
   if (!gateway.is_disconnecting()) disconnecting_.push_back(gateway);
-  schedule(gateway);
+  schedule(gateway, gateway.heard_at + gateway.timeout);
 }
 
-void Sessions::schedule(Session& session) {
-  due_.place(session, std::min({session.heard_at + session.timeout, session.sent_at + limits_.heartbeat_interval,
-                                last_report_due_at(session)}));
+Instant Sessions::times_out_at(const Session& session) {
+  // No timeout is shorter than this, and most are long enough for a few looks at the connection.
+  const bool is_late = clock_.since(session.heard_at) >= 2 * limits_.heartbeat_interval;
+  const Instant busy_at = is_late ? arrivals_.last_busy_at(session.connection) : Instant();
+  if (busy_at > session.heard_at && session.heard_at + session.timeout <= clock_.now())
+    mark<"a long request keeps its session alive">();
+  return std::max(session.heard_at, busy_at) + session.timeout;
+}
+
+void Sessions::schedule(Session& session, Instant timeout_at) {
+  due_.place(session,
+             std::min({timeout_at, session.sent_at + limits_.heartbeat_interval, last_report_due_at(session)}));
 }
 
 /// Hearing from a peer or sending to it only notes the time, so a timer often finds that nothing is due yet.
@@ -170,12 +186,13 @@ std::optional<Sessions::Overdue> Sessions::next_overdue() {
   while (next_due() <= now) {
     Session& session = due_.front();
     if (last_report_due_at(session) <= now) return Overdue{&session, codec::Ending::disconnected};
-    if (session.heard_at + session.timeout <= now) {
+    const Instant timeout_at = times_out_at(session);
+    if (timeout_at <= now) {
       mark<"a session misses its heartbeats">();
       return Overdue{&session, codec::Ending::heartbeats_missed};
     }
     if (session.sent_at + limits_.heartbeat_interval <= now) outbox_.keep_alive(session, now);
-    schedule(session);
+    schedule(session, timeout_at);
   }
   return std::nullopt;
 }

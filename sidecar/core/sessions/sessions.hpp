@@ -4,6 +4,7 @@
 
 #include "sidecar/core/model/clock.hpp"
 #include "sidecar/core/output/outbox.hpp"
+#include "sidecar/core/sessions/arrivals.hpp"
 
 namespace jobstream::core {
 
@@ -20,8 +21,8 @@ class Sessions {
   using Disconnecting = LinkedList<Gateway, &Gateway::in_disconnecting>;
   using Deserted = LinkedList<Namespace, &Namespace::in_deserted>;
 
-  Sessions(const Limits& limits, const Clock& clock, Outbox& outbox, Random& random)
-      : limits_(limits), clock_(clock), outbox_(outbox), random_(random) {}
+  Sessions(const Limits& limits, const Clock& clock, Arrivals& arrivals, Outbox& outbox, Random& random)
+      : limits_(limits), clock_(clock), arrivals_(arrivals), outbox_(outbox), random_(random) {}
 
   void add_permanent_namespace(std::string_view name) { open_namespace(name).permanent = true; }
   void erase(Namespace& space) { namespaces_.erase(namespaces_.find(space.name)); }
@@ -57,18 +58,23 @@ class Sessions {
 
  private:
   [[nodiscard]] codec::Term highest_term(const codec::Hello& hello) const;
+  [[nodiscard]] bool has_room_for(codec::Role role) const;
+  /// Counts the bytes of an unfinished request as a sign of life.
+  Instant times_out_at(const Session& session);
   Namespace& open_namespace(std::string_view name);
-  void schedule(Session& session);
+  void schedule(Session& session, Instant timeout_at);
   std::string random_hex(int words);
 
   const Limits& limits_;
   const Clock& clock_;
+  Arrivals& arrivals_;
   Outbox& outbox_;
   Random& random_;
   Namespaces namespaces_;
   absl::flat_hash_map<std::string_view, std::unique_ptr<Session>> by_token_;
   absl::flat_hash_map<std::string_view, Gateway*> by_topic_;
   SortedList<Session, &Session::by_due, &Session::due_at> due_;
+  CountBy<codec::Role> count_by_role_{};
   Disconnecting disconnecting_;
   Deserted deserted_;
   std::uint64_t next_serial_ = 1;

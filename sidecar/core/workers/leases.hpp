@@ -18,6 +18,7 @@ class Leases {
   static void note_push(Lease& lease, std::uint64_t seq) { lease.push_seq = seq; }
   static void backdate(Lease& lease, Millis ran) { lease.started_at -= ran; }
   void extend(Lease& lease, Millis duration);
+  void rest(Stream& stream, std::uint32_t bounces) { registry_.rest(stream, bounces, clock_.now()); }
 
   /// Parts the lease from its job. The slot stays taken until the gateway reports it.
   void revoke(Lease& lease);

@@ -146,6 +146,18 @@ void Registry::free_slot(Worker& worker, bool was_revoked) {
   erase_if_unused(worker);
 }
 
+void Registry::rest(Stream& stream, std::uint32_t bounces, Instant now) {
+  resting_.place(stream, back_off::end_of_rest(stream.rests_until, bounces, now));
+}
+
+void Registry::end_rests(Instant now) {
+  while (next_rest_end() <= now) {
+    Stream& stream = resting_.front();
+    resting_.remove(stream);
+    for (const WorkerQueueLink& link : stream.workers.front().queues) backlog_.mark_dispatchable(*link.queue);
+  }
+}
+
 void Registry::update_availability(Worker& worker) {
   const bool is_free = worker.stream != nullptr && worker.gateway->subscribed && worker.taken_slots < worker.capacity;
   if (worker.type != nullptr) {

@@ -27,6 +27,11 @@ class Registry {
   /// May destroy a removed worker.
   void free_slot(Worker& worker, bool was_revoked);
 
+  /// Keeps bouncing jobs from a stream that has handed one back.
+  void rest(Stream& stream, std::uint32_t bounces, Instant now);
+  void end_rests(Instant now);
+  [[nodiscard]] Instant next_rest_end() const { return resting_.empty() ? never : resting_.front().rests_until; }
+
   /// Removed workers with unreported leases included.
   [[nodiscard]] std::size_t worker_count() const { return worker_count_; }
 
@@ -39,6 +44,7 @@ class Registry {
 
   Backlog& backlog_;
   Profiles& profiles_;
+  SortedList<Stream, &Stream::by_rest_end, &Stream::rests_until> resting_;
   std::size_t max_workers_;
   std::size_t worker_count_ = 0;
   std::uint64_t next_stream_;
