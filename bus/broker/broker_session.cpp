@@ -27,7 +27,7 @@ void BrokerSession::leave(Instant now) {
   leaving_ = true;
   flush(now);
   // If they have no room yet, on_timer() tries again after each reply.
-  if (!is_open() || !confirmations_.has_unsent()) Session::leave(now);
+  if (!is_open() || (!confirmations_.has_unsent() && untold_too_large_ == 0)) Session::leave(now);
 }
 
 void BrokerSession::on_timer() {
@@ -48,6 +48,8 @@ void BrokerSession::write_requests() {
   while (should_send_confirmations() || (confirmations_.has_unsent() && should_send_offers())) write_confirmations();
   while (!unsent_cancels_.empty() && has_request_room()) write_cancels();
   while (should_send_offers()) write_offers();
+  if (untold_too_large_ > 0 && has_request_room())
+    send(codec::draft_heartbeat({.too_large = std::exchange(untold_too_large_, 0)}), {});
 }
 
 [[gnu::flatten]] void BrokerSession::write_confirmations() {
@@ -110,7 +112,9 @@ void BrokerSession::write_offer(PendingOffer& offer, codec::RequestDraft& reques
     return offers_.on_sent(offer);
   request.drop_last_item();
   // A job that fits only without its run is sent without, the next time round.
-  offer.run != codec::unknown_run ? OfferTable::forget_run(offer) : give_up(offer, "too_large");
+  if (offer.run != codec::unknown_run) return OfferTable::forget_run(offer);
+  ++untold_too_large_;
+  give_up(offer, "too_large");
 }
 
 [[gnu::flatten]] void BrokerSession::on_events(const std::vector<codec::Event>& events) {

@@ -79,6 +79,8 @@ class BrokerSession : public Session {
   OfferTable offers_;
   ConfirmationQueue confirmations_;
   std::size_t offer_batches_unanswered_ = 0;
+  /// Jobs that were too large to offer, of which the sidecar has yet to be told for its metrics.
+  std::uint32_t untold_too_large_ = 0;
   std::deque<Key> unsent_cancels_;
   std::deque<Key> unanswered_cancels_;
   /// What the first session found under this broker's name. Each key counts for its first offer alone.

@@ -3,6 +3,7 @@
 #include <boost/smart_ptr/make_local_shared.hpp>
 #include <set>
 
+#include "bus/gateway/result_notices.hpp"
 #include "codec/base/marks.hpp"
 
 namespace jobstream::bus {
@@ -82,6 +83,7 @@ void Cluster::adopt(SidecarLink& link, const Process& predecessor, SidecarTasks&
 void Cluster::depart(SidecarLink& link, Instant now) {
   const LinkView& view = views_.at(&link);
   Departed& departed = departed_.emplace_back();
+  departed.endpoint = link.endpoint();
   departed.process = view.process;
   departed.alive_at = view.alive_at;
   departed.forgotten_at = now + codec::spare_result_lifetime;
@@ -116,8 +118,11 @@ void Cluster::forget_departed() {
 }
 
 void Cluster::forget_oldest_departed() {
-  table_.abandon_unfinished(departed_.front().tasks);
-  table_.drop_results(departed_.front().tasks);
+  Departed& oldest = departed_.front();
+  if (const auto keys = keys_of_results(oldest.tasks.unfinished); !keys.empty())
+    table_.notify(results_dropped(oldest.endpoint, keys));
+  table_.abandon_unfinished(oldest.tasks);
+  table_.drop_results(oldest.tasks);
   departed_.pop_front();
 }
 

@@ -43,6 +43,7 @@ class Cluster final : public SidecarLink::Overseer {
 
   /// A sidecar that no link leads to any more. It may come back at another address.
   struct Departed {
+    std::string endpoint;
     ProcessRef process;
     Instant alive_at;
     Instant forgotten_at;

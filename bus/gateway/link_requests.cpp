@@ -1,5 +1,6 @@
 // The requests that a gateway sends to one sidecar, and their replies.
 #include "bus/gateway/sidecar_link.hpp"
+#include "codec/base/marks.hpp"
 
 namespace jobstream::bus {
 namespace {
@@ -33,6 +34,8 @@ Failure too_large(std::size_t size_bytes, std::size_t limit_bytes) {
                    std::to_string(limit_bytes) + " (--max-job-bytes)",
           .code = "result_too_large"};
 }
+
+std::string describe(const LocalWorker& worker) { return "worker " + codec::quote(worker.id); }
 
 bool is_ok(const codec::Incoming& reply) { return reply.kind == codec::Incoming::Kind::ok; }
 
@@ -104,12 +107,19 @@ void SidecarLink::queue_claims() {
     reclaim.claims.push_back(task.id);
   }
   tasks_.unclaimed.clear();
-  for (auto& [id, reclaim] : reclaims) {
-    const Workers::Ref worker = reclaim.worker;
-    worker_requests_.push_back({Kind::register_to_reclaim, worker});
-    worker_requests_.push_back(std::move(reclaim));
-    if (worker->removed) worker_requests_.push_back({Kind::announce, worker});
-  }
+  for (auto& [id, reclaim] : reclaims) queue_reclaim(reclaim.worker, std::move(reclaim.claims));
+}
+
+void SidecarLink::queue_reclaim(const Workers::Ref& worker, std::deque<TaskId> claims) {
+  using Kind = WorkerRequest::Kind;
+  worker_requests_.push_back({Kind::register_to_reclaim, worker});
+  worker_requests_.push_back({Kind::reclaim, worker, std::move(claims)});
+  if (worker->removed) worker_requests_.push_back({Kind::announce, worker});
+}
+
+void SidecarLink::retry_refused(const RefusedWorkers::Entry& refused) {
+  using Kind = WorkerRequest::Kind;
+  worker_requests_.push_back({refused.claims.empty() ? Kind::announce : Kind::register_to_reclaim, refused.worker});
 }
 
 void SidecarLink::write_worker_request() {
@@ -118,25 +128,36 @@ void SidecarLink::write_worker_request() {
   if (next.kind == Kind::reclaim) {
     write_claims(next);
   } else {
-    write_registration(*next.worker, next.kind == Kind::register_to_reclaim || !next.worker->removed);
+    write_registration(next.worker, next.kind == Kind::register_to_reclaim || !next.worker->removed);
   }
   if (next.claims.empty()) worker_requests_.pop_front();
 }
 
-void SidecarLink::write_registration(const LocalWorker& worker, bool registered) {
-  const std::uint32_t capacity = is_closing() || pushes_back_ ? 0 : worker.advertised_capacity();
-  auto request = registered ? codec::draft_add_worker(worker.registration, capacity, worker.reclaim_grows)
+void SidecarLink::write_registration(const Workers::Ref& worker, bool registered) {
+  const std::uint32_t capacity = is_closing() || pushes_back_ ? 0 : worker->advertised_capacity();
+  auto request = registered ? codec::draft_add_worker(worker->registration, capacity, worker->reclaim_grows)
                             : codec::RequestDraft(Op::remove_worker);
-  const std::string what = "worker " + codec::quote(worker.id);
   if (request.size_bytes() + codec::RequestDraft::overhead_bytes > welcome().max_message_bytes) {
-    return notify_refusal(what, "limit_exceeded", "its properties are over max_message_bytes");
+    return notify_refusal(describe(*worker), "limit_exceeded", "its properties are over max_message_bytes");
   }
   ++worker_requests_unanswered_;
-  const auto on_reply = [this, what](const codec::Incoming& reply) {
+  const auto on_reply = [this, worker, registered](const codec::Incoming& reply) {
     --worker_requests_unanswered_;
-    if (!is_ok(reply)) notify_refusal(what, reply.code, reply.message);
+    if (!is_ok(reply) && refused_workers_.find(worker->id) == nullptr)
+      notify_refusal(describe(*worker), reply.code, reply.message);
+    if (registered) on_registered(worker, reply);
   };
-  send(std::move(request), on_reply, worker.id);
+  send(std::move(request), on_reply, worker->id);
+}
+
+void SidecarLink::on_registered(const Workers::Ref& worker, const codec::Incoming& reply) {
+  if (reply.code == "limit_exceeded") return refused_workers_.add(worker, now());
+  std::optional<RefusedWorkers::Entry> admitted = refused_workers_.take(worker->id);
+  if (!admitted) return;
+  mark<"a refused worker is registered">();
+  if (!admitted->claims.empty()) queue_reclaim(worker, std::move(admitted->claims));
+  if (!admitted->is_probe) return;
+  for (const auto& [id, refused] : refused_workers_.all()) retry_refused(refused);
 }
 
 void SidecarLink::write_claims(WorkerRequest& reclaim) {
@@ -156,12 +177,17 @@ void SidecarLink::write_claims(WorkerRequest& reclaim) {
   ++worker_requests_unanswered_;
   ++lease_requests_sent_;
   send(
-      std::move(request), [this, ids = std::move(claimed)](const codec::Incoming& reply) { on_reclaimed(ids, reply); },
+      std::move(request),
+      [this, worker_id = reclaim.worker->id, ids = std::move(claimed)](const codec::Incoming& reply) {
+        on_reclaimed(worker_id, ids, reply);
+      },
       reclaim.worker->id);
 }
 
-void SidecarLink::on_reclaimed(const std::vector<TaskId>& claimed, const codec::Incoming& reply) {
+void SidecarLink::on_reclaimed(std::string_view worker_id, const std::vector<TaskId>& claimed,
+                               const codec::Incoming& reply) {
   --worker_requests_unanswered_;
+  RefusedWorkers::Entry* refused = is_ok(reply) ? nullptr : refused_workers_.find(worker_id);
   const std::vector<Value> leases = is_ok(reply) ? reply.body["leases"].items() : std::vector<Value>();
   for (std::size_t index = 0; index < claimed.size(); ++index) {
     const bool is_granted = index < leases.size() && leases[index].kind() != Value::Kind::nil;
@@ -172,6 +198,9 @@ void SidecarLink::on_reclaimed(const std::vector<TaskId>& claimed, const codec::
       if (is_granted) tasks_.stray_leases.push_back(lease);
     } else if (is_granted) {
       table_.on_reclaimed(*task, lease, now());
+    } else if (refused != nullptr && !task->is_rechecked) {
+      mark<"a reclaim waits until its worker has room">();
+      refused->claims.push_back(task->id);
     } else {
       table_.on_reclaim_refused(*task, now());
     }
@@ -229,6 +258,7 @@ void SidecarLink::on_reported(std::uint64_t batch, const codec::Incoming& reply)
   codec::read_reported(reply.body.msgpack(), reported_);
   table_.on_reports_answered(tasks_, batch, reported_, now());
   on_lease_request_answered();
+  std::erase_if(undelivered_, [&](const Undelivered& result) { return is_ok(reply) && result.report_batch == batch; });
   if (is_ok(reply)) return;
   // Their slots are still taken, and only a new session frees them.
   notify_refusal("a report", reply.code, reply.message);

@@ -18,7 +18,14 @@ bool Pulls::feed(Hunger& hunger, Instant now) {
   };
   if (!enabled_ || !slots.saturated || workers_.source_count(slots) <= 1 || has_short_jobs(slots, now)) return resume();
   std::erase_if(hunger.reservations, [&](const auto& reservation) {
-    return reservation->ends_at <= now || (reservation->seq && reservation->link->last_seq() >= *reservation->seq);
+    if (!reservation->seq) return reservation->ends_at <= now;
+    if (reservation->link->last_seq() >= *reservation->seq) return true;
+    // If its slot went to another job, a large one would cross a slow link again and again, only to be declined.
+    if (reservation->ends_at <= now && reservation->link->is_receiving_long_push()) {
+      mark<"a slot waits for a long push">();
+      reservation->ends_at = now + patience;
+    }
+    return reservation->ends_at <= now;
   });
 
   if (hunger.round) {
@@ -96,7 +103,7 @@ Instant Pulls::next_due() const {
   Instant due_at = never;
   for (const auto& [id, hunger] : hungry_) {
     if (hunger.round) due_at = std::min(due_at, hunger.round->ends_at);
-    if (!hunger.reservations.empty()) due_at = std::min(due_at, hunger.reservations.front()->ends_at);
+    for (const auto& reservation : hunger.reservations) due_at = std::min(due_at, reservation->ends_at);
   }
   return due_at;
 }

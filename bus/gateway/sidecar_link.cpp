@@ -3,9 +3,15 @@
 #include <algorithm>
 #include <set>
 
+#include "bus/gateway/result_notices.hpp"
 #include "codec/base/marks.hpp"
 
 namespace jobstream::bus {
+namespace {
+
+constexpr Millis results_notice_pause{1000};
+
+}  // namespace
 
 void SidecarLink::complete_hello(codec::Hello& hello) const {
   hello.features = {.moves = true, .confirmations = true, .pulls = true};
@@ -37,7 +43,11 @@ void SidecarLink::on_open() {
 }
 
 void SidecarLink::on_lost() {
+  results_told_ = 0;
+  // Most sessions are replaced at once, which is not worth a word about their results.
+  tell_results_at_ = now() + results_notice_pause;
   worker_requests_.clear();
+  refused_workers_ = {};
   early_words_.clear();
   unanswered_calls_.clear();
   unsent_deposals_.merge(std::exchange(unanswered_deposals_, {}));
@@ -51,8 +61,19 @@ void SidecarLink::on_lost() {
 
 void SidecarLink::on_over() {
   on_lost();
-  table_.abandon_unfinished(tasks_);
+  abandon_unfinished();
+  std::vector<Key> dropped;
+  for (Undelivered& result : std::exchange(undelivered_, {})) dropped.push_back(std::move(result.key));
+  if (!dropped.empty()) table_.notify(results_dropped(endpoint(), dropped));
   overseer_.on_over(*this, now());
+}
+
+void SidecarLink::abandon_unfinished() {
+  for (const Task& task : tasks_.unfinished) {
+    if (task.has_result()) undelivered_.push_back({task.job_key, task.report_batch});
+  }
+  table_.on_session_lost(tasks_);
+  table_.abandon_unfinished(tasks_);
 }
 
 void SidecarLink::on_push(const codec::Push& push) {
@@ -137,6 +158,8 @@ bool SidecarLink::has_reports_under_way() const {
 }
 
 void SidecarLink::close(Instant deadline) {
+  // Whoever is closing should know what for.
+  if (deadline < close_deadline_) results_told_ = 0;
   close_deadline_ = std::min(close_deadline_, deadline);
   TaskTable::close(tasks_);
 }
@@ -158,24 +181,42 @@ Instant SidecarLink::give_up_at() const {
 }
 
 void SidecarLink::on_timer() {
-  if (!is_closing() || is_leaving()) return;
+  if (const RefusedWorkers::Entry* refused = refused_workers_.take_due(now())) retry_refused(*refused);
+  if (!is_closing()) return tell_of_waiting_results();
+  if (is_leaving()) return;
   if (!is_open()) table_.abandon_unstarted(tasks_);
   const bool all_read = departure_sent_ && departures_unanswered_ == 0 && last_seq() >= final_seq_;
   const bool is_quiet = !is_open() || (all_read && tasks_.unconfirmed_bytes == 0 && !has_reports_under_way());
   if (lingers_ || !tasks_.unfinished.empty() || !is_quiet) {
-    if (now() < give_up_at()) return;
+    if (now() < give_up_at()) return tell_of_waiting_results();
     mark<"a gateway's grace runs out">();
   }
   // Finished work is still worth its reports, which the sidecar reads before the `bye`.
   report_batches_unanswered_ = 0;
   flush(now());
-  table_.on_session_lost(tasks_);
-  table_.abandon_unfinished(tasks_);
+  // The sidecar that had these is gone, so they may be the only copies.
+  if (!is_open() && has_close_deadline()) {
+    for (const Task& task : tasks_.kept) undelivered_.push_back({task.job_key});
+  }
+  abandon_unfinished();
   leave(now());
 }
 
+void SidecarLink::tell_of_waiting_results() {
+  if (is_open() || now() < tell_results_at_) return;
+  tell_results_at_ = now() + results_notice_pause;
+  std::vector<Key> keys = keys_of_results(tasks_.unfinished);
+  std::ranges::copy(keys_of_results(tasks_.kept), std::back_inserter(keys));
+  if (keys.size() <= results_told_) return;
+  results_told_ = keys.size();
+  table_.notify(results_waiting(endpoint(), keys));
+}
+
 Instant SidecarLink::next_due() const {
-  return std::min(Session::next_due(), give_up_at() > now() ? give_up_at() : never);
+  const auto if_ahead = [this](Instant when) { return when > now() ? when : never; };
+  const bool may_tell = !is_open() && !(tasks_.unfinished.empty() && tasks_.kept.empty());
+  return std::min({Session::next_due(), refused_workers_.next_due(), if_ahead(give_up_at()),
+                   may_tell ? if_ahead(tell_results_at_) : never});
 }
 
 }  // namespace jobstream::bus

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "bus/gateway/refused_workers.hpp"
 #include "bus/gateway/task_table.hpp"
 #include "bus/session/session.hpp"
 
@@ -93,6 +94,13 @@ class SidecarLink : public Session {
     std::vector<std::uint64_t> revoked{};
   };
 
+  /// A result that the link had when it gave up.
+  struct Undelivered {
+    Key key;
+    /// The request that carries it, whose reply may still come, or 0.
+    std::uint64_t report_batch = 0;
+  };
+
   using Deposals = std::map<std::string, codec::Term, std::less<>>;
 
   void complete_hello(codec::Hello& hello) const override;
@@ -111,6 +119,9 @@ class SidecarLink : public Session {
   void update_push_back();
   [[nodiscard]] bool has_reports_under_way() const;
   [[nodiscard]] Instant give_up_at() const;
+  void tell_of_waiting_results();
+  /// Notes the results that no sidecar has taken, and lets go of every unfinished task.
+  void abandon_unfinished();
 
   void write_requests() override;
   /// Null unless the task is still this sidecar's.
@@ -118,10 +129,13 @@ class SidecarLink : public Session {
   void write_deposals();
   void write_stray_releases();
   void queue_claims();
+  void queue_reclaim(const Workers::Ref& worker, std::deque<TaskId> claims);
+  void retry_refused(const RefusedWorkers::Entry& refused);
   void write_worker_request();
-  void write_registration(const LocalWorker& worker, bool registered);
+  void write_registration(const Workers::Ref& worker, bool registered);
+  void on_registered(const Workers::Ref& worker, const codec::Incoming& reply);
   void write_claims(WorkerRequest& reclaim);
-  void on_reclaimed(const std::vector<TaskId>& claimed, const codec::Incoming& reply);
+  void on_reclaimed(std::string_view worker_id, const std::vector<TaskId>& claimed, const codec::Incoming& reply);
   void write_answers();
   void write_extensions();
   void write_reports(codec::Op op, TaskQueue& queue);
@@ -142,6 +156,7 @@ class SidecarLink : public Session {
 
   // These start anew with each session.
   std::deque<WorkerRequest> worker_requests_;
+  RefusedWorkers refused_workers_;
   std::size_t worker_requests_unanswered_ = 0;
   std::size_t report_batches_unanswered_ = 0;
   /// They count claims and reports.
@@ -158,6 +173,10 @@ class SidecarLink : public Session {
   std::size_t departures_unanswered_ = 0;
   /// No job comes after this message.
   std::uint64_t final_seq_ = 0;
+  /// How many waiting results the application was last told of, and when to count them again.
+  std::size_t results_told_ = 0;
+  Instant tell_results_at_;
+  std::vector<Undelivered> undelivered_;
 };
 
 }  // namespace jobstream::bus

@@ -52,6 +52,10 @@ struct Task : TableHook {
   [[nodiscard]] bool is_given_back() const {
     return state == TaskState::reported && (report == codec::Op::release || report == codec::Op::decline);
   }
+  /// The application has completed or failed it, and that still counts.
+  [[nodiscard]] bool has_result() const {
+    return !revoked && (report == codec::Op::complete || report == codec::Op::fail);
+  }
   [[nodiscard]] std::size_t kept_bytes() const { return sizeof(Task) + job_key.text().size() + report_bytes(); }
   [[nodiscard]] std::size_t report_bytes() const {
     return item_framing_bytes + result.size() + (failure ? failure->error.size() + failure->code.size() : 0);

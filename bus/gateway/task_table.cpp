@@ -154,8 +154,9 @@ void TaskTable::on_timer(Instant now) {
 void TaskTable::extend_leases(LocalWorker& worker, Instant now) {
   worker.extend_at = never;
   for (Task& task : worker.tasks) {
-    const bool is_kept_alive =
-        task.state == TaskState::queued || (task.state == TaskState::running && worker.auto_extend);
+    // On a slow link, a result may wait long for its turn.
+    const bool is_unreported = task.state == TaskState::running || (task.has_result() && task.report_batch == 0);
+    const bool is_kept_alive = task.state == TaskState::queued || (is_unreported && worker.auto_extend);
     if (task.revoked || !is_kept_alive) continue;
     if (task.deadline < now + worker.lease()) extend(task, worker.lease(), now);
     workers_.schedule_extension(worker, now);

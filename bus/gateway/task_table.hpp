@@ -29,6 +29,7 @@ class TaskTable {
   [[nodiscard]] std::size_t size() const { return tasks_.size(); }
   /// For the owner to take.
   [[nodiscard]] std::vector<GatewayEvent>& events() { return events_; }
+  void notify(Notice notice) { events_.emplace_back(std::make_unique<Notice>(std::move(notice))); }
 
   [[nodiscard]] std::size_t kept_bytes() const { return kept_bytes_; }
   [[nodiscard]] std::size_t result_memory_bytes() const { return result_memory_bytes_; }

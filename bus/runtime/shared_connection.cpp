@@ -43,6 +43,8 @@ void RoutedWire::abandon(bool /*keep_open*/) {
   fault_.reset();
 }
 
+std::optional<Millis> RoutedWire::command_silence() const { return connection_.dialer_.silence(); }
+
 SharedConnection::SharedConnection(zmq::context_t& context, Endpoint endpoint, const std::optional<ClientKeys>& keys,
                                    const std::shared_ptr<Wakeup>& wakeup, RecentMessages& recent_messages)
     : endpoint_(std::move(endpoint)),

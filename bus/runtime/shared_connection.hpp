@@ -26,6 +26,7 @@ class RoutedWire : public Wire {
   void abandon(bool keep_open) override;
   /// The connection is not this session's to close.
   void close_abandoned() override {}
+  [[nodiscard]] std::optional<Millis> command_silence() const override;
 
  private:
   friend class SharedConnection;

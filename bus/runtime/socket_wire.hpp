@@ -26,6 +26,8 @@ class SocketWire : public Wire {
   void subscribe(const std::string& push_endpoint, const std::string& topic) override;
   void abandon(bool keep_open) override;
   void close_abandoned() override { abandoned_ = {}; }
+  [[nodiscard]] std::optional<Millis> command_silence() const override { return commands_.silence(); }
+  [[nodiscard]] std::optional<Millis> push_silence() const override { return pushes_.silence(); }
 
   /// Hands the session what has arrived, up to a bound.
   void pump(Instant now);

@@ -15,6 +15,12 @@ constexpr Millis shortest_greeting_timeout = 500ms;
 constexpr Millis bye_timeout = 1s;
 constexpr Millis withheld_dial_pause = 100ms;
 constexpr std::size_t max_unanswered_bytes = 4 * mebibyte;
+/// Heartbeats go on while their replies wait behind a long message, but stay well within libzmq's queue of 1,000.
+constexpr std::size_t max_unanswered_with_heartbeats = 512;
+/// That is 64 kbit/s, the slowest link that a request is given time to cross.
+constexpr std::size_t slowest_bytes_per_ms = 8;
+/// The kernel notes the arrival of bytes in ticks.
+constexpr Millis silence_precision = 50ms;
 
 }  // namespace
 
@@ -22,16 +28,8 @@ Session::Session(Setup setup) : setup_(std::move(setup)), random_(static_cast<st
 
 void Session::advance(Instant now) {
   now_ = now;
-  if (phase_ == Phase::open) {
-    const Millis timeout = welcome_.session_timeout;
-    const bool unanswered = !unanswered_.empty() && now - awaiting_reply_since_ >= timeout;
-    if (unanswered || (last_numbered_at_ != never && now - last_numbered_at_ >= timeout)) {
-      mark<"a client times out">();
-      reconnect("doubt", std::string(unanswered ? "no reply" : "no message") + " came for " +
-                             std::to_string(timeout.count()) + " ms");
-    }
-  }
-  if (phase_ == Phase::greeting && now >= phase_deadline_) retry_dial("unreachable", "it does not answer");
+  if (is_open()) check_timeouts();
+  if (phase_ == Phase::greeting) check_greeting_timeout();
   if (phase_ == Phase::leaving && now >= phase_deadline_) finish(Notice::Kind::closed, "bye", "left " + endpoint());
   if (!is_over()) on_timer();
   if (phase_ == Phase::waiting_to_dial && now >= phase_deadline_) dial();
@@ -44,16 +42,58 @@ void Session::flush(Instant now) {
   write_requests();
   if (is_open() && now - last_request_at_ >= welcome_.heartbeat) {
     last_request_at_ = now;
-    if (unanswered_.size() < codec::max_unanswered_requests) send(codec::RequestDraft(codec::Op::heartbeat), {});
+    if (unanswered_.size() < max_unanswered_with_heartbeats) send(codec::draft_heartbeat({}), {});
   }
 }
 
 Instant Session::next_due() const {
   if (is_over()) return never;
   if (!is_open()) return phase_deadline_;
-  const Instant quiet_since = std::min(last_numbered_at_, awaiting_reply_since());
-  return std::min(last_request_at_ + welcome_.heartbeat,
-                  quiet_since == never ? never : quiet_since + welcome_.session_timeout);
+  return std::min({last_request_at_ + welcome_.heartbeat, reply_due_at(), numbered_due_at()});
+}
+
+Instant Session::reply_due_at() const {
+  if (unanswered_.empty()) return never;
+  // A sender cannot see how far its request has got, since a proxy may have taken it all. But a sidecar that hears
+  // nothing ends the session, so its numbered messages vouch for the time that a large request takes.
+  const Millis crossing(last_numbered_at_ == never ? 0 : unanswered_.front().size_bytes / slowest_bytes_per_ms);
+  return std::max(awaiting_reply_since_ + crossing, command_bytes_at_) + welcome_.session_timeout;
+}
+
+Instant Session::numbered_due_at() const {
+  return last_numbered_at_ == never ? never : last_numbered_at_ + welcome_.session_timeout;
+}
+
+bool Session::is_receiving_long_push() const {
+  // A slow link delivers in bursts.
+  constexpr Millis longest_gap = 500ms;
+  return is_open() && setup_.wire.push_silence().value_or(longest_gap) < longest_gap;
+}
+
+void Session::note_partial_messages() {
+  const auto command_silence = setup_.wire.command_silence();
+  if (command_silence && now_ - *command_silence > awaiting_reply_since_ + silence_precision) {
+    command_bytes_at_ = now_ - *command_silence;
+    if (setup_.role == codec::Role::broker) last_numbered_at_ = std::max(last_numbered_at_, command_bytes_at_);
+  }
+  if (const auto silence = setup_.wire.push_silence()) last_numbered_at_ = std::max(last_numbered_at_, now_ - *silence);
+}
+
+void Session::check_timeouts() {
+  if (now_ < std::min(reply_due_at(), numbered_due_at())) return;
+  note_partial_messages();
+  const bool unanswered = now_ >= reply_due_at();
+  if (!unanswered && now_ < numbered_due_at()) return mark<"a client waits for a long message">();
+  mark<"a client times out">();
+  reconnect("doubt", std::string(unanswered ? "no reply" : "no message") + " came for " +
+                         std::to_string(welcome_.session_timeout.count()) + " ms");
+}
+
+void Session::check_greeting_timeout() {
+  if (now_ < phase_deadline_) return;
+  // The reply may be on its way, with a long list of remembered keys.
+  if (const auto silence = setup_.wire.command_silence()) phase_deadline_ = now_ - *silence + shortest_greeting_timeout;
+  if (now_ >= phase_deadline_) retry_dial("unreachable", "it does not answer");
 }
 
 void Session::dial() {
@@ -73,7 +113,7 @@ void Session::dial() {
   codec::Hello hello{.role = setup_.role,
                      .name = connection.name,
                      .space = connection.namespace_name,
-                     .session_timeout = connection.session_timeout,
+                     .session_timeout = longer_timeout_ ? longer_timeout_ : connection.session_timeout,
                      .create = setup_.create_namespace,
                      .list_remembered = setup_.role == codec::Role::broker && sessions_opened_ == 0};
   complete_hello(hello);
@@ -246,6 +286,12 @@ void Session::reconnect(std::string_view code, const std::string& cause) {
   lost_at_ = now_;
   notify(Notice::Kind::disconnected, code, "lost the session with " + endpoint() + ": " + cause);
   setup_.wire.abandon(true);
+  // A sidecar that hears only whole requests would end every session before a large one had crossed.
+  if (Millis(unanswered_bytes_ / slowest_bytes_per_ms) < welcome_.session_timeout) {
+    longer_timeout_.reset();
+  } else if (code == codec::name_of(codec::Ending::heartbeats_missed)) {
+    longer_timeout_ = std::min(2 * welcome_.session_timeout, codec::max_session_timeout);
+  }
   unanswered_.clear();
   unanswered_bytes_ = 0;
   on_lost();

@@ -65,6 +65,8 @@ class Session {
   [[nodiscard]] std::uint32_t failed_dials() const { return failed_dials_; }
   [[nodiscard]] const codec::Welcome& welcome() const { return welcome_; }
   [[nodiscard]] std::uint64_t last_seq() const { return last_seq_; }
+  /// For a caller that knows a push to be on its way: whether the push connection is still carrying bytes.
+  [[nodiscard]] bool is_receiving_long_push() const;
   /// The sidecar was still running then. It is when the last answered request left, since a reply may be read late.
   [[nodiscard]] Instant alive_at() const { return alive_at_; }
   /// `never` if every request is answered.
@@ -118,6 +120,13 @@ class Session {
     OnReply on_reply;
   };
 
+  /// When the session is in doubt, unless a reply comes, or a numbered message.
+  [[nodiscard]] Instant reply_due_at() const;
+  [[nodiscard]] Instant numbered_due_at() const;
+  /// Counts the bytes of an unfinished message as a sign of life.
+  void note_partial_messages();
+  void check_timeouts();
+  void check_greeting_timeout();
   void dial();
   void on_greeting(const codec::Incoming& reply);
   void on_reply(const codec::Incoming& reply);
@@ -143,6 +152,8 @@ class Session {
   Instant lost_at_;
   Instant last_request_at_;
   Instant awaiting_reply_since_;
+  /// When bytes that replies may be queued behind were last seen to arrive.
+  Instant command_bytes_at_;
   /// `never` unless numbered messages are expected.
   Instant last_numbered_at_ = never;
   std::uint64_t last_seq_ = 0;
@@ -152,6 +163,8 @@ class Session {
   std::uint32_t short_sessions_ = 0;
   std::deque<Unanswered> unanswered_;
   std::size_t unanswered_bytes_ = 0;
+  /// What to ask for after a request took longer to cross than the sidecar would wait.
+  std::optional<Millis> longer_timeout_;
   codec::Welcome welcome_;
   Notice last_notice_;
   codec::Incoming incoming_;

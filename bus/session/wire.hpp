@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+
+#include "codec/base/units.hpp"
 #include "codec/msgpack/buffer.hpp"
 
 namespace jobstream::bus {
@@ -23,6 +26,10 @@ class Wire {
   /// ends the old session only when the next one replaces it, a round trip before that one reclaims its jobs.
   virtual void abandon(bool keep_open) = 0;
   virtual void close_abandoned() = 0;
+
+  /// How long ago each connection last received a byte, even of an unfinished message, if that is known.
+  [[nodiscard]] virtual std::optional<Millis> command_silence() const { return std::nullopt; }
+  [[nodiscard]] virtual std::optional<Millis> push_silence() const { return std::nullopt; }
 };
 
 }  // namespace jobstream::bus

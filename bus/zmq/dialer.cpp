@@ -126,7 +126,10 @@ std::optional<DialFault> Dialer::on_event(Monitor::Event event) {
   constexpr const char* needless_keys = "this client has keys, and the sidecar has none";
   const bool keyless_probe = uses_keys() && purpose_ == Purpose::probe;
   switch (event.kind) {
-    case ZMQ_EVENT_CONNECTED: stage_ = Stage::handshaking; break;
+    case ZMQ_EVENT_CONNECTED:
+      stage_ = Stage::handshaking;
+      fd_ = static_cast<int>(event.value);
+      break;
     case ZMQ_EVENT_HANDSHAKE_SUCCEEDED:
       dead_ends_ = 0;
       if (keyless_probe) return denial(needless_keys);

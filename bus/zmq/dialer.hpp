@@ -6,6 +6,7 @@
 #include "bus/zmq/endpoint.hpp"
 #include "bus/zmq/keys.hpp"
 #include "bus/zmq/socket.hpp"
+#include "bus/zmq/tcp_silence.hpp"
 
 namespace jobstream::bus {
 
@@ -62,6 +63,7 @@ class Dialer {
   /// Null until there is an address to connect to.
   [[nodiscard]] Socket* socket() const { return current_ ? &current_->socket : nullptr; }
   [[nodiscard]] bool connected() const { return stage_ == Stage::connected; }
+  [[nodiscard]] std::optional<Millis> silence() const { return connected() ? tcp_silence(fd_) : std::nullopt; }
   [[nodiscard]] const Endpoint& address() const { return address_; }
   /// How many connections were refused or hung up on since a sidecar last spoke. A frozen sidecar does neither.
   [[nodiscard]] std::uint32_t dead_ends() const { return dead_ends_; }
@@ -101,6 +103,8 @@ class Dialer {
   std::future<std::vector<Endpoint>> lookup_;
   std::vector<Endpoint> untried_;
   Endpoint address_;
+  /// The connection's descriptor, which libzmq owns.
+  int fd_ = -1;
   /// Grows with each attempt that hangs, so that the next starts at another of the name's addresses.
   std::size_t rotation_ = 0;
   std::unique_ptr<MonitoredSocket> current_;

@@ -1,12 +1,14 @@
-"""A loopback TCP proxy whose connections a test can cut, refuse, or leave open and silent."""
+"""A loopback TCP proxy whose connections a test can slow down, cut, refuse, or leave open and silent."""
 
 import contextlib
 import socket
 import threading
+import time
 
 
 class Proxy(contextlib.AbstractContextManager):
-    def __init__(self, target):
+    def __init__(self, target, bytes_per_second=None):
+        self.bytes_per_second, self.forwarded_bytes = bytes_per_second, 0
         host, port = target.removeprefix("tcp://").rsplit(":", 1)
         self._target = (host, int(port))
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -63,9 +65,12 @@ class Proxy(contextlib.AbstractContextManager):
     def _forward(self, source, sink):
         with contextlib.suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while data := source.recv(1 << 16):
+            while data := source.recv(1 << 13 if self.bytes_per_second else 1 << 16):
                 if source not in self._silenced:
                     sink.sendall(data)
+                    self.forwarded_bytes += len(data)
+                if rate := self.bytes_per_second:
+                    time.sleep(len(data) / rate)
         if source not in self._silenced:
             _hang_up(sink)
 
