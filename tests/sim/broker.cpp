@@ -20,7 +20,8 @@ Partition::Partition(World& world, Scenario& scenario, std::string broker_name)
     if (world.one_in(8)) offer_at += world.up_to(2s);
     Offer offer{key, job_types.at(world.between(0, 1)), tenants.at(world.between(0, 1))};
     offer.run = stores_runs ? 1 : 0;
-    const std::size_t size_bytes = world.one_in(50) ? scenario.limits.max_job_bytes : world.between(0, 600);
+    std::size_t size_bytes = world.one_in(50) ? scenario.limits.max_job_bytes : world.between(0, 600);
+    if (scenario.large_inputs && world.one_in(30)) size_bytes = large_payload_bytes;
     offer.variables.set("padding", std::string(size_bytes, 'x'));
     jobs[key] = {offer, offer_at};
   }

@@ -22,7 +22,7 @@ void Simulation::inject_any_fault() {
   const auto evict = [name = any_of(gateways_).name()](core::Core& core) {
     core.end_if([&](const core::Session& session) { return session.name == name; }, codec::Ending::evicted);
   };
-  switch (world_.between(0, 18)) {
+  switch (world_.between(0, 21)) {
     case 0:
     case 1: return restart(any_party(), longest_fault);
     case 2: return impair(&Party::paused, " is paused");
@@ -39,6 +39,9 @@ void Simulation::inject_any_fault() {
     case 13: return move_partition();
     case 14: return readdress();
     case 15: return flap();
+    case 16: return sicken();
+    case 17: return crowd_out();
+    case 18: return restart_pod_unheard();
     default: return any_of(partitions_).leader->cancel_one();
   }
 }
@@ -66,6 +69,34 @@ void Simulation::impair(bool Party::*impairment, const char* description) {
     network_.deliver_all();
     party.wake();
   });
+}
+
+/// The gateway misses the last confirmations, and brings results that are stale to a sidecar that knows nothing.
+void Simulation::restart_pod_unheard() {
+  Gateway& gateway = any_of(gateways_);
+  Broker& leader = *any_of(partitions_).leader;
+  world_.narrate("FAULT: " + gateway.name() + " hears nothing until the pod of " + leader.name() + " dies");
+  gateway.deaf = true;
+  world_.after(world_.up_to(1s), [this, &gateway, &leader] {
+    restart(leader, 1s);
+    restart(leader.sidecar(), 0ms);
+    gateway.deaf = false;
+    network_.deliver_all();
+    gateway.wake();
+  });
+}
+
+void Simulation::crowd_out() {
+  Sidecar& sidecar = any_of(sidecars_);
+  const std::string& gateway = any_of(gateways_).name();
+  world_.narrate("FAULT: " + sidecar.name() + " has no room for the workers of " + gateway);
+  sidecar.crowd_out(gateway, world_.one_of<Millis>({1s, longest_fault}));
+}
+
+void Simulation::sicken() {
+  Gateway& gateway = any_of(gateways_);
+  world_.narrate("FAULT: " + gateway.name() + " releases every job");
+  gateway.fall_sick(world_.now() + world_.up_to(longest_fault));
 }
 
 void Simulation::break_link(bool silently) {

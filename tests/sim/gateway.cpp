@@ -55,7 +55,7 @@ bool Gateway::takes_jobs_of(const Sidecar& sidecar) const {
 void Gateway::add_worker(const std::string& job_type) {
   Worker worker{job_type, static_cast<std::uint32_t>(world().one_of({1, 2, 8}))};
   worker.properties.tenants = {tenants.begin(), tenants.end()};
-  worker.properties.lease = world().one_of<Millis>({600ms, 2s, 60s});
+  worker.properties.lease = scenario_.large_inputs ? 60s : world().one_of<Millis>({600ms, 2s, 60s});
   if (!scenario_.holds_grow) worker.properties.reclaim = scenario_.gentle ? 4s : world().one_of<Millis>({0ms, 1500ms});
   if (world().one_in(3)) worker.properties.fetch_variables = {"absent"};
   worker.auto_extend = scenario_.gentle || world().one_in(2);
@@ -152,7 +152,13 @@ void Gateway::take_events() {
     if (const auto* started = std::get_if<bus::TaskStarted>(&event)) begin(*started);
     if (const auto* revoked = std::get_if<bus::TaskRevoked>(&event)) stop(revoked->task);
     if (const auto* settled = std::get_if<bus::TaskSettled>(&event)) settle(*settled);
+    if (const auto* notice = std::get_if<std::unique_ptr<Notice>>(&event)) hear(**notice);
   }
+}
+
+void Gateway::hear(const Notice& notice) const {
+  world().narrate(name() + ": " + notice.message);
+  check(!scenario_.gentle || notice.code != "results_dropped", "gentle faults make no gateway give up a result");
 }
 
 void Gateway::begin(const bus::TaskStarted& started) {
@@ -165,8 +171,17 @@ void Gateway::begin(const bus::TaskStarted& started) {
   }
   ++history.live_executions;
   history.last_start_at = world().now();
+  if (world().now() - history.counting_since > 1s) {
+    history.counting_since = world().now();
+    history.recent_starts = 0;
+  }
+  // A job that is returned as `full` starts afresh with its next offer, which its broker paces.
+  check(++history.recent_starts <= 40 || scenario_.limits.job_memory_bytes < mebibyte,
+        "a job that is always released does not spin");
   const std::string& capacity_name = *static_cast<std::string*>(started.worker);
-  const auto longest = world().calm ? 20ms : world().one_of<Millis>({1ms, 20ms, 300ms, 3s});
+  const auto longest = world().now() < sick_until_ ? 0ms
+                       : world().calm              ? 20ms
+                                                   : world().one_of<Millis>({1ms, 20ms, 300ms, 3s});
   executions_[++scenario_.executions_started] = {started.data->task, job, capacity_name,
                                                  world().now() + world().up_to(longest)};
   const auto running = std::ranges::count_if(
@@ -187,10 +202,14 @@ void Gateway::stop(bus::TaskId task) {
 
 void Gateway::finish(std::uint64_t number, Execution& execution) {
   stop_counting(execution);
-  const Op op = world().calm || !world().one_in(scenario_.failures_one_in) ? Op::complete
-                                                                           : world().one_of({Op::fail, Op::release});
+  const bool succeeds = world().calm || !world().one_in(scenario_.failures_one_in);
+  const Op op = world().now() < sick_until_ ? Op::release
+                : succeeds                  ? Op::complete
+                                            : world().one_of({Op::fail, Op::release});
   const auto& [broker, key] = execution.job;
-  const auto result = Variables().set("execution", number).set("job", broker + '/' + key.to_string());
+  auto result = Variables().set("execution", number).set("job", broker + '/' + key.to_string());
+  if (scenario_.slow_links && key.to_string().ends_with("10"))
+    result.set("padding", std::string(large_payload_bytes, 'x'));
   auto failure = op == Op::fail ? std::make_unique<Failure>(Failure{"declined"}) : nullptr;
   bus::Task* task = state_->find_running(execution.task);
   check(task != nullptr, "a task lasts until the application reports it");

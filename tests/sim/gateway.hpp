@@ -19,6 +19,8 @@ class Gateway : public Party {
   [[nodiscard]] bool alive() const override { return state_ != nullptr; }
   /// Changes a worker's capacity, or replaces the worker.
   void reconfigure();
+  /// Until then, it releases each job as soon as it has started.
+  void fall_sick(Instant until) { sick_until_ = until; }
   /// Looks up the sidecars' addresses.
   void discover();
   /// Leaves gracefully, and starts anew if `come_back`.
@@ -44,6 +46,7 @@ class Gateway : public Party {
   void begin(const bus::TaskStarted& started);
   void stop(bus::TaskId task);
   void finish(std::uint64_t number, Execution& execution);
+  void hear(const Notice& notice) const;
   void settle(const bus::TaskSettled& settled);
   void stop_counting(Execution& execution);
 
@@ -58,6 +61,7 @@ class Gateway : public Party {
   std::map<bus::TaskId, std::pair<JobId, std::uint64_t>> unsettled_;
   /// The most that each capacity has been since the last turn, by its name. Workers may share one.
   std::map<std::string, std::uint32_t> capacities_;
+  Instant sick_until_;
   bool closing_ = false;
   bool come_back_ = false;
 };

@@ -29,8 +29,20 @@ void Network::send(const LinkRef& link, std::deque<Packet>& direction, Packet pa
   if (link->broken) return;
   world_.digest_bytes(packet.body);
   packet.due_at = world_.now() + std::chrono::microseconds(20) + world_.up_to(longest_delay_);
+  if (is_slow && packet.body.size() > 16 * kibibyte) {
+    constexpr std::size_t bytes_per_ms = 10;
+    packet.starts_at = packet.due_at;
+    for (const Packet& ahead : direction) packet.starts_at = std::max(packet.starts_at, ahead.due_at);
+    packet.due_at = packet.starts_at + Millis(packet.body.size() / bytes_per_ms);
+  }
   world_.at(packet.due_at, [this, link] { deliver(link); });
   direction.push_back(std::move(packet));
+}
+
+std::optional<Millis> Network::silence(const std::deque<Packet>& direction, Instant arrived_at) const {
+  if (!direction.empty() && direction.front().starts_at <= world_.now()) return Millis(0);
+  if (arrived_at == never) return std::nullopt;
+  return std::chrono::duration_cast<Millis>(world_.now() - arrived_at);
 }
 
 void Network::close(const LinkRef& link, bool lose_packets) {
@@ -57,11 +69,13 @@ void Network::deliver(const LinkRef& link) {
     return packet;
   };
   while (auto packet = take(link->up, client, server)) {
+    link->up_arrived_at = world_.now();
     Sidecar* sidecar = link->sidecar;
     if (sidecar != nullptr && sidecar->alive() && sidecar->life() == link->sidecar_life)
       sidecar->receive(link, std::move(*packet));
   }
   while (const auto packet = take(link->down, server, client)) {
+    link->down_arrived_at = world_.now();
     if (link->wire == nullptr) continue;
     bus::Session& session = *link->wire->session;
     if (packet->kind == Packet::Kind::close) {

@@ -23,6 +23,8 @@ struct Packet {
   std::string address{};
   std::string body{};
   Instant due_at{};
+  /// When the first byte of a long one arrives.
+  Instant starts_at = never;
 };
 
 /// A TCP connection: in order each way, late by chance.
@@ -38,6 +40,9 @@ struct Link {
   SimulatedWire* wire = nullptr;
   std::deque<Packet> up{};
   std::deque<Packet> down{};
+  /// When the last whole packet arrived each way.
+  Instant up_arrived_at = never;
+  Instant down_arrived_at = never;
   bool broken = false;
 };
 using LinkRef = std::shared_ptr<Link>;
@@ -63,6 +68,16 @@ class Network {
   /// What the sidecars' name resolves to.
   std::set<Address> listed_addresses;
 
+  /// How long ago the link last carried a byte to either end.
+  [[nodiscard]] std::optional<Millis> up_silence(const Link& link) const {
+    return silence(link.up, link.up_arrived_at);
+  }
+  [[nodiscard]] std::optional<Millis> down_silence(const Link& link) const {
+    return silence(link.down, link.down_arrived_at);
+  }
+  /// A large packet takes several session timeouts to cross.
+  bool is_slow = false;
+
   /// After a pause or a partition has ended.
   void deliver_all();
   std::vector<LinkRef> open_links();
@@ -70,6 +85,7 @@ class Network {
  private:
   void send(const LinkRef& link, std::deque<Packet>& direction, Packet packet);
   void deliver(const LinkRef& link);
+  [[nodiscard]] std::optional<Millis> silence(const std::deque<Packet>& direction, Instant arrived_at) const;
 
   World& world_;
   Instant::duration longest_delay_;
@@ -92,6 +108,8 @@ class SimulatedWire : public bus::Wire {
   void subscribe(const std::string& push_endpoint, const std::string& topic) override;
   void abandon(bool keep_open) final;
   void close_abandoned() final;
+  [[nodiscard]] std::optional<Millis> command_silence() const override { return silence_of(commands_); }
+  [[nodiscard]] std::optional<Millis> push_silence() const override { return silence_of(pushes_); }
 
   [[nodiscard]] Address address() const { return address_; }
 
@@ -100,6 +118,10 @@ class SimulatedWire : public bus::Wire {
   std::function<void(std::string_view body)> on_send;
 
  private:
+  [[nodiscard]] std::optional<Millis> silence_of(const LinkRef& link) const {
+    return link ? network_.down_silence(*link) : std::nullopt;
+  }
+
   Network& network_;
   Party& client_;
   Sidecar* neighbour_ = nullptr;

@@ -15,6 +15,9 @@ struct JobHistory {
   /// The executions that have neither ended nor been told to stop.
   int live_executions = 0;
   Instant last_start_at;
+  /// Counted anew each second.
+  Instant counting_since;
+  int recent_starts = 0;
   /// Its current run has been completed or failed, and the guarantees say that the result cannot be lost.
   bool has_safe_result = false;
   /// A gateway may have been away for longer than the job's hold.
@@ -40,6 +43,10 @@ struct Scenario {
 
   /// Only the faults under which the guarantees promise that a running job is not started twice.
   bool gentle = false;
+  /// No faults, but some results take several session timeouts to cross a link.
+  bool slow_links = false;
+  /// So do some jobs, and the leases are long enough for that.
+  bool large_inputs = false;
   /// In a namespace that the brokers create.
   bool created_namespace = false;
   /// Some parties know nothing beyond the first release.
@@ -63,6 +70,7 @@ struct Scenario {
   std::map<JobId, std::pair<const Sidecar*, std::uint64_t>> cancelled;
 };
 
+inline constexpr std::size_t large_payload_bytes = 30 * kibibyte;
 inline constexpr std::array job_types{"pay", "ship"};
 inline constexpr std::array tenants{"<default>", "acme"};
 
@@ -78,7 +86,9 @@ inline void take_notices(std::vector<Notice>& notices, const Party& party, const
   for (const Notice& notice : std::exchange(notices, {})) {
     world.narrate(party.name() + ": " + notice.message);
     const bool is_refused = notice.kind == Notice::Kind::failed || notice.kind == Notice::Kind::refused;
-    check(!is_refused || (may_be_deposed && notice.code == "deposed"), "no client is refused but a deposed leader");
+    const bool lacks_room = notice.message.find("--max-workers") != std::string::npos;
+    check(!is_refused || lacks_room || (may_be_deposed && notice.code == "deposed"),
+          "no client is refused but a deposed leader, and a worker that finds no room");
   }
 }
 

@@ -26,7 +26,8 @@ std::string as_released(const std::string& body) {
 void Sidecar::start() {
   if (alive()) return;
   ++life_;
-  process_ = std::make_unique<Process>(limits_, name(), world());
+  const auto probe = [this](core::ConnectionId connection) { return silence_of(connection); };
+  process_ = std::make_unique<Process>(limits_, name(), probe, world());
   wake();
 }
 
@@ -46,6 +47,24 @@ void Sidecar::post(std::function<void(core::Core&)> command) {
   if (!alive()) return;
   process_->inbox.emplace_back([this, run = std::move(command)] { run(process_->core); });
   wake();
+}
+
+void Sidecar::crowd_out(const std::string& gateway, Millis duration) {
+  post([this, gateway, duration](core::Core& core) {
+    core.end_if([&](const core::Session& session) { return session.name == gateway; }, codec::Ending::evicted);
+    const codec::Hello hello{
+        .role = codec::Role::gateway, .name = "stranger", .space = "default", .session_timeout = duration};
+    const std::string token = core.hello(hello, {"stranger"}, "local").session;
+    while (core.worker_count() < limits_.max_workers) {
+      const codec::Buffer body = codec::draft_add_worker({"idle", Properties()}, 1).finish(1, token);
+      process_->service.handle({"stranger", std::to_string(core.worker_count())}, body.view(), "local");
+    }
+  });
+}
+
+std::optional<Millis> Sidecar::silence_of(core::ConnectionId connection) const {
+  const auto route = process_->routes.find("c" + std::to_string(connection));
+  return is_released || route == process_->routes.end() ? std::nullopt : network_.up_silence(*route->second);
 }
 
 Instant Sidecar::turn() {

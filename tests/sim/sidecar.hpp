@@ -24,14 +24,16 @@ class Sidecar : public Party, server::Transport {
   void receive(const LinkRef& link, Packet packet);
   /// Runs `command` on the core in its next turn.
   void post(std::function<void(core::Core&)> command);
+  /// Evicts a gateway, whose room for workers a stranger then takes for a while.
+  void crowd_out(const std::string& gateway, Millis duration);
   [[nodiscard]] const core::Core& core() const { return process_->core; }
 
  private:
   struct Process {
-    Process(const core::Limits& limits, const std::string& name, World& world)
+    Process(const core::Limits& limits, const std::string& name, core::SilenceProbe probe, World& world)
         : core(
-              {.limits = limits, .push_endpoint = "sim", .name = name}, [&world] { return world.bits(); }, world.now(),
-              world.elapsed_ms()),
+              {.limits = limits, .push_endpoint = "sim", .name = name, .silence_probe = std::move(probe)},
+              [&world] { return world.bits(); }, world.now(), world.elapsed_ms()),
           referee(core, limits.tombstone_lifetime) {}
 
     core::Core core;
@@ -45,6 +47,7 @@ class Sidecar : public Party, server::Transport {
   };
 
   Instant turn() override;
+  [[nodiscard]] std::optional<Millis> silence_of(core::ConnectionId connection) const;
   void handle(const LinkRef& link, const Packet& packet);
   Delivery send(const codec::Envelope& envelope, codec::Buffer& body, Traffic traffic) override;
   bool publish(const std::string& topic, codec::Buffer& body, std::uint64_t maybe_unread) override;

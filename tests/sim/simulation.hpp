@@ -26,6 +26,8 @@ class Simulation {
   static constexpr Millis longest_fault{3000};
 
   void choose_scenario();
+  void choose_slow_links();
+  void inject_faults(Totals& totals);
   void pass(Instant::duration time) {
     world_.run(time, [] { return false; });
   }
@@ -40,6 +42,9 @@ class Simulation {
   Party& any_party();
   void restart(Party& party, Millis longest_downtime);
   void impair(bool Party::*impairment, const char* description);
+  void restart_pod_unheard();
+  void crowd_out();
+  void sicken();
   void break_link(bool silently);
   void move_partition();
   void readdress();
