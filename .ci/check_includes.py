@@ -36,7 +36,7 @@ ALLOWED = {
         *("absl/", "event2/", "fmt/", "prometheus/", "linux/tcp.h", "status_page.inc"),
     ],
     "sidecar/activator/": [*CODEC, *SYSTEM, "bus/zmq/descriptor", "jobstream/broker"],
-    "sidecar/runner/": [*CODEC, *SYSTEM, "absl/", "bus/zmq/descriptor", "jobstream/gateway"],
+    "sidecar/runner/": [*CODEC, *SYSTEM, "sched.h", "absl/", "bus/zmq/descriptor", "jobstream/gateway"],
     "sidecar/cli/main.cpp": ["codec/base/", "sidecar/cli/", "CLI/"],
     "sidecar/cli/startup.cpp": [*SYSTEM, "sidecar/cli/", "sidecar/runner/resources"],
     "sidecar/cli/commands/": [

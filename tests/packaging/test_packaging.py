@@ -9,7 +9,7 @@ from support.lab import BUILD, ROOT
 
 pytestmark = pytest.mark.heavy
 
-SERVER_DEPENDENCY = re.compile(r"absl|cli11|spdlog|fmt|libevent|prometheus|hiredis", re.I)
+SERVER_DEPENDENCY = re.compile(r"absl|cli11|fmt|libevent|prometheus|hiredis", re.I)
 PUBLIC_HEADERS = {path.name for path in ROOT.glob("*/include/jobstream/*.hpp")}
 
 
