@@ -58,6 +58,12 @@ def test_a_broker_of_another_user_reaches_the_socket_through_any_fs_group(lab):
     start_example(lab, objects)
 
 
+def test_every_broker_has_every_gateway_after_keys_are_turned_on(lab):
+    example = start_example(lab, render("example"))
+    example.roll_out(render("example-keys"))
+    assert example.settle("turning keys on") == 0
+
+
 @pytest.mark.parametrize(
     ("folder", "subnet", "assigned_ids"),
     [("example", IPV4, {}), ("example-keys", IPV6, OPENSHIFT_IDS)],

@@ -107,6 +107,15 @@ class Example:
             self.brokers[index] = self._start_broker(index)
             assert self.brokers[index].address != old.address
 
+    def roll_out(self, objects):
+        """Applies new manifests. The two workloads roll independently: here, the gateways after the first broker."""
+        self.stateful_set, self.deployment = only(objects, "StatefulSet"), only(objects, "Deployment")
+        for index in reversed(range(len(self.brokers))):
+            self.brokers[index].terminate()
+            self.brokers[index] = self._start_broker(index)
+            if index == len(self.brokers) - 1:
+                self.roll_gateways()
+
     def crash_a_broker_behind_a_dns_cache(self):
         """Its running jobs end in gateways that cannot find the new pod for as long as a cache may last."""
         wait_for_running_jobs(self.brokers[0])

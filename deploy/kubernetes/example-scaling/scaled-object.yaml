@@ -12,7 +12,7 @@ spec:
       metadata:
         serverAddress: http://prometheus-operated.monitoring:9090
         # Running jobs count too, or gateways that just keep up would look idle and be removed.
-        # A type with neither jobs nor workers has no series: that is 0 while a sidecar is up, and an error otherwise.
+        # A type with neither jobs nor workers may lack series: that is 0 while a sidecar is up, and an error otherwise.
         query: >-
           sum(
             jobstream_jobs_waiting{namespace="jobstream-example", job_type="checksum"}
