@@ -106,12 +106,19 @@ struct OperatorLoop::Engine {
     auto lock = loop.lock();
     Instant alive_at;
     Instant deadline;
+    std::uint32_t most_dead_ends = 0;
     while (!is_gone(session)) {
       if (session.sessions_opened() > draining_session && !session.welcome().draining) return;
       if (session.is_over()) throw error_of(session);
       const Instant now = steady_clock::now();
-      if (std::exchange(alive_at, session.alive_at()) != session.alive_at())
-        deadline = now + session.welcome().heartbeat + patience;
+      const bool has_answered = std::exchange(alive_at, session.alive_at()) != session.alive_at();
+      // Attempts may be a second apart, so those that confirm its exit must not run out of time.
+      const bool is_going = loop.wire_of(session).dead_ends() > most_dead_ends;
+      if (is_going) most_dead_ends = loop.wire_of(session).dead_ends();
+      // A namespace may close in a drain. Until it goes, the sidecar answers each `hello`, but gives no session.
+      const bool refuses_hello = session.last_notice().code == "unknown_namespace" && most_dead_ends == 0;
+      if (has_answered || is_going || refuses_hello)
+        deadline = now + patience + std::max<Millis>(session.welcome().heartbeat, 1s);
       if (now >= deadline) {
         throw Error("unreachable", session.endpoint() + " began to drain, but has not answered for " +
                                        std::to_string(patience.count()) + " ms; it may be frozen or cut off");

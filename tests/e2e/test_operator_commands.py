@@ -90,6 +90,18 @@ def test_a_drain_outlasts_a_freeze_in_which_connections_fail(lab, connect):
     assert drain.wait() == 0 and drain.stdout() == f"{sidecar.endpoint}: drained.\n"
 
 
+def test_a_drain_outlasts_its_namespace(lab, connect):
+    sidecar = lab.sidecar("--heartbeat-interval", "100ms", "--drain-timeout", "1h")
+    owner = connect(sidecar.endpoint).hello("broker", "b", namespace="brief", create=True)
+    flags = ["--connect", sidecar.endpoint, "--namespace", "brief", "--timeout", "1s"]
+    drain, finish_job = start_a_drain_that_waits(lab, connect, sidecar, *flags)
+    owner.ok("bye")
+    # So many attempts take longer than the timeout.
+    until(lambda: sidecar.metric("commands_total", code="unknown_namespace") >= 11 or not drain.running())
+    finish_job()
+    assert drain.wait() == 0
+
+
 def test_a_drain_through_a_proxy_ends_with_its_sidecar(lab, connect):
     sidecar = lab.sidecar()
     link = lab.enter_context(Meddler(sidecar.endpoint))
