@@ -43,7 +43,7 @@ bool Pulls::peek(Hunger& hunger, std::uint32_t count, Instant now) {
   const auto round = hunger.round = std::make_shared<Round>(Round{.ends_at = now + patience, .wanted = count});
   // A link may have no room to ask for all of them, so each takes its turn at being first.
   std::vector<LocalWorker*>& workers = hunger.slots->workers;
-  std::ranges::rotate(workers, workers.begin() + 1);
+  std::rotate(workers.begin(), workers.begin() + 1, workers.end());
   for (SidecarLink& link : links_) {
     for (LocalWorker* each : workers) {
       if (!can_ask(link, now)) break;
