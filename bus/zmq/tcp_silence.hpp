@@ -1,9 +1,5 @@
 #pragma once
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <sys/socket.h>
-
 #include <optional>
 
 #include "codec/base/units.hpp"
@@ -12,12 +8,6 @@ namespace jobstream::bus {
 
 /// How long ago a TCP connection last received a byte. libzmq tells only of whole messages, so without this a peer
 /// that is in the middle of a long one looks dead. Any other descriptor has no answer.
-inline std::optional<Millis> tcp_silence(int fd) {
-  tcp_info info{};
-  socklen_t size = sizeof info;
-  // A sandbox such as gVisor leaves the receiver's fields at 0, which must not pass for a byte just now.
-  if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) != 0 || info.tcpi_rcv_mss == 0) return std::nullopt;
-  return Millis(info.tcpi_last_data_recv);
-}
+std::optional<Millis> tcp_silence(int fd);
 
 }  // namespace jobstream::bus
