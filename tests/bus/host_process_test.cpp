@@ -85,6 +85,9 @@ BOOST_AUTO_TEST_CASE(a_forked_child_may_destroy_every_client_and_the_parent_goes
   BOOST_CHECK(outcomes.take().kind == Outcome::Kind::completed);
 }
 
+// UndefinedBehaviorSanitizer, which the asan build has too, needs a pipe to check a virtual call. Without a free
+// descriptor it reports sound objects as invalid.
+#ifndef __SANITIZE_ADDRESS__
 BOOST_AUTO_TEST_CASE(a_client_out_of_descriptors_says_so_and_recovers) {
   const std::string path = "ipc:///tmp/jobstream-" + bus::random_id();
   Inbox<Notice> notices;
@@ -104,6 +107,7 @@ BOOST_AUTO_TEST_CASE(a_client_out_of_descriptors_says_so_and_recovers) {
   const LiveSidecar sidecar({}, path);
   until([&] { return notices.take().kind == Notice::Kind::connected; });
 }
+#endif
 
 BOOST_AUTO_TEST_CASE(the_default_notice_printer_drops_what_stderr_has_no_room_for) {
   Connection connection;

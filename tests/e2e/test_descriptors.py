@@ -56,6 +56,7 @@ def test_a_flood_from_elsewhere_leaves_room_for_this_hosts_peers(lab, connect):
     assert lab.run("drain", "--connect", sidecar.endpoint).code == 0 and sidecar.wait() == 0
 
 
+@pytest.mark.heavy
 def test_a_limit_that_is_lowered_under_a_sidecar_does_not_abort_it(lab, connect):
     sidecar = lab.sidecar(listen=f"ipc://{lab.folder}/socket")
     usual = resource.prlimit(sidecar.popen.pid, resource.RLIMIT_NOFILE)

@@ -35,7 +35,10 @@ def has_ipv6():
     return True
 
 
-@pytest.mark.parametrize(("host", "kernel"), [("127.0.0.1", "dual"), ("[::1]", "dual"), ("127.0.0.1", "IPv4 only")])
+@pytest.mark.parametrize(
+    ("host", "kernel"),
+    [("127.0.0.1", "dual"), ("[::1]", "dual"), pytest.param("127.0.0.1", "IPv4 only", marks=pytest.mark.heavy)],
+)
 def test_a_star_listens_on_each_family_that_the_host_has(lab, host, kernel):
     if host == "[::1]" and not has_ipv6():
         pytest.skip("this host has no IPv6")

@@ -84,6 +84,7 @@ def test_a_capacity_beyond_the_hard_descriptor_limit_is_refused(lab, sidecar):
     assert gateway.wait() == 2 and "the hard limit on open files is 1024" in gateway.stderr()
 
 
+@pytest.mark.heavy
 def test_running_out_of_descriptors_fails_no_job(lab, sidecar):
     gateway = work(lab, sidecar, "--", "true")
     until(sidecar.subscribed_gateways)
