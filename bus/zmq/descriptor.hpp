@@ -2,10 +2,12 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
+#include <climits>
 #include <span>
 #include <system_error>
 #include <utility>
@@ -52,6 +54,13 @@ class Wakeup {
  private:
   Descriptor event_ = Descriptor::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
 };
+
+/// The soft limit on open files.
+inline int descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<int>(std::min<rlim_t>(limit.rlim_cur, INT_MAX));
+}
 
 inline pollfd readable(int fd) { return {fd, POLLIN, 0}; }
 

@@ -2,36 +2,29 @@
 #pragma once
 
 #include <fcntl.h>
-#include <sys/resource.h>
 
-#include <algorithm>
-#include <climits>
 #include <string>
 #include <system_error>
 #include <zmq.hpp>
+
+#include "bus/zmq/descriptor.hpp"
 
 namespace jobstream::bus {
 
 /// A connection takes four: its own, and one for each of three ZeroMQ sockets. The one before it may not be closed yet.
 inline constexpr std::size_t descriptors_per_connection = 8;
 
-inline int soft_descriptor_limit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  return static_cast<int>(std::min<rlim_t>(limit.rlim_cur, INT_MAX));
-}
-
 /// How many more descriptors the process may open, up to `wanted`. It opens none, so no other thread runs short.
 inline std::size_t count_spare_descriptors(std::size_t wanted) {
   std::size_t count = 0;
   // The lowest numbers are taken first, so the free ones are found soonest from the top.
-  for (int fd = soft_descriptor_limit() - 1; fd >= 0 && count < wanted; --fd) count += fcntl(fd, F_GETFD) < 0 ? 1U : 0U;
+  for (int fd = descriptor_limit() - 1; fd >= 0 && count < wanted; --fd) count += fcntl(fd, F_GETFD) < 0 ? 1U : 0U;
   return count;
 }
 
 inline std::string describe_descriptor_shortage() {
-  return "this process is out of file descriptors (its limit on open files is " +
-         std::to_string(soft_descriptor_limit()) + ')';
+  return "this process is out of file descriptors (its limit on open files is " + std::to_string(descriptor_limit()) +
+         ')';
 }
 
 /// A context that has opened its own descriptors, with room for a connection. Throws std::system_error.

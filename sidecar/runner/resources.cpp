@@ -48,12 +48,6 @@ void restore_descriptor_limit() {
   if (inherited_descriptor_limit) setrlimit(RLIMIT_NOFILE, &*inherited_descriptor_limit);
 }
 
-std::size_t descriptor_limit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  return limit.rlim_cur;
-}
-
 std::size_t usable_processors(const fs::path& root) {
   std::array<cpu_set_t, 8> allowed{};  // Linux supports 8,192 processors, and one set holds 1,024
   sched_getaffinity(0, sizeof allowed, allowed.data());

@@ -10,7 +10,6 @@ namespace jobstream::runner {
 void raise_descriptor_limit();
 /// For a child between fork and exec. A program that uses select() breaks beyond the usual limit.
 void restore_descriptor_limit();
-std::size_t descriptor_limit();
 
 /// How many processors this process can keep busy, given its affinity and the quotas of its cgroups. At least 1.
 std::size_t usable_processors(const std::filesystem::path& root = "/");

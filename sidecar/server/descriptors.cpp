@@ -2,11 +2,9 @@
 
 #include <fcntl.h>
 #include <netdb.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <atomic>
-#include <climits>
 #include <thread>
 
 #include "bus/zmq/listener.hpp"
@@ -44,7 +42,7 @@ std::optional<Reserve> reserve_for(int fd) {
 
 /// Returns the connection under a descriptor that it may keep, if there is one.
 bus::Descriptor admit(bus::Descriptor connection) {
-  const int limit = descriptor_limit();
+  const int limit = bus::descriptor_limit();
   if (connection.get() < start_of(Reserve::files, limit)) return connection;
   const std::optional<Reserve> reserve = reserve_for(connection.get());
   if (!reserve) return bus::Descriptor();
@@ -78,13 +76,7 @@ int accept_within_limit(int listener, sockaddr* address, socklen_t* size, int fl
 
 }  // namespace
 
-int descriptor_limit() {
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  return static_cast<int>(std::min<rlim_t>(files.rlim_cur, INT_MAX));
-}
-
-int gateways_within_limit() { return (start_of(Reserve::files, descriptor_limit()) - own_descriptors) / 2; }
+int gateways_within_limit() { return (start_of(Reserve::files, bus::descriptor_limit()) - own_descriptors) / 2; }
 
 void use_http_reserve() { accepts_http = true; }
 

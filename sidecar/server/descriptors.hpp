@@ -8,8 +8,6 @@
 
 namespace jobstream::server {
 
-/// The soft limit of open files.
-int descriptor_limit();
 /// Each has two connections.
 int gateways_within_limit();
 /// The connections that this thread accepts may use the reserve for HTTP.

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "bus/zmq/descriptor.hpp"
 #include "codec/base/limits.hpp"
 #include "codec/base/text.hpp"
 #include "sidecar/server/descriptors.hpp"
@@ -41,7 +42,7 @@ void warn_about(const Options& options) {
   const core::Limits& limits = options.limits;
   if (std::cmp_less(gateways_within_limit(), limits.max_sessions)) {
     log::write(Level::warn, "the limit of {} open files is enough for about {} gateways, but --max-sessions is {}",
-               descriptor_limit(), gateways_within_limit(), limits.max_sessions);
+               bus::descriptor_limit(), gateways_within_limit(), limits.max_sessions);
   }
   if (limits.max_job_bytes > std::min(limits.max_message_bytes, limits.job_memory_bytes)) {
     log::write(Level::warn,

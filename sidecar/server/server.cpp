@@ -210,7 +210,7 @@ class Server::Loop : Transport {
     log::write(
         Level::error,
         "out of file descriptors: refusing connections ({} so far; logged once in 10 s); the limit is {} open files",
-        logged_refusals_, descriptor_limit());
+        logged_refusals_, bus::descriptor_limit());
   }
 
   [[nodiscard]] std::size_t load_bytes() const {
@@ -264,7 +264,8 @@ class Server::Loop : Transport {
 
 Server::Server(const Options& options) {
   if (gateways_within_limit() < 1)
-    throw std::runtime_error(fmt::format("a limit of {} open files is too low; see ulimit -n", descriptor_limit()));
+    throw std::runtime_error(
+        fmt::format("a limit of {} open files is too low; see ulimit -n", bus::descriptor_limit()));
   loop_ = std::make_unique<Loop>(options);
 }
 Server::~Server() = default;

@@ -6,8 +6,6 @@
 
 #include <atomic>
 
-#include "sidecar/server/descriptors.hpp"
-
 namespace jobstream::server {
 namespace {
 
@@ -37,7 +35,7 @@ void SilentConnections::on_accepted(int fd) {
   SilentConnections* self = instance;
   if (self == nullptr) return;
   bus::Descriptor copy(fcntl(fd, F_DUPFD_CLOEXEC, 0));
-  if (copy.get() >= descriptor_limit() / 2 || !is_tcp(fd)) copy.reset();
+  if (copy.get() >= bus::descriptor_limit() / 2 || !is_tcp(fd)) copy.reset();
   const std::lock_guard lock(self->mutex_);
   self->connections_.emplace(fd, Connection{std::move(copy), std::chrono::steady_clock::now()});
 }

@@ -9,7 +9,7 @@ import socket
 import msgpack
 import pytest
 import zmq
-from support.lab import ROOT, free_port, until
+from support.lab import ROOT, free_port, has_ipv6, until
 
 COMMANDS = ["serve", "activate", "work", "tap", "status", "job", "evict", "drain", "keygen", "demo"]
 ANY_PORTS = ["--listen", "127.0.0.1:0", "--push", "127.0.0.1:0", "--http", "127.0.0.1:0"]
@@ -129,14 +129,6 @@ def test_job_explains_why_a_job_waits(lab, why, explanation):
 
     until(answer_until_it_exits)
     assert command.wait() == 0 and explanation in command.stdout()
-
-
-def has_ipv6():
-    try:
-        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
-    except OSError:
-        return False
-    return True
 
 
 @pytest.mark.parametrize("form", ["localhost:{port}", "tcp://[::1]:{port}", "ipc://{folder}/{port}"])

@@ -9,7 +9,7 @@ import stat
 import urllib.request
 
 import pytest
-from support.lab import BUILD, free_port, until
+from support.lab import BUILD, free_port, has_ipv6, until
 
 
 def run_a_job(connect, endpoint):
@@ -25,14 +25,6 @@ def serve(lab, listen, push=None, http=None, **options):
     return lab.jobstream(
         "serve", "--listen", listen, "--push", push or "127.0.0.1:0", "--http", http or "127.0.0.1:0", **options
     )
-
-
-def has_ipv6():
-    try:
-        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
-    except OSError:
-        return False
-    return True
 
 
 @pytest.mark.parametrize(

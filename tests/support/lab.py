@@ -49,6 +49,14 @@ def free_port():
     raise RuntimeError(f"every port in {PORTS} has been used")
 
 
+def has_ipv6():
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        return False
+    return True
+
+
 def until(condition, seconds=30, pause=time.sleep):
     """Returns the condition's first true value."""
     deadline = time.monotonic() + seconds

@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <set>
 
+#include "bus/zmq/descriptor.hpp"
 #include "codec/base/limits.hpp"
 #include "codec/base/units.hpp"
 #include "sidecar/cli/commands/commands.hpp"
@@ -43,7 +44,7 @@ std::vector<std::string> split_variable_names(const std::vector<std::string>& li
 /// The capacity that was asked for, or one for each processor.
 std::uint32_t choose_capacity(std::size_t asked) {
   constexpr std::size_t other_descriptors = 32;
-  const std::size_t limit = runner::descriptor_limit();
+  const auto limit = static_cast<std::size_t>(bus::descriptor_limit());
   const std::size_t most = (limit - std::min(limit, other_descriptors)) / runner::JobRunner::descriptors_per_command;
   const std::size_t capacity =
       asked > 0 ? asked : std::max<std::size_t>(std::min(runner::usable_processors(), most), 1);
