@@ -23,6 +23,13 @@ class LeaseCursor {
   const std::set<std::uint64_t>& moved_;
 };
 
+Task* find_rechecked(const SidecarTasks& sidecar, std::uint64_t lease) {
+  const auto entry = sidecar.rechecked.find(lease);
+  if (entry == sidecar.rechecked.end()) return nullptr;
+  mark<"word of a result overtakes its recheck">();
+  return entry->second;
+}
+
 }  // namespace
 
 [[gnu::flatten]] void TaskTable::on_reports_answered(SidecarTasks& sidecar, std::uint64_t batch,
@@ -68,7 +75,7 @@ void TaskTable::hand_over(Task& task, Keeping keeping, Instant now) {
 
 void TaskTable::recheck(Task& task) {
   move(task, *task.sidecar);
-  task.is_rechecked = true;
+  task.sidecar->rechecked[task.reported_as] = &task;
 }
 
 void TaskTable::make_spare(Task& task, Instant now) {
@@ -101,12 +108,15 @@ void TaskTable::set_keeping(Task& task, Keeping keeping) {
   codec::LeasesByState unknown;
   for (std::size_t state = 0; state < results.size(); ++state) {
     const std::vector<std::uint64_t>& leases = results[state];
+    const auto word = static_cast<codec::ResultState>(state);
+    // For a task that is being rechecked, `kept` must wait for the reply, which would undo it.
+    const bool is_final = word != codec::ResultState::kept;
     for (std::size_t index = 0; index < leases.size(); ++index) {
       if (index + prefetch_distance < leases.size())
         prefetch(sidecar.handed_over.first_in_bucket({leases[index + prefetch_distance]}));
       Task* task = sidecar.handed_over.find({leases[index]});
-      task != nullptr ? on_result_state(*task, static_cast<codec::ResultState>(state), now)
-                      : unknown[state].push_back(leases[index]);
+      if (task == nullptr && is_final) task = find_rechecked(sidecar, leases[index]);
+      task != nullptr ? on_result_state(*task, word, now) : unknown[state].push_back(leases[index]);
     }
   }
   return unknown;
@@ -123,6 +133,7 @@ void TaskTable::on_result_state(Task& task, codec::ResultState state, Instant no
 
 void TaskTable::drop_result(Task& task) {
   if (task.has_listener) events_.emplace_back(TaskSettled{task.id, task.fate});
+  task.sidecar->end_recheck(task);
   kept_bytes_ -= task.kept_bytes();
   if (task.keeping == Keeping::unconfirmed) task.sidecar->unconfirmed_bytes -= task.kept_bytes();
   LocalWorker& worker = *task.worker;

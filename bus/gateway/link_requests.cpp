@@ -198,7 +198,7 @@ void SidecarLink::on_reclaimed(std::string_view worker_id, const std::vector<Tas
       if (is_granted) tasks_.stray_leases.push_back(lease);
     } else if (is_granted) {
       table_.on_reclaimed(*task, lease, now());
-    } else if (refused != nullptr && !task->is_rechecked) {
+    } else if (refused != nullptr && !tasks_.is_rechecking(*task)) {
       mark<"a reclaim waits until its worker has room">();
       refused->claims.push_back(task->id);
     } else {

@@ -2,6 +2,7 @@
 
 #include <boost/smart_ptr/local_shared_ptr.hpp>
 #include <deque>
+#include <map>
 #include <set>
 
 #include "bus/gateway/events.hpp"
@@ -66,8 +67,6 @@ struct Task : TableHook {
   bool revoked = false;
   bool has_listener = false;
   Keeping keeping = Keeping::no;
-  /// It is reclaimed within the session that it was reported in, to see whether the sidecar still has it.
-  bool is_rechecked = false;
   /// What its listener would be told if it ended now.
   Fate fate = Fate::superseded;
   /// Null if the worker had gone when the job arrived. Such a task is released at once.
@@ -124,11 +123,21 @@ struct SidecarTasks {
     return tasks;
   }
 
+  [[nodiscard]] bool is_rechecking(const Task& task) const {
+    const auto entry = rechecked.find(task.reported_as);
+    return entry != rechecked.end() && entry->second == &task;
+  }
+  /// Returns whether the task was being rechecked.
+  bool end_recheck(const Task& task) { return is_rechecking(task) && rechecked.erase(task.reported_as) > 0; }
+
   // Each task is in one of these two.
   LinkedList<Task, &Task::in_sidecar> unfinished;
   LinkedList<Task, &Task::in_sidecar> kept;
   /// Owns the kept ones that are handed over, by their lease.
   KeyedTable<Task, PooledDeleter> handed_over;
+  /// Kept ones that are being reclaimed within the session that they were reported in, to see whether the sidecar still
+  /// has them. They are listed by the lease of that report, since word of them may come at any time.
+  std::map<std::uint64_t, Task*> rechecked;
   std::size_t unconfirmed_bytes = 0;
 
   /// They have no lease, and none has been asked for.

@@ -182,6 +182,7 @@ void TaskTable::on_session_lost(SidecarTasks& sidecar) {
 /// A queued task must not start before it is known to be ours still, and a report needs the next lease.
 void TaskTable::take_lease(Task& task) {
   SidecarTasks& sidecar = *task.sidecar;
+  sidecar.end_recheck(task);
   if (task.state == TaskState::handed_over) {
     auto owned = sidecar.handed_over.extract(task);
     task.state = TaskState::reported;
@@ -196,7 +197,6 @@ void TaskTable::take_lease(Task& task) {
   task.in_queue.unlink();
   task.lease = 0;
   task.extension = {};
-  task.is_rechecked = false;
 }
 
 void TaskTable::move(Task& task, SidecarTasks& sidecar) {
@@ -224,6 +224,7 @@ std::optional<Millis> TaskTable::prepare_reclaim(Task& task, Instant now) {
 }
 
 void TaskTable::on_reclaimed(Task& task, std::uint64_t lease, Instant now) {
+  task.sidecar->end_recheck(task);
   task.in_queue.unlink();
   task.lease = lease;
   if (lease == task.reported_as) {
@@ -242,7 +243,7 @@ void TaskTable::on_reclaimed(Task& task, std::uint64_t lease, Instant now) {
 }
 
 void TaskTable::on_reclaim_refused(Task& task, Instant now) {
-  if (task.is_rechecked) {
+  if (task.sidecar->end_recheck(task)) {
     // The broker may have been quicker than the reclaim, and then word of that is on its way.
     task.lease = task.reported_as;
     return hand_over(task, Keeping::spare, now);
