@@ -20,12 +20,16 @@ constexpr Millis signal_spread = 500ms;
 /// Every other failure is delayed too, in case the command has trapped the signal, so this one is short.
 constexpr Millis trapped_signal_lead = 20ms;
 
+void require_startable(const std::string& path) {
+  if (const std::string problem = find_start_problem(path); !problem.empty()) throw std::runtime_error(problem);
+}
+
 /// Throws if the command exited before its own code ran. `env` and the dynamic loader then exit with 126 or 127, but
 /// so does a script that did run.
 void require_started(const Execution& execution, const std::string& path, const std::string& name) {
   const int status = execution.status;
   if (!WIFEXITED(status) || (WEXITSTATUS(status) != 126 && WEXITSTATUS(status) != 127)) return;
-  if (const std::string problem = find_start_problem(path); !problem.empty()) throw std::runtime_error(problem);
+  require_startable(path);
   const std::string& errors = execution.errors_tail;
   if (errors.starts_with(name + ": error while loading shared libraries"))
     throw std::runtime_error(errors.substr(0, errors.find('\n')));
@@ -83,6 +87,8 @@ std::optional<Outcome> JobRunner::run_command(const Job& job, const std::stop_to
 }
 
 Execution JobRunner::execute(const Job& job, const std::stop_token& stop) {
+  // A look after the exit is not enough, because a broken script may have been mended by then.
+  require_startable(path_);
   Process process(path_, options_.command, environment_for(job, inherited_environment_));
   for (const auto& [name, value] : {std::pair("variables", job.variables()), std::pair("headers", job.headers())}) {
     if (const std::string_view loss = codec::find_json_loss(value.msgpack()); !loss.empty())

@@ -69,6 +69,19 @@ def test_a_program_that_breaks_later_fails_no_job_and_is_tried_again(lab, sideca
     assert sidecar.metric("jobs_requeued_total") < 50, "the worker did not pause"
 
 
+def test_a_script_that_is_mended_just_as_it_fails_to_start_fails_no_job(lab, sidecar):
+    good = save_script(lab, GOOD_SCRIPT).rename(lab.folder / "good")
+    # This env finds no interpreter, and the script is whole again by the time that it exits.
+    env = save_script(lab, f'#!/bin/sh\ncp {good} "$2"\nexit 127\n'.encode()).rename(lab.folder / "env")
+    gateway = work(lab, sidecar, "--", save_script(lab, GOOD_SCRIPT))
+    until(sidecar.subscribed_gateways)
+    save_script(lab, f"#!{env} no-such-python\n".encode())
+    activator = activate(lab, sidecar, [{}])
+    until(lambda: re.search("job 1 (goes back|failed)", gateway.stderr()))
+    save_script(lab, GOOD_SCRIPT)
+    assert events_by_key(activator)[1]["event"] == "completed"
+
+
 def test_the_soft_descriptor_limit_is_raised_for_work_but_not_for_its_commands(lab, sidecar, gate):
     *command, script, folder = gate.command
     script = f'[ "$(ulimit -n)" = 64 ] || exit 1; {script}'
