@@ -4,7 +4,7 @@
 #include <span>
 
 #include "bus/gateway/task.hpp"
-#include "codec/base/text.hpp"
+#include "codec/base/key_view.hpp"
 
 namespace jobstream::bus {
 
@@ -23,7 +23,7 @@ inline std::string describe_results(std::span<const Key> keys) {
       keys.size() == 1 ? "the result of 1 job" : "the results of " + std::to_string(keys.size()) + " jobs";
   const char* separator = ": ";
   for (const Key& key : keys.first(std::min(keys.size(), most_named)))
-    text.append(std::exchange(separator, ", ")).append(key.is_text() ? codec::quote(key.text()) : key.to_string());
+    text.append(std::exchange(separator, ", ")).append(codec::describe_key(key));
   if (keys.size() > most_named) text += " and " + std::to_string(keys.size() - most_named) + " more";
   return text;
 }

@@ -147,11 +147,6 @@ std::size_t OperatorLoop::max_clients() const { return engine_->max_clients; }
 OperatorClient::OperatorClient(std::string_view endpoint, OperatorLoop& loop)
     : engine_(*loop.engine_), link_(engine_.add_link(Endpoint::parse_remote(endpoint))) {}
 
-OperatorClient::OperatorClient(std::string_view endpoint, Connection connection)
-    : own_loop_(std::make_unique<OperatorLoop>(std::move(connection))),
-      engine_(*own_loop_->engine_),
-      link_(engine_.add_link(Endpoint::parse_remote(endpoint))) {}
-
 OperatorClient::~OperatorClient() {
   const auto lock = engine_.loop.lock();
   link_.closing = true;

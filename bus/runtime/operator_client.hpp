@@ -36,8 +36,6 @@ class OperatorLoop {
 class OperatorClient {
  public:
   OperatorClient(std::string_view endpoint, OperatorLoop& loop);
-  /// With a loop of its own.
-  OperatorClient(std::string_view endpoint, Connection connection);
   OperatorClient(const OperatorClient&) = delete;
   OperatorClient& operator=(const OperatorClient&) = delete;
   ~OperatorClient();
@@ -50,7 +48,6 @@ class OperatorClient {
   void drain();
 
  private:
-  std::unique_ptr<OperatorLoop> own_loop_;
   OperatorLoop::Engine& engine_;
   OperatorLoop::Link& link_;
 };

@@ -1,22 +1,12 @@
 #include "bus/zmq/dialer.hpp"
 
-#include <sys/socket.h>
-#include <sys/un.h>
-
 #include <thread>
 
+#include "bus/zmq/socket_file.hpp"
 #include "bus/zmq/spare_descriptors.hpp"
 
 namespace jobstream::bus {
 namespace {
-
-/// A frozen sidecar's queue of connections fills up, which on `ipc://` libzmq reports as it does a refusal.
-bool has_ipc_listener(const std::string& path) {
-  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
-  path.copy(address.sun_path, sizeof address.sun_path - 1);
-  const Descriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  return connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 || errno == EAGAIN;
-}
 
 bool is_out_of_descriptors() { return count_spare_descriptors(1) == 0; }
 
@@ -159,7 +149,8 @@ std::optional<DialFault> Dialer::on_refusal() {
     connect_to_next_address();
     return std::nullopt;
   }
-  if (!address_.is_ipc() || !has_ipc_listener(address_.path)) ++dead_ends_;
+  // A frozen sidecar's queue of connections fills up, which on `ipc://` libzmq reports as it does a refusal.
+  if (!address_.is_ipc() || probe_unix_socket(address_.path) != 0) ++dead_ends_;
   return DialFault{"no connection was accepted"};
 }
 

@@ -27,9 +27,7 @@ Descriptor lock_folder(const fs::path& folder) {
   return lock;
 }
 
-Descriptor unix_socket() {
-  return Descriptor::checked(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "socket");
-}
+int open_unix_socket() { return socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); }
 
 sockaddr_un address_of(const fs::path& path) {
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
@@ -41,14 +39,20 @@ void require_unused(const fs::path& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) return;
   if (!S_ISSOCK(status.st_mode)) throw std::runtime_error("a file that is not a socket is in the way");
-  const Descriptor probe = unix_socket();
-  const sockaddr_un address = address_of(path);
-  const int error = connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 ? 0 : errno;
+  const int error = probe_unix_socket(path);
   if (error == ECONNREFUSED || error == ENOENT) return;
-  throw std::system_error(error == 0 || error == EAGAIN ? EADDRINUSE : error, std::generic_category());
+  throw std::system_error(error == 0 ? EADDRINUSE : error, std::generic_category());
 }
 
 }  // namespace
+
+int probe_unix_socket(const fs::path& path) {
+  const Descriptor probe(open_unix_socket());
+  if (probe.get() < 0) return errno;
+  const sockaddr_un address = address_of(path);
+  const int result = connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address);
+  return result == 0 || errno == EAGAIN ? 0 : errno;
+}
 
 SocketFile::~SocketFile() {
   // No sidecar replaces a socket that is listening, so this needs no lock.
@@ -61,7 +65,7 @@ Descriptor SocketFile::listen(int backlog) {
   require_unused(path_);
   unlink(path_.c_str());
 
-  Descriptor listener = unix_socket();
+  Descriptor listener = Descriptor::checked(open_unix_socket(), "socket");
   const sockaddr_un address = address_of(path_);
   // The mode is all that guards the socket, so it must be right from the first moment.
   const mode_t usual_mask = umask(0117);

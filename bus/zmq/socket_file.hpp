@@ -9,6 +9,9 @@
 
 namespace jobstream::bus {
 
+/// Returns 0 if something listens at the path, even with its queue of connections full, and otherwise the error.
+int probe_unix_socket(const std::filesystem::path& path);
+
 /// The file of a listening Unix socket. libzmq would delete whatever is at the path, be it a live socket or someone's
 /// file, so it is given a socket that listens already.
 class SocketFile {

@@ -1,5 +1,6 @@
 #include "jobstream/key.hpp"
 
+#include "codec/base/key_view.hpp"
 #include "codec/base/limits.hpp"
 #include "codec/base/text.hpp"
 
@@ -10,5 +11,7 @@ Key::Key(std::string text) : text_(std::move(text)) {
     throw std::invalid_argument("key must be 1 to 255 bytes of UTF-8, not " + codec::excerpt(text_));
   }
 }
+
+std::string codec::describe_key(const Key& key) { return key.is_text() ? quote(key.text()) : key.to_string(); }
 
 }  // namespace jobstream

@@ -17,4 +17,7 @@ struct KeyView {
   friend auto operator<=>(const KeyView&, const KeyView&) = default;  // NOLINT(modernize-use-nullptr): see Key
 };
 
+/// As a message names it: a number, or text in quotes.
+std::string describe_key(const Key& key);
+
 }  // namespace jobstream::codec

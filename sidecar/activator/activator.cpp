@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "codec/base/key_view.hpp"
 #include "codec/base/units.hpp"
-#include "sidecar/activator/job_file.hpp"
 
 namespace jobstream::activator {
 namespace {
@@ -54,7 +54,7 @@ void Activator::submit(const Offer& offer) {
     std::unique_lock lock(mutex_);
     retry_taken_.wait(lock, [this] { return due_retries_.size() < max_due_retries_; });
     if (open_jobs_.contains(offer.key))
-      throw std::invalid_argument("the key " + describe_key(offer.key) + " is repeated; an open job has it too");
+      throw std::invalid_argument("the key " + codec::describe_key(offer.key) + " is repeated; an open job has it too");
     ++counts_.submitted;
     if (reported_unserved_.size() < max_watched_types) reported_unserved_.try_emplace({offer.job_type, offer.tenant});
     open_jobs_[offer.key].offer = retries_ > 0 ? std::optional(offer) : std::nullopt;

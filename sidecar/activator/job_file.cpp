@@ -3,6 +3,7 @@
 #include <map>
 #include <utility>
 
+#include "codec/base/key_view.hpp"
 #include "codec/base/text.hpp"
 #include "codec/base/units.hpp"
 #include "codec/msgpack/json.hpp"
@@ -141,12 +142,10 @@ class JobFileReader {
 /// `earlier_line` is 0 if it is not known.
 [[noreturn]] void reject_repeat(const Key& key, std::size_t earlier_line) {
   const std::string earlier = earlier_line == 0 ? "an earlier job" : "the job on line " + std::to_string(earlier_line);
-  throw std::invalid_argument("the key " + describe_key(key) + " is repeated; " + earlier + " has it too");
+  throw std::invalid_argument("the key " + codec::describe_key(key) + " is repeated; " + earlier + " has it too");
 }
 
 }  // namespace
-
-std::string describe_key(const Key& key) { return key.is_text() ? codec::quote(key.text()) : key.to_string(); }
 
 void read_job_file(codec::TextReader& text, const std::function<void(Offer)>& on_job) {
   RecentKeys keys;

@@ -7,9 +7,6 @@
 
 namespace jobstream::activator {
 
-/// As a message names it: a number, or text in quotes.
-std::string describe_key(const Key& key);
-
 /// Reads JSON Lines or one JSON array, and passes each job on as soon as it has been read. A job without a key gets
 /// its number in the file, counted from 1. Throws codec::LineError for a mistake in the file, which includes a
 /// std::invalid_argument from `on_job`. It may miss a key that is repeated after a long way; see RecentKeys.

@@ -79,8 +79,7 @@ void Service::write_log() {
       log::write(level_for(entry.role), "{}: session {} ended ({})", peer, ended->epoch, name_of(ended->ending));
     } else if (const auto* job = std::get_if<core::LogEntry::Pushed>(&entry.what)) {
       log::write(Level::trace, "{}: pushed key={} job_type={} broker={} worker_id={} attempt={}", peer,
-                 job->key.is_text() ? quote(job->key.text()) : job->key.to_string(), quote(job->job_type), job->broker,
-                 quote(job->worker_id), job->attempt);
+                 codec::describe_key(job->key), quote(job->job_type), job->broker, quote(job->worker_id), job->attempt);
     }
   }
 }

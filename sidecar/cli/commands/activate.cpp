@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "bus/zmq/descriptor.hpp"
+#include "codec/base/key_view.hpp"
 #include "codec/base/text.hpp"
 #include "codec/msgpack/json.hpp"
 #include "sidecar/activator/activator.hpp"
@@ -92,7 +93,7 @@ class JobInput {
 
 void print_outcome(const Outcome& outcome) {
   if (const std::string_view loss = codec::find_json_loss(outcome.variables.view().msgpack()); !loss.empty())
-    print_remark(fmt::format("job {}: its result has {}", activator::describe_key(outcome.key), loss));
+    print_remark(fmt::format("job {}: its result has {}", codec::describe_key(outcome.key), loss));
   print(outcome.to_json());
 }
 

@@ -106,7 +106,8 @@ int demo(const std::string& namespace_name) {
   };
   const Child gateway_to_kill = gateway("gw-1");
   const Child survivor = gateway("gw-2");
-  bus::OperatorClient client(endpoint, {.namespace_name = namespace_name});
+  bus::OperatorLoop loop({.namespace_name = namespace_name});
+  bus::OperatorClient client(endpoint, loop);
   wait_for_gateways(client, 2);
   print(fmt::format("A sidecar is on {}, with two gateways. The activator offers {} numbers to square.\n", endpoint,
                     job_count));
