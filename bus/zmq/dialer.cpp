@@ -10,6 +10,8 @@ namespace {
 
 bool is_out_of_descriptors() { return count_spare_descriptors(1) == 0; }
 
+constexpr const char* hung_up_in_handshake = "it hung up during the handshake";
+
 }  // namespace
 
 std::optional<ClientKeys> ClientKeys::load(const std::string& secret_key_file, const std::string& server_key_file,
@@ -60,6 +62,9 @@ std::optional<DialFault> Dialer::advance() {
 std::optional<DialFault> Dialer::take_step() {
   if (stage_ == Stage::looking_up) return finish_lookup();
   while (current_) {
+    if (const auto mechanism = purpose_ == Purpose::probe ? probe_.advance(current_->socket) : std::nullopt) {
+      if (auto fault = on_mechanism(*mechanism)) return fault;
+    }
     const auto event = current_->monitor.receive();
     if (!event) break;
     if (auto fault = on_event(*event)) return fault;
@@ -80,8 +85,6 @@ std::optional<DialFault> Dialer::finish_lookup() {
 void Dialer::connect_to_next_address() {
   address_ = untried_.front();
   untried_.erase(untried_.begin());
-  // A busy sidecar hangs up on several probes in a row before one hears its mechanism.
-  probes_left_ = 16;
   server_keys_tried_ = 0;
   connect(Purpose::first_try);
 }
@@ -89,7 +92,7 @@ void Dialer::connect_to_next_address() {
 void Dialer::connect(Purpose purpose) {
   purpose_ = purpose;
   current_ = std::make_unique<MonitoredSocket>(
-      context_, type_,
+      context_, purpose == Purpose::probe ? zmq::socket_type::stream : type_,
       ZMQ_EVENT_CONNECTED | ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED |
           ZMQ_EVENT_HANDSHAKE_FAILED_AUTH | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL);
   zmq::socket_t& socket = current_->socket.raw();
@@ -97,24 +100,27 @@ void Dialer::connect(Purpose purpose) {
   constexpr int an_hour_ms = 3'600'000;
   socket.set(zmq::sockopt::reconnect_ivl, an_hour_ms);
   socket.set(zmq::sockopt::ipv6, address_.is_ipv6());
-  if (type_ == zmq::socket_type::dealer) socket.set(zmq::sockopt::routing_id, "c-" + random_id());
   enable_tcp_keepalive(current_->socket);
-  if (uses_keys() && purpose != Purpose::probe) {
-    socket.set(zmq::sockopt::curve_serverkey, keys_->server_keys[server_key_index_]);
-    socket.set(zmq::sockopt::curve_publickey, keys_->own.public_key);
-    socket.set(zmq::sockopt::curve_secretkey, keys_->own.secret_key);
+  if (purpose == Purpose::probe) {
+    probe_ = {};
+    socket.connect(address_.to_string());
+  } else {
+    set_identity(socket);
+    socket.connect(address_.to_string());
+    prepare_(current_->socket);
   }
-  socket.connect(address_.to_string());
-  if (!uses_keys() || purpose != Purpose::probe) prepare_(current_->socket);
   stage_ = Stage::dialling;
 }
 
+void Dialer::set_identity(zmq::socket_t& socket) const {
+  if (type_ == zmq::socket_type::dealer) socket.set(zmq::sockopt::routing_id, "c-" + random_id());
+  if (!uses_keys()) return;
+  socket.set(zmq::sockopt::curve_serverkey, keys_->server_keys[server_key_index_]);
+  socket.set(zmq::sockopt::curve_publickey, keys_->own.public_key);
+  socket.set(zmq::sockopt::curve_secretkey, keys_->own.secret_key);
+}
+
 std::optional<DialFault> Dialer::on_event(Monitor::Event event) {
-  const auto denial = [](std::string cause) {
-    return DialFault{std::move(cause), DialFault::Kind::authentication_failed};
-  };
-  constexpr const char* needless_keys = "this client has keys, and the sidecar has none";
-  const bool keyless_probe = uses_keys() && purpose_ == Purpose::probe;
   switch (event.kind) {
     case ZMQ_EVENT_CONNECTED:
       stage_ = Stage::handshaking;
@@ -122,21 +128,17 @@ std::optional<DialFault> Dialer::on_event(Monitor::Event event) {
       break;
     case ZMQ_EVENT_HANDSHAKE_SUCCEEDED:
       dead_ends_ = 0;
-      if (keyless_probe) return denial(needless_keys);
       stage_ = Stage::connected;
       break;
     case ZMQ_EVENT_CONNECT_RETRIED: return on_refusal();
     case ZMQ_EVENT_HANDSHAKE_FAILED_AUTH:
       dead_ends_ = 0;
-      return denial("the sidecar's authorized keys do not include " + (keys_ ? keys_->own.public_key : "us"));
+      return DialFault{"the sidecar's authorized keys do not include " + (keys_ ? keys_->own.public_key : "us"),
+                       DialFault::Kind::authentication_failed};
     case ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL:
       if (event.value != ZMQ_PROTOCOL_ERROR_ZMTP_MECHANISM_MISMATCH) break;
       dead_ends_ = 0;
-      if (!uses_keys()) return denial("the sidecar requires keys, and this client has none");
-      if (!keyless_probe) return denial(needless_keys);
-      server_keys_tried_ = 0;
-      connect(Purpose::confirmation);
-      break;
+      return mechanism_mismatch();
     default: return on_hang_up();
   }
   return std::nullopt;
@@ -154,26 +156,44 @@ std::optional<DialFault> Dialer::on_refusal() {
   return DialFault{"no connection was accepted"};
 }
 
-// A sidecar that cannot decrypt our greeting hangs up without a word, and one that wants keys sometimes does. So does a
-// dying sidecar, or a proxy with nothing behind it. A probe without keys tells them apart: only a live sidecar answers
-// it with its mechanism. A proxy that cuts some connections and passes others still looks like a wrong key.
+// A sidecar that cannot decrypt our greeting hangs up without a word, and one with another mechanism often does. So
+// does a dying sidecar, or a proxy with nothing behind it. A probe tells them apart: only a live sidecar answers it
+// with its mechanism. A proxy that cuts some connections and passes others still looks like a wrong key.
 std::optional<DialFault> Dialer::on_hang_up() {
   if (connected()) return DialFault{"the connection closed"};
   ++dead_ends_;
-  if (uses_keys() && purpose_ != Purpose::probe) {
+  if (purpose_ == Purpose::probe) return DialFault{hung_up_in_handshake};
+  if (uses_keys()) {
     server_key_index_ = (server_key_index_ + 1) % keys_->server_keys.size();
     if (++server_keys_tried_ < keys_->server_keys.size()) {
       connect(purpose_);
       return std::nullopt;
     }
   }
-  if (purpose_ == Purpose::confirmation) {
-    return DialFault{"the server key is not this sidecar's, or a proxy cuts the handshake",
-                     DialFault::Kind::suspected_wrong_key};
+  if (purpose_ == Purpose::first_try) {
+    connect(Purpose::probe);
+    return std::nullopt;
   }
-  if (probes_left_-- == 0) return DialFault{"it hung up during the handshake"};
-  connect(Purpose::probe);
+  if (!uses_keys()) return DialFault{hung_up_in_handshake};
+  return DialFault{"the server key is not this sidecar's, or a proxy cuts the handshake",
+                   DialFault::Kind::suspected_wrong_key};
+}
+
+std::optional<DialFault> Dialer::on_mechanism(MechanismProbe::Mechanism mechanism) {
+  using enum MechanismProbe::Mechanism;
+  if (mechanism == other) return DialFault{"what listens there is not a sidecar"};
+  dead_ends_ = 0;
+  if ((mechanism == curve) != uses_keys()) return mechanism_mismatch();
+  // The hang-up may have come from this sidecar's predecessor, so only another one counts against the server key.
+  server_keys_tried_ = 0;
+  connect(Purpose::confirmation);
   return std::nullopt;
+}
+
+DialFault Dialer::mechanism_mismatch() const {
+  return {uses_keys() ? "this client has keys, and the sidecar has none"
+                      : "the sidecar requires keys, and this client has none",
+          DialFault::Kind::authentication_failed};
 }
 
 std::unique_ptr<Dialer::MonitoredSocket> Dialer::release() {

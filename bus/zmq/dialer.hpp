@@ -5,6 +5,7 @@
 
 #include "bus/zmq/endpoint.hpp"
 #include "bus/zmq/keys.hpp"
+#include "bus/zmq/mechanism_probe.hpp"
 #include "bus/zmq/socket.hpp"
 #include "bus/zmq/tcp_silence.hpp"
 
@@ -60,8 +61,8 @@ class Dialer {
   /// The next attempt starts with the server key that `other`, which has the same keys, used last.
   void prefer_server_key_of(const Dialer& other) { server_key_index_ = other.server_key_index_; }
 
-  /// Null until there is an address to connect to.
-  [[nodiscard]] Socket* socket() const { return current_ ? &current_->socket : nullptr; }
+  /// Null until there is an address to connect to, and during a probe.
+  [[nodiscard]] Socket* socket() const { return current_ && purpose_ != Purpose::probe ? &current_->socket : nullptr; }
   [[nodiscard]] bool connected() const { return stage_ == Stage::connected; }
   [[nodiscard]] std::optional<Millis> silence() const { return connected() ? tcp_silence(fd_) : std::nullopt; }
   [[nodiscard]] const Endpoint& address() const { return address_; }
@@ -80,9 +81,12 @@ class Dialer {
   [[nodiscard]] bool uses_keys() const { return keys_ && !address_.is_ipc(); }
   void connect_to_next_address();
   void connect(Purpose purpose);
+  void set_identity(zmq::socket_t& socket) const;
   std::optional<DialFault> take_step();
   std::optional<DialFault> on_refusal();
   std::optional<DialFault> on_hang_up();
+  std::optional<DialFault> on_mechanism(MechanismProbe::Mechanism mechanism);
+  [[nodiscard]] DialFault mechanism_mismatch() const;
   std::optional<DialFault> finish_lookup();
   std::optional<DialFault> on_event(Monitor::Event event);
 
@@ -93,7 +97,7 @@ class Dialer {
   Prepare prepare_;
   Stage stage_ = Stage::idle;
   Purpose purpose_ = Purpose::first_try;
-  int probes_left_ = 0;
+  MechanismProbe probe_;
   /// It outlasts an attempt, so that the key which worked is tried first.
   std::size_t server_key_index_ = 0;
   /// For the present purpose.

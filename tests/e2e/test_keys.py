@@ -117,6 +117,27 @@ def test_our_clients_say_that_authentication_failed(lab, keys):
     )
 
 
+@pytest.mark.parametrize(
+    ("client_has_keys", "sidecar_has_keys", "cause"),
+    [
+        (False, True, "the sidecar requires keys, and this client has none"),
+        (True, False, "this client has keys, and the sidecar has none"),
+        (True, True, "the server key is not this sidecar's"),
+    ],
+)
+def test_the_cause_is_named_when_the_sidecar_hangs_up_first(lab, keys, client_has_keys, sidecar_has_keys, cause):
+    sidecar = keys.sidecar if sidecar_has_keys else lab.sidecar()
+    flags = keys.flags("broker", server="stranger") if client_has_keys else []
+    # A client that gets the signature and version together, as over a real network, finishes its greeting first.
+    commands, pushes = (
+        lab.enter_context(Meddler(endpoint, first_piece_bytes=11)) for endpoint in (sidecar.endpoint, sidecar.push)
+    )
+    status = lab.run("status", "--connect", commands.endpoint, *flags)
+    assert status.code == 1 and f"authentication failed at {commands.endpoint}: {cause}" in status.stderr()
+    tap = lab.jobstream("tap", "--push", pushes.endpoint, *flags)
+    until(lambda: f"authentication failed at {pushes.endpoint}: {cause}" in tap.stderr())
+
+
 def test_a_suspected_server_key_is_reported_and_never_given_up(lab, keys):
     sidecar, jobs = keys.sidecar, lab.job_file([{"job_type": "t"}])
     gateway, broker = (keys.flags(name, server="stranger") for name in ("gateway", "broker"))

@@ -7,10 +7,14 @@ import time
 
 
 class Meddler(contextlib.AbstractContextManager):
-    def __init__(self, target, delay_s=0, cuts=lambda _bytes: False):
-        """Each piece that a client sends waits for `delay_s`, and ends the connection if `cuts` says so."""
+    def __init__(self, target, delay_s=0, cuts=lambda _bytes: False, first_piece_bytes=1):
+        """Each piece that a client sends waits for `delay_s`, and ends the connection if `cuts` says so.
+
+        The server's first `first_piece_bytes` reach the client together.
+        """
         host, port = target.removeprefix("tcp://").rsplit(":", 1)
         self._target, self.delay_s, self.cuts = (host, int(port)), delay_s, cuts
+        self._first_piece_bytes = first_piece_bytes
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.endpoint = f"tcp://127.0.0.1:{self._listener.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
@@ -32,9 +36,9 @@ class Meddler(contextlib.AbstractContextManager):
                 server.sendall(data)
             server.shutdown(socket.SHUT_RDWR)
 
-    @staticmethod
-    def _carry_back(server, client):
+    def _carry_back(self, server, client):
         with contextlib.suppress(OSError):
+            client.sendall(server.recv(self._first_piece_bytes, socket.MSG_WAITALL))
             while data := server.recv(1 << 16):
                 client.sendall(data)
         with contextlib.suppress(OSError):
