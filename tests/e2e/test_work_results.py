@@ -66,7 +66,9 @@ def test_an_object_that_cannot_be_carried_is_kept_as_text_with_a_warning(lab, si
         (msgpack.packb(float("inf")), "null", "its variables have a NaN or an infinity"),
     ],
 )
-def test_a_variable_reaches_the_command_exactly_or_with_a_warning(lab, sidecar, connect, packed, text, warning):
+def test_a_variable_reaches_a_command_and_a_tap_exactly_or_with_a_warning(lab, sidecar, connect, packed, text, warning):
+    tap = lab.jobstream("tap", "--push", sidecar.push)
+    until(lambda: "listening" in tap.stderr())
     gateway = work(lab, sidecar, "--", "sh", "-c", "cat >&2")
     broker = connect(sidecar.endpoint).hello("broker", "b")
     job = {"key": 1, "job_type": "t", "variables": {"v": "placeholder"}}
@@ -74,6 +76,11 @@ def test_a_variable_reaches_the_command_exactly_or_with_a_warning(lab, sidecar, 
     broker.dealer.send(offer.replace(msgpack.packb("placeholder"), packed))
     until(lambda: f'job 1: {{"v":{text}}}\n' in gateway.stderr())
     assert f"warning: job 1: {warning}" in gateway.stderr() if warning else "warning" not in gateway.stderr()
+    until(lambda: f'variables={{"v":{text}}}\n' in tap.stdout())
+    if warning:
+        until(lambda: f"job 1: {warning}" in tap.stderr())
+    else:
+        assert "job 1" not in tap.stderr()
 
 
 def test_a_commands_stderr_is_logged_line_by_line_as_harmless_text(lab, sidecar):

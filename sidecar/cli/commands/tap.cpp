@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "codec/base/text.hpp"
+#include "codec/msgpack/json.hpp"
 #include "codec/msgpack/map_builder.hpp"
 #include "sidecar/cli/commands/commands.hpp"
 #include "sidecar/cli/terminal.hpp"
@@ -47,6 +48,11 @@ std::string describe_push(const bus::TopicParts& topic, const codec::PushGroup& 
   return line;
 }
 
+void warn_of_json_loss(const codec::PushedJob& job, std::string_view field_name, std::string_view msgpack) {
+  if (const std::string_view loss = codec::find_json_loss(msgpack); !loss.empty())
+    print_remark(fmt::format("job {}: its {} have {}", codec::describe_key(job.key.to_key()), field_name, loss));
+}
+
 int tap(TapOptions options) {
   options.tap.space = options.tap.connection.namespace_name;
   options.tap.connection.on_notice = print_notice;
@@ -56,8 +62,10 @@ int tap(TapOptions options) {
           fmt::format("missed {} messages to {}/{}; only this tap lost them", missed, topic.space, topic.gateway));
     for (const codec::PushedJob& job : push.jobs) {
       const codec::PushGroup& group = push.groups[job.group_index];
-      if (options.job_types.empty() || std::ranges::count(options.job_types, group.job_type) > 0)
-        print(describe_push(topic, group, job, options));
+      if (!options.job_types.empty() && std::ranges::count(options.job_types, group.job_type) == 0) continue;
+      warn_of_json_loss(job, "headers", job.headers);
+      if (!options.no_variables) warn_of_json_loss(job, "variables", job.variables);
+      print(describe_push(topic, group, job, options));
     }
     if (!push.ended.empty())
       print_remark(fmt::format("the session of {}/{} ended ({})", topic.space, topic.gateway, push.ended));
