@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-CODEC = ["codec/", "jobstream/key", "jobstream/properties", "jobstream/value"]
+CODEC = ["codec/", "jobstream/control", "jobstream/key", "jobstream/properties", "jobstream/value"]
 # Headers alone, so that the installed client library links none of them.
 CODEC_LIBRARIES = ["boost/", "msgpack/", "rapidjson/", "utf8.h"]
 CONTAINERS = ["boost/core/", "boost/intrusive/", "boost/smart_ptr/"]

@@ -4,17 +4,8 @@ find_package(fmt REQUIRED)
 
 add_subdirectory(core)
 add_subdirectory(server)
-
-add_library(jobstream_activator STATIC activator/activator.cpp activator/job_file.cpp activator/outcome_spool.cpp)
-jobstream_configure(jobstream_activator)
-target_link_libraries(jobstream_activator PUBLIC jobstream_client)
-
-add_library(jobstream_runner STATIC
-  runner/environment.cpp runner/execution.cpp runner/family.cpp runner/job_runner.cpp runner/outcome.cpp
-  runner/process.cpp runner/program.cpp runner/resources.cpp)
-jobstream_configure(jobstream_runner)
-jobstream_build_as_one_unit(jobstream_runner)
-target_link_libraries(jobstream_runner PUBLIC jobstream_client PRIVATE absl::strings)
+add_subdirectory(activator)
+add_subdirectory(runner)
 
 add_library(jobstream_cli STATIC
   cli/settings.cpp cli/signals.cpp cli/status_tables.cpp cli/table.cpp cli/terminal.cpp cli/units.cpp)

@@ -10,6 +10,8 @@ constexpr int outbound_messages_per_peer = 4096;
 constexpr std::size_t waiting_traffic_messages = 256;
 constexpr std::size_t waiting_traffic_bytes = 2 * mebibyte;
 constexpr std::size_t urgent_traffic_bytes = 18 * mebibyte;
+/// More than one subscriber's full queue of ordinary messages, so that a stalled one does not cost the others theirs.
+constexpr std::size_t max_unsent_copies_bytes = 64 * mebibyte;
 constexpr std::size_t short_reply_bytes = kibibyte;
 /// An envelope over the protocol's limit is still repeated in its refusal, up to a point.
 constexpr std::size_t stored_envelope_frames = 64;
@@ -126,6 +128,14 @@ bool ServerSockets::publish(const std::string& topic, codec::Buffer& body, std::
   pushes_.send(topic, true);
   pushes_.send(frame, false);
   return true;
+}
+
+void ServerSockets::publish_copy(const std::string& topic, codec::Buffer& body) {
+  if (all_copies_->bytes >= max_unsent_copies_bytes) return;
+  if (++published_ % (push_window_messages_ / 2) == 0) pushes_.has_input();
+  zmq::message_t frame = to_frame(std::move(body), all_copies_);
+  pushes_.send(topic, true);
+  pushes_.send(frame, false);
 }
 
 bool ServerSockets::has_undelivered(const std::string& routing_id, int fd) {

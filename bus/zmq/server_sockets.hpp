@@ -51,6 +51,8 @@ class ServerSockets {
   Sent send(const codec::Envelope& envelope, codec::Buffer& body, bool may_wait);
   /// The gateway has read all but `maybe_unread` of the topic's messages.
   bool publish(const std::string& topic, codec::Buffer& body, std::uint64_t maybe_unread);
+  /// For a topic that no job depends on. The message is dropped if its subscribers have left too much unread.
+  void publish_copy(const std::string& topic, codec::Buffer& body);
   [[nodiscard]] std::size_t pinned_push_bytes() const { return all_pushes_.bytes; }
   /// Whether libzmq or the kernel still holds something that was sent to this open command connection.
   bool has_undelivered(const std::string& routing_id, int fd);
@@ -73,7 +75,9 @@ class ServerSockets {
     std::size_t sweep_at_size_ = 0;
   };
 
-  Meter all_pushes_;  // before the context, whose end frees the last messages
+  // These come before the context, whose end frees the last messages.
+  Meter all_pushes_;
+  std::shared_ptr<Meter> all_copies_ = std::make_shared<Meter>();
   zmq::context_t context_;
   Listener listener_;
   Socket commands_;

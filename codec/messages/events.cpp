@@ -11,7 +11,9 @@ namespace jobstream::codec {
                        event.worker_name.size());
   BasicWriter writer(burst);
   const auto open = [&](std::size_t more_fields) {
-    writer.map(2 + more_fields).field("event", name_of(event.kind)).field("key", event.key);
+    writer.map(2 + more_fields + 2 * count_present(event.times.has_value()));
+    writer.field("event", name_of(event.kind)).field("key", event.key);
+    if (event.times) writer.field("waited_ms", event.times->waited).field("ran_ms", event.times->ran);
   };
   if (event.kind == EventKind::activated) {
     open(5);
@@ -37,8 +39,13 @@ namespace jobstream::codec {
   const auto read_kind = [&](auto name) {
     event.kind = parse_enum<EventKind>(read_string(cursor, name)).value_or(EventKind::unknown);
   };
+  const auto read_time = [&](std::string_view name, Millis JobTimes::*time) {
+    (event.times ? *event.times : event.times.emplace()).*time = read_millis(cursor, name, Millis(0), Millis::max());
+  };
   read_item_fields(cursor, "an event", Field{"event", read_kind},
                    Field{"key", [&](auto name) { event.key = read_key(cursor, name); }},
+                   Field{"waited_ms", [&](auto name) { read_time(name, &JobTimes::waited); }},
+                   Field{"ran_ms", [&](auto name) { read_time(name, &JobTimes::ran); }},
                    Field{"run", [&](auto name) { event.run = read_run(cursor, name); }},
                    Field{"error", [&](auto name) { event.error = read_string(cursor, name); }},
                    Field{"code", [&](auto name) { event.code = read_string(cursor, name); }},
@@ -68,6 +75,12 @@ void EventsWriter::add_roster(const Roster& roster) {
   Writer writer(buffer_);
   writer.set_length(map_at_, ++fields_);
   write_roster(writer.put("roster"), roster);
+}
+
+void EventsWriter::add_controls(const std::vector<Control>& controls) {
+  Writer writer(buffer_);
+  writer.set_length(map_at_, ++fields_);
+  write_controls(writer.put("controls"), controls);
 }
 
 std::string_view EventsWriter::add(const Event& event) {

@@ -1,6 +1,7 @@
 // What a sidecar tells a broker about its jobs.
 #pragma once
 
+#include "codec/messages/control.hpp"
 #include "codec/messages/protocol.hpp"
 #include "codec/messages/roster.hpp"
 #include "codec/msgpack/buffer.hpp"
@@ -8,12 +9,19 @@
 
 namespace jobstream::codec {
 
+/// How long a job waited for its last attempt, and how long that ran.
+struct JobTimes {
+  Millis waited{};
+  Millis ran{};
+};
+
 /// Which fields are set depends on the kind.
 struct Event {
   EventKind kind = EventKind::unknown;
   KeyView key{};
   std::string_view reason{};
-  std::string_view variables{};  // empty if absent
+  /// A result or a progress value. It is empty if absent.
+  std::string_view variables{};
   std::string_view error{};
   std::optional<std::string_view> code{};
   std::optional<std::uint64_t> retry_after_ms{};
@@ -26,6 +34,8 @@ struct Event {
   RunId run = unknown_run;
   /// No gateway can be running this returned job.
   bool unstarted = false;
+  /// Of a final event, for a broker with `steering`.
+  std::optional<JobTimes> times{};
 };
 
 void write_event(Buffer& out, const Event& event);
@@ -37,8 +47,9 @@ class EventsWriter {
   EventsWriter(std::string_view epoch, std::uint64_t seq, std::size_t expected_bytes,
                std::optional<Ending> ended = std::nullopt);
 
-  /// Only before the first event.
+  /// These two only once, and before the first event.
   void add_roster(const Roster& roster);
+  void add_controls(const std::vector<Control>& controls);
   /// Returns the event's bytes, which last until the next call.
   std::string_view add(const Event& event);
   [[nodiscard]] Buffer& message() { return buffer_; }

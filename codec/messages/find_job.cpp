@@ -6,12 +6,33 @@ namespace {
 void write_job(Writer& writer, const JobView& job) {
   const bool leased = !job.gateway.empty();
   const bool waiting = !job.why.empty();
-  writer.map(6 + 3 * count_present(leased) + 2 * count_present(waiting));
+  writer.map(6 + 4 * count_present(leased) + 2 * count_present(waiting) +
+             count_present(job.priority != 0, !job.concurrency_key.empty(), !job.progress.empty()));
   writer.field("broker", job.broker).field("key", job.key).field("job_type", job.job_type).field("tenant", job.tenant);
   writer.field("attempt", job.attempt).field("state", job.state);
-  if (leased)
+  if (leased) {
     writer.field("gateway", job.gateway).field("worker_id", job.worker_id).field("deadline", job.deadline_unix_ms);
+    writer.field("running_ms", job.running);
+  }
   if (waiting) writer.field("waiting_ms", job.waiting).field("why", job.why);
+  if (job.priority != 0) writer.field("priority", job.priority);
+  if (!job.concurrency_key.empty()) writer.field("concurrency_key", job.concurrency_key);
+  if (!job.progress.empty()) writer.field("progress", Packed{job.progress});
+}
+
+void write_job(Writer& writer, const EndedJobView& job) {
+  writer.map(9 + count_present(!job.detail.empty(), !job.gateway.empty()));
+  writer.field("broker", job.broker).field("key", job.key).field("job_type", job.job_type).field("tenant", job.tenant);
+  writer.field("attempt", job.attempt).field("event", name_of(job.event));
+  if (!job.detail.empty()) writer.field(job.event == EventKind::returned ? "reason" : "code", job.detail);
+  if (!job.gateway.empty()) writer.field("gateway", job.gateway);
+  writer.field("ended_at", job.ended_at_unix_ms).field("waited_ms", job.times.waited).field("ran_ms", job.times.ran);
+}
+
+template <class View>
+void write_jobs(Writer& writer, const std::vector<View>& jobs) {
+  writer.array(jobs.size());
+  for (const View& job : jobs) write_job(writer, job);
 }
 
 }  // namespace
@@ -25,9 +46,9 @@ FindJob read_find_job(RequestReader& request) {
   return {*key};
 }
 
-void write_result(ReplyWriter& reply, const std::vector<JobView>& jobs) {
-  Writer& writer = reply.start_field("jobs").array(jobs.size());
-  for (const JobView& job : jobs) write_job(writer, job);
+void write_result(ReplyWriter& reply, const FoundJobs& found) {
+  write_jobs(reply.start_field("jobs"), found.jobs);
+  if (!found.ended.empty()) write_jobs(reply.start_field("ended"), found.ended);
 }
 
 }  // namespace jobstream::codec

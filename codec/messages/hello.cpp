@@ -14,7 +14,7 @@ std::optional<std::vector<Key>> remembered_keys_of(Value reply) {
 
 constexpr std::array feature_names{std::pair("moves", &Features::moves),
                                    std::pair("confirmations", &Features::confirmations),
-                                   std::pair("pulls", &Features::pulls)};
+                                   std::pair("pulls", &Features::pulls), std::pair("steering", &Features::steering)};
 
 std::vector<std::string_view> names_of(Features features) {
   std::vector<std::string_view> listed;

@@ -15,7 +15,12 @@ struct OfferedJob {
   std::optional<std::uint64_t> stream{};
   bool again = false;
   RunId run = unknown_run;
-  /// The size that counts towards `max_job_bytes`. It leaves out `run`, which the library adds, not the application.
+  Priority priority = 0;
+  std::string_view concurrency_key{};  // empty if absent
+  std::uint32_t concurrency_limit = 1;
+  std::string_view checkpoint{};  // empty if absent
+  /// The size that counts towards `max_job_bytes`. It leaves out `run` and `checkpoint`, which the library adds, not
+  /// the application.
   std::size_t encoded_bytes = 0;
 };
 

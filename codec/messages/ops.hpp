@@ -52,6 +52,9 @@ enum class Op : std::uint8_t {
   answer,
   depose,
   confirm,
+  progress,
+  control,
+  cancel_job,
   unknown,
 };
 
@@ -87,6 +90,9 @@ inline constexpr auto ops = std::to_array<OpSpec>({
     {Op::answer, "answer", {Role::gateway}},
     {Op::depose, "depose", {Role::gateway}},
     {Op::confirm, "confirm", {Role::broker}},
+    {Op::progress, "progress", {Role::gateway}},
+    {Op::control, "control", {Role::broker, Role::operator_}},
+    {Op::cancel_job, "cancel_job", {Role::operator_}},
     {Op::unknown, "unknown"},
 });
 

@@ -34,9 +34,11 @@ void sort_into_set(std::vector<std::string>& labels) {
 }  // namespace
 
 void write_properties(Writer& writer, const Properties& properties) {
-  writer.map(5).field("lease_ms", properties.lease).field("worker_name", properties.worker_name);
+  writer.map(5 + count_present(properties.all_tenants));
+  writer.field("lease_ms", properties.lease).field("worker_name", properties.worker_name);
   writer.field("fetch_variables", properties.fetch_variables).field("tenants", properties.tenants);
   writer.field("reclaim_ms", properties.reclaim);
+  if (properties.all_tenants) writer.field("all_tenants", true);
 }
 
 Properties read_properties(Cursor& cursor) {
@@ -47,7 +49,9 @@ Properties read_properties(Cursor& cursor) {
     if (name == "fetch_variables") properties.fetch_variables = read_label_set(cursor, name, max_fetched_variables);
     if (name == "tenants") properties.tenants = read_label_set(cursor, name, max_tenants);
     if (name == "reclaim_ms") properties.reclaim = read_millis(cursor, name, Millis(0), max_reclaim);
+    if (name == "all_tenants") properties.all_tenants = read_bool(cursor, name);
   });
+  if (properties.all_tenants && !properties.tenants.empty()) reject_field("tenants", "empty with all_tenants");
   require(properties.lease > Millis(0), "properties.lease_ms");
   if (properties.worker_name.size() > max_worker_name_bytes) reject_field("worker_name", "1024 bytes at most");
   normalize(properties);
@@ -59,13 +63,14 @@ Properties read_properties(Value properties) {
           .worker_name = properties["worker_name"].as<std::string>(),
           .fetch_variables = strings_of(properties["fetch_variables"]),
           .tenants = strings_of(properties["tenants"]),
-          .reclaim = Millis(properties["reclaim_ms"].as<std::int64_t>())};
+          .reclaim = Millis(properties["reclaim_ms"].as<std::int64_t>()),
+          .all_tenants = properties.get_or("all_tenants", false)};
 }
 
 void normalize(Properties& properties) {
   sort_into_set(properties.fetch_variables);
   sort_into_set(properties.tenants);
-  if (properties.tenants.empty()) properties.tenants.emplace_back(default_tenant);
+  if (properties.tenants.empty() && !properties.all_tenants) properties.tenants.emplace_back(default_tenant);
 }
 
 }  // namespace jobstream::codec

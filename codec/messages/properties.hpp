@@ -13,7 +13,7 @@ Properties read_properties(Cursor& cursor);
 /// Reads them from a reply, which has every field. Throws a ValueError.
 Properties read_properties(Value properties);
 
-/// Sorts the sets, drops their repeats and names the default tenant.
+/// Sorts the sets, drops their repeats and names the default tenant, unless all tenants are served.
 void normalize(Properties& properties);
 
 }  // namespace jobstream::codec

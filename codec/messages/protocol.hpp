@@ -21,6 +21,9 @@ inline constexpr RunId unknown_run = 0;
 
 inline bool are_different(RunId one, RunId other) { return one != unknown_run && other != unknown_run && one != other; }
 
+/// Jobs with a higher one go first.
+using Priority = std::int32_t;
+
 /// Orders the leaders of one broker name, across all sidecars.
 using Term = std::uint64_t;
 /// The name belongs to its sidecar alone.
@@ -28,7 +31,7 @@ inline constexpr Term no_term = 0;
 
 /// What a peer supports beyond the first release. A session has those that both of its ends have.
 struct Features {
-  [[nodiscard]] bool any() const { return moves || confirmations || pulls; }
+  [[nodiscard]] bool any() const { return moves || confirmations || pulls || steering; }
 
   /// Terms, roll calls and rosters.
   bool moves = false;
@@ -36,6 +39,8 @@ struct Features {
   bool confirmations = false;
   /// `decline`, `peek` and `pull`.
   bool pulls = false;
+  /// Priorities, concurrency keys, all tenants, controls, progress, and the times in final events.
+  bool steering = false;
 };
 
 /// The frames before a body, routing ID first.
@@ -59,7 +64,7 @@ enum class Ending : std::uint8_t {
 
 enum class Returned : std::uint8_t { full, attempts_exhausted, too_large, yielded, cancelled, draining };
 
-enum class EventKind : std::uint8_t { activated, requeued, completed, failed, returned, unknown };
+enum class EventKind : std::uint8_t { activated, requeued, completed, failed, returned, progress, unknown };
 
 /// What has become of a result that its gateway keeps.
 enum class ResultState : std::uint8_t {
@@ -89,7 +94,7 @@ inline constexpr auto names<Returned> = std::to_array<std::string_view>({"full",
                                                                          "yielded", "cancelled", "draining"});
 template <>
 inline constexpr auto names<EventKind> = std::to_array<std::string_view>({"activated", "requeued", "completed",
-                                                                          "failed", "returned", "unknown"});
+                                                                          "failed", "returned", "progress", "unknown"});
 
 inline std::string topic_of(std::string_view space, std::string_view gateway, std::string_view epoch) {
   return "jobs/" + std::string(space) + '/' + std::string(gateway) + '/' + std::string(epoch) + '/';

@@ -17,7 +17,11 @@ JobCount read_job_count(RequestReader& request) {
   return jobs;
 }
 
-void write_result(ReplyWriter& reply, const Peeked& peeked) { reply.field("waiting_ms", peeked.waiting); }
+void write_result(ReplyWriter& reply, const Peeked& peeked) {
+  reply.field("waiting_ms", peeked.waiting);
+  if (std::ranges::any_of(peeked.priorities, [](Priority priority) { return priority != 0; }))
+    reply.field("priorities", peeked.priorities);
+}
 
 void write_result(ReplyWriter& reply, const Pulled& pulled) { reply.field("seq", pulled.seq); }
 

@@ -17,9 +17,10 @@ struct JobCount {
 RequestDraft draft_job_count(Op op, std::uint32_t count);
 JobCount read_job_count(RequestReader& request);
 
-/// How long each job has waited that could go to the worker, longest first.
+/// The jobs that could go to the worker: the most urgent first, and of those the one that has waited longest.
 struct Peeked {
   std::vector<Millis> waiting;
+  std::vector<Priority> priorities;
 };
 
 void write_result(ReplyWriter& reply, const Peeked& peeked);

@@ -15,7 +15,17 @@ namespace {
                    Field{"attempt", [&](auto name) { job.attempt = read_attempt(cursor, name); }},
                    Field{"run", [&](auto name) { job.run = read_run(cursor, name); }},
                    Field{"headers", [&](auto /*name*/) { job.headers = cursor.take_value(); }},
-                   Field{"variables", [&](auto /*name*/) { job.variables = cursor.take_value(); }});
+                   Field{"variables", [&](auto /*name*/) { job.variables = cursor.take_value(); }},
+                   Field{"priority", [&](auto name) { job.priority = read_priority(cursor, name); }},
+                   Field{"concurrency_key", [&](auto name) { job.concurrency_key = read_string(cursor, name); }},
+                   Field{"checkpoint", [&](auto /*name*/) { job.checkpoint = cursor.take_value(); }});
+}
+
+[[gnu::noinline]] void write_steering(Buffer& out, const PushedJob& job) {
+  Writer writer(out);
+  if (job.priority != 0) writer.field("priority", job.priority);
+  if (!job.concurrency_key.empty()) writer.field("concurrency_key", job.concurrency_key);
+  if (!job.checkpoint.empty()) writer.field("checkpoint", Packed{job.checkpoint});
 }
 
 void read_group(Cursor& cursor, Push& push) {
@@ -105,11 +115,13 @@ PushWriter::PushWriter(std::uint64_t seq, std::size_t expected_bytes) {
 
 [[gnu::flatten]] void PushWriter::add_job(const PushedJob& job, std::span<const std::string> fetch) {
   Writer(buffer_).set_length(jobs_at_, ++jobs_in_group_);
+  const std::size_t steering_fields =
+      count_present(job.priority != 0, !job.concurrency_key.empty(), !job.checkpoint.empty());
   {
     const std::string_view all_variables = fetch.empty() ? job.variables : "";
     Burst burst(buffer_, job.key.text.size() + job.worker_id.size() + job.headers.size() + all_variables.size());
     BasicWriter writer(burst);
-    writer.map(6 + count_present(job.run != unknown_run))
+    writer.map(6 + count_present(job.run != unknown_run) + steering_fields)
         .field("lease", job.lease)
         .field("key", job.key)
         .field("worker_id", job.worker_id);
@@ -118,6 +130,7 @@ PushWriter::PushWriter(std::uint64_t seq, std::size_t expected_bytes) {
     writer.field("headers", Packed{job.headers}).field("variables", Packed{all_variables});
   }
   if (!fetch.empty()) add_fetched(job.variables, fetch);
+  if (steering_fields > 0) write_steering(buffer_, job);
 }
 
 void PushWriter::add_fetched(std::string_view variables, std::span<const std::string> fetch) {

@@ -30,7 +30,10 @@ struct PushedJob {
   std::string_view headers = empty_map;
   std::string_view variables = empty_map;
   RunId run = unknown_run;
-  std::uint32_t group_index = 0;  // set by read_push
+  Priority priority = 0;
+  std::string_view concurrency_key{};  // empty if absent
+  std::string_view checkpoint{};       // empty if absent
+  std::uint32_t group_index = 0;       // set by read_push
 };
 
 /// A broker that has a session at the sidecar.

@@ -17,6 +17,8 @@ struct Claim {
   Millis ran{};
   /// The lease under which the gateway has sent this job's result before, or 0.
   std::uint64_t reported_as = 0;
+  /// As in the push, so that the job counts towards its key's limit before its broker has offered it again.
+  std::string_view concurrency_key{};
 };
 
 void write_claim(Buffer& out, const Claim& claim);

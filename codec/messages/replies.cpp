@@ -11,6 +11,18 @@ Incoming::Kind kind_of(std::string_view op) {
   return op == "error" ? Incoming::Kind::error : Incoming::Kind::unknown;
 }
 
+/// A later release may add kinds.
+void read_known_controls(Cursor& cursor, std::vector<Control>& controls) {
+  read_items(cursor, "controls", [&] {
+    Cursor item = cursor;
+    bool is_known = false;
+    read_fields(cursor, "a control", [&](std::string_view name) {
+      if (name == "kind") is_known = parse_enum<Control::Kind>(read_string(cursor, name)).has_value();
+    });
+    if (is_known) controls.push_back(read_control(item).control);
+  });
+}
+
 }  // namespace
 
 Buffer write_ok(std::optional<std::uint64_t> id, const Result& result) {
@@ -40,6 +52,7 @@ void read_incoming(std::string_view body, Incoming& incoming) {
     if (name == "seq") incoming.seq = read_unsigned(cursor, name);
     if (name == "ended") incoming.ended = read_string(cursor, name);
     if (name == "roster") incoming.roster = read_roster(cursor);
+    if (name == "controls") read_known_controls(cursor, incoming.controls);
     if (name == "events") read_items(cursor, name, [&] { read_event(cursor, incoming.events.emplace_back()); });
   });
 }

@@ -4,6 +4,7 @@
 #include <variant>
 #include <vector>
 
+#include "codec/messages/cancel_job.hpp"
 #include "codec/messages/events.hpp"
 #include "codec/messages/evict.hpp"
 #include "codec/messages/find_job.hpp"
@@ -18,7 +19,7 @@
 namespace jobstream::codec {
 
 using Result = std::variant<std::monostate, Welcome, Added, Removed, Evicted, Reported, Reclaimed, Peeked, Pulled,
-                            std::vector<StreamView>, std::vector<JobView>>;
+                            std::vector<StreamView>, FoundJobs, Controlled, Cancelled>;
 
 Buffer write_ok(std::optional<std::uint64_t> id, const Result& result);
 Buffer write_error(std::optional<std::uint64_t> id, const Refusal& refusal);
@@ -38,6 +39,8 @@ struct Incoming {
   std::string_view ended{};
   std::optional<Roster> roster{};
   std::vector<Event> events{};
+  /// Of an `events` message, or of the reply to `control`.
+  std::vector<Control> controls{};
 };
 
 /// Refills `incoming`, to reuse its vector. Throws a Refusal.

@@ -22,6 +22,10 @@ template <Op op>
     read_item_fields(
         cursor, "the item", lease_field,
         Field{"lease_ms", [&](auto name) { report.extension = read_millis(cursor, name, Millis(1), max_lease); }});
+  } else if constexpr (op == Op::progress) {
+    read_item_fields(cursor, "the item", lease_field,
+                     Field{"variables", [&](auto name) { report.variables = read_progress(cursor, name); }});
+    require(!report.variables.empty(), "variables");
   } else {
     read_item_fields(cursor, "the item", lease_field);
   }
@@ -54,6 +58,7 @@ List<Report> read_reports(RequestReader& request) {
     case Op::complete: return request.read_list("jobs", read_report<Op::complete>);
     case Op::fail: return request.read_list("jobs", read_report<Op::fail>);
     case Op::extend: return request.read_list("jobs", read_report<Op::extend>);
+    case Op::progress: return request.read_list("jobs", read_report<Op::progress>);
     default: return request.read_list("jobs", read_report<Op::release>);
   }
 }

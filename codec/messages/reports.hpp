@@ -1,4 +1,4 @@
-// `complete`, `fail`, `release`, `decline` and `extend` report on leases.
+// `complete`, `fail`, `release`, `decline`, `extend` and `progress` report on leases.
 #pragma once
 
 #include <vector>
@@ -10,7 +10,8 @@ namespace jobstream::codec {
 
 struct Report {
   std::uint64_t lease = 0;
-  std::string_view variables{};  // empty if absent
+  /// A result, or the value of a `progress`. It is empty if absent.
+  std::string_view variables{};
   std::string_view error{};
   std::optional<std::string_view> code{};
   std::optional<std::uint64_t> retry_after_ms{};
@@ -18,7 +19,7 @@ struct Report {
   std::size_t encoded_bytes = 0;
 };
 
-/// `op` is complete, fail, release, decline or extend.
+/// `op` is complete, fail, release, decline, extend or progress.
 void write_report(Buffer& out, Op op, const Report& report);
 /// The request must have one of those ops.
 List<Report> read_reports(RequestReader& request);

@@ -13,6 +13,7 @@ decltype(Request::arguments) read_arguments_of(RequestReader& request) {
     case Op::fail:
     case Op::release:
     case Op::decline:
+    case Op::progress:
     case Op::extend: return read_reports(request);
     case Op::reclaim: return read_claims(request);
     case Op::offer: return read_offer(request);
@@ -26,6 +27,8 @@ decltype(Request::arguments) read_arguments_of(RequestReader& request) {
     case Op::depose: return read_depose(request);
     case Op::confirm: return read_confirmations(request);
     case Op::heartbeat: return read_heartbeat(request);
+    case Op::control: return read_control_changes(request);
+    case Op::cancel_job: return read_cancel_job(request);
     case Op::bye:
     case Op::status:
     case Op::drain:

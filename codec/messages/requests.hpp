@@ -4,7 +4,9 @@
 #include <variant>
 
 #include "codec/messages/cancel.hpp"
+#include "codec/messages/cancel_job.hpp"
 #include "codec/messages/confirm.hpp"
+#include "codec/messages/control.hpp"
 #include "codec/messages/evict.hpp"
 #include "codec/messages/find_job.hpp"
 #include "codec/messages/find_workers.hpp"
@@ -26,7 +28,7 @@ struct Request {
   /// The alternative that belongs to `op`, unless the request is refused.
   std::variant<std::monostate, Hello, AddWorker, RemoveWorker, List<Report>, List<Claim>, List<OfferedJob>,
                List<KeyView>, FindWorkers, FindJob, Evict, JobCount, List<Answer>, List<Leader>, List<Confirmation>,
-               Heartbeat>
+               Heartbeat, List<ControlChange>, CancelJob>
       arguments;
   /// Why the request is refused. `op`, `id` and `session` are still filled in, as far as they can be read.
   std::optional<Refusal> refusal;

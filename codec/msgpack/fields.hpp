@@ -5,6 +5,7 @@
 
 #include <limits>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "codec/base/key_view.hpp"
@@ -101,6 +102,13 @@ inline std::uint32_t read_run(Cursor& cursor, std::string_view field) {
   return static_cast<std::uint32_t>(read_unsigned(cursor, field, 1, UINT32_MAX));
 }
 
+inline std::int32_t read_priority(Cursor& cursor, std::string_view field) {
+  auto number = cursor.take_signed();
+  if (!number || !std::in_range<std::int32_t>(*number))
+    reject_field(field, "an integer from -2147483648 to 2147483647");
+  return static_cast<std::int32_t>(*number);
+}
+
 /// Appends to `leases`.
 inline void read_leases(Cursor& cursor, std::string_view field, std::vector<std::uint64_t>& leases) {
   read_items(cursor, field, [&] { leases.push_back(read_unsigned(cursor, field)); });
@@ -154,6 +162,13 @@ inline std::string_view read_variables(Cursor& cursor, std::string_view field) {
   if (!cursor.skip_named_values(*entries)) reject_field(field, "a map with string keys");
   cursor.leave();
   return cursor.since(start);
+}
+
+/// A progress value, or the checkpoint that it becomes.
+inline std::string_view read_progress(Cursor& cursor, std::string_view field) {
+  const std::string_view value = read_variables(cursor, field);
+  if (value.size() > max_progress_bytes) reject_field(field, "4096 bytes of MessagePack at most");
+  return value;
 }
 
 }  // namespace jobstream::codec

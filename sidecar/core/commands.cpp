@@ -93,7 +93,8 @@ codec::Result Core::run(Session& session, const codec::Request& request, std::st
       close_if_deserted(*session.space, true);
       break;
     case Op::find_workers: return find_workers(*session.space, std::get<codec::FindWorkers>(arguments));
-    case Op::find_job: return find_jobs(*session.space, std::get<codec::FindJob>(arguments).key, outbox_, clock_);
+    case Op::find_job:
+      return codec::FoundJobs{find_jobs(*session.space, std::get<codec::FindJob>(arguments).key, outbox_, clock_), {}};
     case Op::evict: return evict(*session.space, std::get<codec::Evict>(arguments));
     case Op::offer: offer(static_cast<Broker&>(session), std::get<codec::List<codec::OfferedJob>>(arguments)); break;
     case Op::cancel:

@@ -240,6 +240,7 @@ class Server::Loop : Transport {
   bool publish(const std::string& topic, codec::Buffer& body, std::uint64_t maybe_unread) override {
     return sockets_.publish(topic, body, maybe_unread);
   }
+  void publish_copy(const std::string& topic, codec::Buffer& body) override { sockets_.publish_copy(topic, body); }
   [[nodiscard]] std::size_t pinned_push_bytes() const override { return sockets_.pinned_push_bytes(); }
 
   Access access_;

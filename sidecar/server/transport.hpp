@@ -30,6 +30,8 @@ class Transport {
   virtual void on_results_sent(const core::Broker& /*broker*/) {}
   /// Refuses if the message might be dropped. The gateway has read all but `maybe_unread` of the topic's messages.
   virtual bool publish(const std::string& topic, codec::Buffer& body, std::uint64_t maybe_unread) = 0;
+  /// For a debug topic. It gets one try, and pins no push bytes.
+  virtual void publish_copy(const std::string& /*topic*/, codec::Buffer& /*body*/) {}
   /// Published messages that some subscriber has yet to take.
   [[nodiscard]] virtual std::size_t pinned_push_bytes() const = 0;
 };

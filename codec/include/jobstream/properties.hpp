@@ -21,6 +21,8 @@ struct Properties {
   /// How long the jobs of a broken session wait for this gateway to come back before another may have them.
   /// It is also how long a killed gateway's jobs wait. The default grows with each job; see Worker::reclaim_grows.
   std::chrono::milliseconds reclaim = std::chrono::milliseconds(20);
+  /// Serves every tenant, in turns. `tenants` must then be empty.
+  bool all_tenants = false;
 
   friend bool operator==(const Properties&, const Properties&) = default;
 };
