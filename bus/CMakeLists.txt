@@ -1,7 +1,8 @@
 add_subdirectory(zmq)
 
 add_library(jobstream_client STATIC
-  session/session.cpp broker/broker_session.cpp broker/offer_table.cpp
+  session/session.cpp
+  broker/broker_session.cpp broker/broker_steering.cpp broker/control_table.cpp broker/offer_table.cpp
   gateway/cluster.cpp gateway/gateway_state.cpp gateway/input_copier.cpp gateway/kept_results.cpp
   gateway/link_requests.cpp gateway/pulls.cpp gateway/sidecar_link.cpp gateway/task_table.cpp gateway/workers.cpp
   runtime/broker.cpp runtime/broker_callbacks.cpp runtime/broker_engine.cpp runtime/broker_loop.cpp

@@ -27,7 +27,8 @@ void BrokerSession::leave(Instant now) {
   leaving_ = true;
   flush(now);
   // If they have no room yet, on_timer() tries again after each reply.
-  if (!is_open() || (!confirmations_.has_unsent() && untold_too_large_ == 0)) Session::leave(now);
+  const bool has_unsent = confirmations_.has_unsent() || controls_.has_unsent() || untold_too_large_ > 0;
+  if (!is_open() || !has_unsent) Session::leave(now);
 }
 
 void BrokerSession::on_timer() {
@@ -44,7 +45,9 @@ void BrokerSession::inherit_if_remembered(PendingOffer& offer) {
 }
 
 void BrokerSession::write_requests() {
-  // Confirmations and cancels go first, so that none can hit a later offer of its key.
+  // A job must not start in spite of a pause that came before it.
+  while (controls_.has_unsent() && has_request_room()) write_controls();
+  // Confirmations and cancels go before offers, so that none can hit a later offer of its key.
   while (should_send_confirmations() || (confirmations_.has_unsent() && should_send_offers())) write_confirmations();
   while (!unsent_cancels_.empty() && has_request_room()) write_cancels();
   while (should_send_offers()) write_offers();
@@ -106,15 +109,33 @@ void BrokerSession::write_cancels() {
 void BrokerSession::write_offer(PendingOffer& offer, codec::RequestDraft& request) {
   constexpr std::size_t again_field_bytes = 7;
   inherit_if_remembered(offer);
-  codec::write_offered_job(request.add_item(), offer.to_message());
+  codec::OfferedJob job = offer.to_message();
+  if (!welcome().features.steering && (job.priority != 0 || !job.concurrency_key.empty()))
+    notify_no_steering(ignored_without_steering);
+  codec::write_offered_job(request.add_item(), job);
   // Leaving room for `again` means that a job which fits once fits always.
-  if (request.last_item_bytes() + (offer.again ? 0 : again_field_bytes) <= max_item_bytes())
+  if (request.last_item_bytes() + (offer.again ? 0 : again_field_bytes) <= max_item_bytes()) {
+    if (!offer.checkpoint().empty()) add_checkpoint(job, offer.checkpoint(), request);
     return offers_.on_sent(offer);
+  }
   request.drop_last_item();
   // A job that fits only without its run is sent without, the next time round.
   if (offer.run != codec::unknown_run) return OfferTable::forget_run(offer);
   ++untold_too_large_;
   give_up(offer, "too_large");
+}
+
+/// A checkpoint only saves work, so a job goes without rather than be too large for it.
+[[gnu::noinline]] void BrokerSession::add_checkpoint(codec::OfferedJob job, std::string_view checkpoint,
+                                                     codec::RequestDraft& request) const {
+  constexpr std::size_t name_bytes = 11;
+  const std::size_t message_bytes =
+      request.size_bytes() + name_bytes + checkpoint.size() + codec::RequestDraft::overhead_bytes;
+  const bool is_alone = request.item_count() == 1;
+  if (!welcome().features.steering || (is_alone && message_bytes > welcome().max_message_bytes)) return;
+  request.drop_last_item();
+  job.checkpoint = checkpoint;
+  codec::write_offered_job(request.add_item(), job);
 }
 
 [[gnu::flatten]] void BrokerSession::on_events(const std::vector<codec::Event>& events) {
@@ -126,36 +147,46 @@ void BrokerSession::write_offer(PendingOffer& offer, codec::RequestDraft& reques
     if (event.kind == EventKind::returned) {
       on_returned(*offer, event);
     } else if (event.kind == EventKind::completed || event.kind == EventKind::failed) {
-      Outcome& outcome =
-          conclude(*offer, event.kind == EventKind::failed ? Outcome::Kind::failed : Outcome::Kind::completed);
+      const auto kind = event.kind == EventKind::failed ? Outcome::Kind::failed : Outcome::Kind::completed;
+      Outcome& outcome = conclude(*offer, kind, event.times);
       outcome.run = event.run;
       if (!event.variables.empty()) outcome.variables = Variables(Value(event.variables));
       if (!event.error.empty()) outcome.error = event.error;
       if (event.code) outcome.code = *event.code;
       if (event.retry_after_ms) outcome.retry_after = Millis(std::min<std::uint64_t>(*event.retry_after_ms, INT64_MAX));
+    } else if (event.kind == EventKind::progress && !event.variables.empty()) {
+      on_progress(*offer, event.variables);
     }
   }
 }
 
 void BrokerSession::on_returned(PendingOffer& offer, const codec::Event& event) {
   const std::string_view reason = event.reason;
-  if (offer.cancelled) return give_up(offer, "cancelled");
+  if (offer.cancelled) return give_up(offer, "cancelled", event.times);
   if (offer.stream || reason == "attempts_exhausted" || reason == "too_large" || reason == "cancelled")
-    return give_up(offer, reason);
+    return give_up(offer, reason, event.times);
   // A drain that times out returns jobs that are still running, and a released sidecar does not say which.
   offers_.on_given_back(offer, reason == "draining" && !event.unstarted, now());
 }
 
-Outcome& BrokerSession::conclude(PendingOffer& offer, Outcome::Kind kind) {
+Outcome& BrokerSession::conclude(PendingOffer& offer, Outcome::Kind kind, const std::optional<codec::JobTimes>& times) {
   Outcome& outcome = outcomes_.emplace_back();
   outcome.kind = kind;
   outcome.key = offer.key().to_key();
+  if (times) {
+    outcome.waited = times->waited;
+    outcome.ran = times->ran;
+  }
+  if (!offer.checkpoint().empty()) {
+    if (kind != Outcome::Kind::completed) outcome.checkpoint = Variables(Value(offer.checkpoint()));
+    untold_progress_.erase(outcome.key);
+  }
   offers_.erase(offer);
   return outcome;
 }
 
 void BrokerSession::complete_hello(codec::Hello& hello) const {
-  hello.features = {.moves = true, .confirmations = options_.confirms};
+  hello.features = {.moves = true, .confirmations = options_.confirms, .steering = true};
   hello.term = options_.term;
   hello.roster = roster_;
 }
@@ -163,6 +194,7 @@ void BrokerSession::complete_hello(codec::Hello& hello) const {
 void BrokerSession::on_open() {
   if (!welcome().features.confirmations) confirmations_.clear();
   offers_.open_all_windows();
+  controls_.mark_all_unsent();
   // What a later session finds is this process's own, and each of those offers says `again` already.
   if (sessions_opened() > 1) return;
   const auto& keys = welcome().remembered_keys;

@@ -11,6 +11,17 @@ constexpr std::size_t offers_per_turn = 64;
 constexpr Millis shortest_pause(10);
 constexpr Millis longest_pause(500);
 
+void check_steering(const Offer& offer) {
+  if (!offer.concurrency_key.empty()) {
+    codec::require_label("concurrency_key", offer.concurrency_key);
+  } else if (offer.concurrency_limit != 1) {
+    throw std::invalid_argument("concurrency_limit needs a concurrency_key");
+  }
+  if (offer.concurrency_limit == 0) throw std::invalid_argument("concurrency_limit must be at least 1");
+  if (!offer.checkpoint.empty() && offer.checkpoint.view().msgpack().size() > codec::max_progress_bytes)
+    throw std::invalid_argument("checkpoint must be 4096 bytes of MessagePack at most");
+}
+
 }  // namespace
 
 codec::OfferedJob PendingOffer::to_message() const {
@@ -22,11 +33,15 @@ codec::OfferedJob PendingOffer::to_message() const {
           .variables = maps.substr(headers_bytes),
           .stream = stream,
           .again = again,
-          .run = run};
+          .run = run,
+          .priority = priority,
+          .concurrency_key = concurrency_key,
+          .concurrency_limit = concurrency_limit};
 }
 
 [[gnu::flatten]] Admission OfferTable::add(const Offer& offer, std::optional<std::uint64_t> stream, bool over_limit) {
   if (find(codec::KeyView::of(offer.key)) != nullptr) return Admission::duplicate;
+  check_steering(offer);
   OfferQueue& queue = queue_for(offer);
   const bool full = queue.offer_count >= limits_.max_pending_jobs || queue.total_bytes >= limits_.max_pending_bytes;
   if (full && !over_limit) return Admission::busy;
@@ -46,6 +61,10 @@ codec::OfferedJob PendingOffer::to_message() const {
   pending.key_bytes = offer.key.text().size();
   pending.headers_bytes = headers.size();
   pending.stream = stream;
+  pending.priority = offer.priority;
+  pending.concurrency_key = offer.concurrency_key;
+  pending.concurrency_limit = offer.concurrency_limit;
+  if (!offer.checkpoint.empty()) set_checkpoint(pending, offer.checkpoint.view().msgpack());
   pending.again = offer.again;
   pending.run = offer.run;
   pending.has_given_run = offer.run != codec::unknown_run;

@@ -24,11 +24,16 @@ enum class OfferState : std::uint8_t {
 struct PendingOffer : TableHook {
   [[nodiscard]] codec::KeyView key() const { return {key_number, payload().substr(0, key_bytes)}; }
   [[nodiscard]] std::string_view payload() const { return {reinterpret_cast<const char*>(this + 1), payload_bytes}; }
+  /// Empty if it has none.
+  [[nodiscard]] std::string_view checkpoint() const { return progress ? *progress : std::string_view(); }
+  /// It leaves out the checkpoint.
   [[nodiscard]] codec::OfferedJob to_message() const;
   /// No less than it takes in a request, apart from its type and tenant.
-  [[nodiscard]] std::size_t message_bytes() const { return payload_bytes + framing_bytes; }
+  [[nodiscard]] std::size_t message_bytes() const {
+    return payload_bytes + concurrency_key.size() + checkpoint().size() + framing_bytes;
+  }
 
-  static constexpr std::size_t framing_bytes = 96;
+  static constexpr std::size_t framing_bytes = 176;
 
   OfferQueue* queue = nullptr;
   std::uint64_t serial = 0;
@@ -44,6 +49,10 @@ struct PendingOffer : TableHook {
   bool cancelled = false;
   /// The application chose the run, so it means the same in every process.
   bool has_given_run = false;
+  codec::Priority priority = 0;
+  std::string concurrency_key;
+  std::uint32_t concurrency_limit = 1;
+  std::unique_ptr<std::string> progress;
   ListHook in_fresh;
   SetHook in_returned;
 };
@@ -96,6 +105,10 @@ class OfferTable {
   /// Lets it take over what an earlier process of this broker has left: its given run, or else any.
   static void inherit(PendingOffer& offer);
   static void forget_run(PendingOffer& offer) { offer.run = codec::unknown_run; }
+  /// For a sent offer.
+  void set_checkpoint(PendingOffer& offer, std::string_view value) {
+    offer.progress = std::make_unique<std::string>(value);
+  }
   static void mark_cancelled(PendingOffer& offer) { offer.cancelled = true; }
 
   void widen_due_windows(Instant now);

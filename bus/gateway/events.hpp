@@ -21,12 +21,15 @@ struct JobData {
   TaskId task = 0;
   Key key;
   std::uint32_t attempt = 0;
+  std::int32_t priority = 0;
   /// The views point into the allocation that the JobData is in.
   std::string_view job_type;
   std::string_view tenant;
   std::string_view broker;
   std::string_view headers;
   std::string_view variables;
+  /// Empty if there is none.
+  std::string_view checkpoint;
   /// Made when the application first asks for a token, since that costs an allocation.
   std::stop_source stop{std::nostopstate};
 };

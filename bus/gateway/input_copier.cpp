@@ -21,8 +21,10 @@ void copy_job(JobData& data, TaskId task, const codec::PushedJob& job, char*& en
   data.task = task;
   data.key = job.key.to_key();
   data.attempt = job.attempt;
+  data.priority = job.priority;
   data.headers = append(end, job.headers);
   data.variables = append(end, job.variables);
+  if (!job.checkpoint.empty()) data.checkpoint = append(end, job.checkpoint);
 }
 
 }  // namespace
@@ -50,7 +52,7 @@ void InputCopier::start_block() {
 
 std::shared_ptr<JobData> InputCopier::copy(TaskId task, const codec::PushedJob& job) {
   const std::size_t size_bytes = group_->job_type.size() + group_->tenant.size() + group_->broker.size() +
-                                 job.headers.size() + job.variables.size();
+                                 job.headers.size() + job.variables.size() + job.checkpoint.size();
   if (!pools_are_on || size_bytes > kibibyte) {
     const auto own = std::make_shared<std::pair<JobData, codec::Buffer>>();
     auto& [data, bytes] = *own;

@@ -26,7 +26,8 @@ codec::Claim claim_of(const Task& task, Millis lease, Instant now) {
           .lease = lease,
           .run = task.run,
           .ran = std::min(std::chrono::duration_cast<Millis>(now - task.started_at), codec::max_lease),
-          .reported_as = task.reported_as};
+          .reported_as = task.reported_as,
+          .concurrency_key = task.concurrency_key()};
 }
 
 Failure too_large(std::size_t size_bytes, std::size_t limit_bytes) {
@@ -57,8 +58,14 @@ void SidecarLink::write_requests() {
   // This goes before the reports, which free slots that the sidecar would fill again.
   if (is_closing() && !departure_sent_ && has_request_room()) write_departure();
   while (!tasks_.unsent_extensions.empty() && has_request_room()) write_extensions();
-  if (tasks_.unsent_report_bytes == 0 || !should_send_batch(tasks_.unsent_report_bytes, report_batches_unanswered_))
-    return;
+  if (progress_due_at() <= now()) write_progress(now());
+  const bool sends_reports =
+      tasks_.unsent_report_bytes > 0 && should_send_batch(tasks_.unsent_report_bytes, report_batches_unanswered_);
+  if (!sends_reports) return;
+  // A report ends its lease, so the last progress must be there first.
+  const auto& progress = tasks_.unsent_progress;
+  while (!progress.empty() && progress.front().progress_due_at == TaskSteering::before_report && has_request_room())
+    write_progress(TaskSteering::before_report);
   for (std::size_t index = 0; index < SidecarTasks::report_ops.size(); ++index) {
     TaskQueue& queue = tasks_.unsent_reports[index];
     while (!queue.empty() && has_request_room()) write_reports(SidecarTasks::report_ops[index], queue);
@@ -140,6 +147,8 @@ void SidecarLink::write_registration(const Workers::Ref& worker, bool registered
   if (request.size_bytes() + codec::RequestDraft::overhead_bytes > welcome().max_message_bytes) {
     return notify_refusal(describe(*worker), "limit_exceeded", "its properties are over max_message_bytes");
   }
+  if (registered && worker->registration.properties.all_tenants && !welcome().features.steering)
+    notify_no_steering("sends a worker for all tenants only the default tenant's jobs");
   ++worker_requests_unanswered_;
   const auto on_reply = [this, worker, registered](const codec::Incoming& reply) {
     --worker_requests_unanswered_;
@@ -167,7 +176,8 @@ void SidecarLink::write_claims(WorkerRequest& reclaim) {
   for (; !reclaim.claims.empty(); reclaim.claims.pop_front()) {
     Task* task = find_own(reclaim.claims.front());
     if (task == nullptr || task->lease != 0) continue;
-    const std::size_t text_bytes = task->origin->broker.size() + task->job_key.text().size();
+    const std::size_t text_bytes =
+        task->origin->broker.size() + task->job_key.text().size() + task->concurrency_key().size();
     if (!has_item_room(request, text_bytes + 2 * Task::item_framing_bytes)) break;
     const std::optional<Millis> lease = table_.prepare_reclaim(*task, now());
     if (!lease) continue;
@@ -231,6 +241,30 @@ void SidecarLink::write_extensions() {
     }
   }
   if (request.item_count() > 0) send(std::move(request), {});
+}
+
+Instant SidecarLink::progress_due_at() const {
+  if (tasks_.unsent_progress.empty() || progress_batches_unanswered_ > 0 || !has_request_room()) return never;
+  return std::max(tasks_.unsent_progress.front().progress_due_at, now());
+}
+
+void SidecarLink::write_progress(Instant due_by) {
+  codec::RequestDraft request(Op::progress);
+  request.start_list("jobs");
+  for (auto& unsent = tasks_.unsent_progress; !unsent.empty() && unsent.front().progress_due_at <= due_by;) {
+    Task& task = unsent.front().task;
+    const std::size_t item_bytes = task.progress().size() + Task::item_framing_bytes;
+    if (!has_item_room(request, item_bytes)) break;
+    if (welcome().features.steering && item_bytes + codec::RequestDraft::overhead_bytes <= welcome().max_message_bytes)
+      codec::write_report(request.add_item(), Op::progress, {.lease = task.lease, .variables = task.progress()});
+    TaskTable::on_progress_sent(task, now());
+  }
+  if (request.item_count() == 0) return;
+  ++progress_batches_unanswered_;
+  send(std::move(request), [this](const codec::Incoming& reply) {
+    if (progress_batches_unanswered_ > 0) --progress_batches_unanswered_;
+    if (!is_ok(reply)) notify_refusal("a job's progress", reply.code, reply.message);
+  });
 }
 
 [[gnu::flatten]] void SidecarLink::write_reports(Op op, TaskQueue& queue) {

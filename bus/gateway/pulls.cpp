@@ -51,9 +51,13 @@ bool Pulls::peek(Hunger& hunger, std::uint32_t count, Instant now) {
       const auto on_reply = [round, &link, worker = each->shared_from_this(), now](const codec::Incoming& reply) {
         --round->unanswered;
         if (reply.kind != codec::Incoming::Kind::ok) return;
-        for (const Value& waiting_ms : reply.body["waiting_ms"].items()) {
-          const Millis waited = std::min(Millis(waiting_ms.as<std::int64_t>()), codec::max_lease);
-          round->candidates.push_back({now - waited, &link, worker});
+        const std::vector<Value> waiting_ms = reply.body["waiting_ms"].items();
+        const std::optional<Value> listed = reply.body.find("priorities");
+        const std::vector<Value> priorities = listed ? listed->items() : std::vector<Value>();
+        for (std::size_t index = 0; index < waiting_ms.size(); ++index) {
+          const auto priority = index < priorities.size() ? priorities[index].as<codec::Priority>() : 0;
+          const Millis waited = std::min(Millis(waiting_ms[index].as<std::int64_t>()), codec::max_lease);
+          round->candidates.push_back({priority, now - waited, &link, worker});
         }
       };
       link.send(codec::draft_job_count(codec::Op::peek, count), on_reply, each->id);
@@ -63,7 +67,7 @@ bool Pulls::peek(Hunger& hunger, std::uint32_t count, Instant now) {
 }
 
 void Pulls::pull(Hunger& hunger, std::vector<Candidate> candidates, std::uint32_t free_count, Instant now) {
-  std::ranges::stable_sort(candidates, {}, &Candidate::offered_at);
+  std::ranges::stable_sort(candidates, {}, &Candidate::rank);
   candidates.resize(std::min<std::size_t>({candidates.size(), free_count, codec::max_peeked_jobs}));
   for (SidecarLink& link : links_) {
     for (const LocalWorker* worker : hunger.slots->workers) {

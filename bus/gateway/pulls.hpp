@@ -7,8 +7,8 @@
 namespace jobstream::bus {
 
 /// Fills the free slots of paused workers. Resuming a worker for one slot would draw its whole capacity from every
-/// sidecar, and for every worker that shares the slots. So each sidecar is asked how long its jobs have waited, and
-/// only the oldest are pulled.
+/// sidecar, and for every worker that shares the slots. So each sidecar is asked what waits there, and only
+/// the most urgent jobs are pulled, the oldest first.
 class Pulls {
  public:
   Pulls(std::list<SidecarLink>& links, Workers& workers) : links_(links), workers_(workers) {}
@@ -26,6 +26,10 @@ class Pulls {
   static constexpr Millis patience{50};
 
   struct Candidate {
+    /// Lower for the job that is to start sooner.
+    [[nodiscard]] auto rank() const { return std::pair(-std::int64_t{priority}, offered_at); }
+
+    codec::Priority priority = 0;
     Instant offered_at;
     SidecarLink* link = nullptr;
     Workers::Ref worker;

@@ -14,7 +14,7 @@ constexpr Millis results_notice_pause{1000};
 }  // namespace
 
 void SidecarLink::complete_hello(codec::Hello& hello) const {
-  hello.features = {.moves = true, .confirmations = true, .pulls = true};
+  hello.features = {.moves = true, .confirmations = true, .pulls = true, .steering = true};
 }
 
 std::optional<Millis> SidecarLink::shortest_hold_left() const {
@@ -51,7 +51,7 @@ void SidecarLink::on_lost() {
   early_words_.clear();
   unanswered_calls_.clear();
   unsent_deposals_.merge(std::exchange(unanswered_deposals_, {}));
-  worker_requests_unanswered_ = report_batches_unanswered_ = departures_unanswered_ = 0;
+  worker_requests_unanswered_ = report_batches_unanswered_ = progress_batches_unanswered_ = departures_unanswered_ = 0;
   lease_requests_answered_ = lease_requests_sent_;
   subscribed_ = departure_sent_ = false;
   table_.on_session_lost(tasks_);
@@ -192,7 +192,8 @@ void SidecarLink::on_timer() {
     mark<"a gateway's grace runs out">();
   }
   // Finished work is still worth its reports, which the sidecar reads before the `bye`.
-  report_batches_unanswered_ = 0;
+  report_batches_unanswered_ = progress_batches_unanswered_ = 0;
+  for (Task& task : tasks_.unfinished) TaskTable::hurry_progress(task);
   flush(now());
   // The sidecar that had these is gone, so they may be the only copies.
   if (!is_open() && has_close_deadline()) {
@@ -215,7 +216,7 @@ void SidecarLink::tell_of_waiting_results() {
 Instant SidecarLink::next_due() const {
   const auto if_ahead = [this](Instant when) { return when > now() ? when : never; };
   const bool may_tell = !is_open() && !(tasks_.unfinished.empty() && tasks_.kept.empty());
-  return std::min({Session::next_due(), refused_workers_.next_due(), if_ahead(give_up_at()),
+  return std::min({Session::next_due(), refused_workers_.next_due(), progress_due_at(), if_ahead(give_up_at()),
                    may_tell ? if_ahead(tell_results_at_) : never});
 }
 

@@ -138,6 +138,9 @@ class SidecarLink : public Session {
   void on_reclaimed(std::string_view worker_id, const std::vector<TaskId>& claimed, const codec::Incoming& reply);
   void write_answers();
   void write_extensions();
+  /// When progress is to be sent without a report. It leaves the other requests room, by waiting for its last reply.
+  [[nodiscard]] Instant progress_due_at() const;
+  void write_progress(Instant due_by);
   void write_reports(codec::Op op, TaskQueue& queue);
   void on_reported(std::uint64_t batch, const codec::Incoming& reply);
   void write_departure();
@@ -159,6 +162,7 @@ class SidecarLink : public Session {
   RefusedWorkers refused_workers_;
   std::size_t worker_requests_unanswered_ = 0;
   std::size_t report_batches_unanswered_ = 0;
+  std::size_t progress_batches_unanswered_ = 0;
   /// They count claims and reports.
   std::uint64_t lease_requests_sent_ = 0;
   std::uint64_t lease_requests_answered_ = 0;

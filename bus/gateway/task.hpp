@@ -16,6 +16,7 @@ namespace jobstream::bus {
 
 struct LocalWorker;
 struct SidecarTasks;
+struct Task;
 
 enum class TaskState : std::uint8_t {
   /// It waits for one of its worker's slots.
@@ -43,6 +44,25 @@ struct Origin {
   codec::Term term = codec::no_term;
 };
 
+/// The part of a task that most never need: for a concurrency key, for progress, or to be queued with a priority.
+struct TaskSteering {
+  /// The `progress_due_at` of a value that must go before its task's report.
+  static constexpr Instant before_report = Instant::min();
+
+  explicit TaskSteering(Task& owner) : task(owner) {}
+  /// Lower for a more urgent task.
+  [[nodiscard]] std::int64_t rank() const;
+
+  Task& task;
+  std::string concurrency_key;
+  /// The latest value as MessagePack, or empty. It stays once it is sent, for the sidecar of a reclaim.
+  std::string progress;
+  /// When the next value may be sent.
+  Instant progress_due_at;
+  SetHook by_progress_due;
+  SetHook by_urgency;
+};
+
 /// A job inside a gateway. The TaskTable owns it, and makes every change to it.
 struct Task : TableHook {
   /// No less than an item of a request takes beside its texts.
@@ -57,9 +77,23 @@ struct Task : TableHook {
   [[nodiscard]] bool has_result() const {
     return !revoked && (report == codec::Op::complete || report == codec::Op::fail);
   }
-  [[nodiscard]] std::size_t kept_bytes() const { return sizeof(Task) + job_key.text().size() + report_bytes(); }
+  [[nodiscard]] std::string_view concurrency_key() const { return rare ? rare->concurrency_key : std::string_view(); }
+  [[nodiscard]] std::string_view progress() const { return rare ? rare->progress : std::string_view(); }
+  [[nodiscard]] std::size_t kept_bytes() const {
+    return sizeof(Task) + job_key.text().size() + report_bytes() +
+           (rare ? sizeof(TaskSteering) + rare->concurrency_key.size() + rare->progress.size() : 0);
+  }
   [[nodiscard]] std::size_t report_bytes() const {
     return item_framing_bytes + result.size() + (failure ? failure->error.size() + failure->code.size() : 0);
+  }
+
+  TaskSteering& steering() {
+    if (!rare) rare = std::make_unique<TaskSteering>(*this);
+    return *rare;
+  }
+  void leave_queue() {
+    in_queue.unlink();
+    if (rare) rare->by_urgency.unlink();
   }
 
   TaskId id = 0;
@@ -76,6 +110,10 @@ struct Task : TableHook {
   boost::local_shared_ptr<const Origin> origin;
   Key job_key;
   codec::RunId run = codec::unknown_run;
+
+  codec::Priority priority = 0;
+  /// Null until steering() is called.
+  std::unique_ptr<TaskSteering> rare;
 
   /// The sidecar that it is reported to, or null once none needs to hear of it.
   SidecarTasks* sidecar = nullptr;
@@ -107,6 +145,8 @@ struct Task : TableHook {
   ListHook in_queue;
   ListHook in_spares;
 };
+
+inline std::int64_t TaskSteering::rank() const { return -std::int64_t{task.priority}; }
 
 using TaskQueue = LinkedList<Task, &Task::in_queue>;
 
@@ -149,6 +189,8 @@ struct SidecarTasks {
   /// The leases of unanswered reports whose tasks have moved away.
   std::set<std::uint64_t> moved_reports;
   std::deque<TaskId> unsent_extensions;
+  /// Each has a lease.
+  SortedList<TaskSteering, &TaskSteering::by_progress_due, &TaskSteering::progress_due_at> unsent_progress;
   /// Leases to release, whose tasks have moved away.
   std::deque<std::uint64_t> stray_leases;
 

@@ -20,6 +20,8 @@ namespace jobstream::bus {
     task.origin = recent_origin_;
     task.job_key = job.key.to_key();
     task.run = job.run;
+    task.priority = job.priority;
+    if (!job.concurrency_key.empty()) task.steering().concurrency_key = job.concurrency_key;
     task.sidecar = &sidecar;
     task.lease = job.lease;
     task.deadline = now + group.lease;
@@ -51,7 +53,7 @@ void TaskTable::admit(Task& task, Instant now) {
   } else if (slots.saturated && declines_) {
     return decline(task);
   } else {
-    slots.queue.push_back(task);
+    slots.queue.add(task);
     workers_.schedule(worker);
   }
   if (task.state == TaskState::queued || worker.auto_extend) workers_.schedule_extension(worker, now);
@@ -61,7 +63,7 @@ void TaskTable::start(Task& task, Instant now) {
   LocalWorker& worker = *task.worker;
   invariant(task.state == TaskState::queued && task.lease != 0 && !task.revoked, "a task starts once, with a lease");
   invariant(worker.slots->has_free(), "a task starts only in a free slot");
-  task.in_queue.unlink();
+  task.leave_queue();
   task.state = TaskState::running;
   task.started_at = now;
   events_.emplace_back(TaskStarted{std::move(task.data), worker.context.get()});
@@ -72,16 +74,15 @@ void TaskTable::start(Task& task, Instant now) {
 
 void TaskTable::start_queued(LocalWorker& worker, Instant now) {
   Slots& slots = *worker.slots;
-  while (slots.has_free() && !slots.queue.empty()) start(slots.queue.front(), now);
+  while (slots.has_free() && !slots.queue.empty()) start(slots.queue.next(), now);
   workers_.note_free_slot(worker);
 }
 
 void TaskTable::on_worker_changed(LocalWorker& worker, Instant now) {
   Slots& slots = *worker.slots;
-  for (auto next = slots.queue.begin(); next != slots.queue.end();) {
-    Task& task = *next++;
+  slots.queue.for_each([&](Task& task) {
     if (task.worker->removed || slots.capacity == 0) decline(task);
-  }
+  });
   start_queued(worker, now);
   workers_.schedule(worker);
 }
@@ -89,7 +90,7 @@ void TaskTable::on_worker_changed(LocalWorker& worker, Instant now) {
 void TaskTable::decline(Task& task) {
   invariant(task.state == TaskState::queued, "only the application reports a task that has started");
   // Without a lease, it stays in line for its reclaim.
-  if (task.lease != 0) task.in_queue.unlink();
+  if (task.lease != 0) task.leave_queue();
   task.data.reset();
   task.state = TaskState::reported;
   task.report = codec::Op::decline;
@@ -111,6 +112,7 @@ void TaskTable::decline(Task& task) {
 
 void TaskTable::queue_report(Task& task) {
   if (task.lease == 0) return;
+  hurry_progress(task);
   if (task.report == codec::Op::decline && !task.sidecar->takes_declines) task.report = codec::Op::release;
   const auto& ops = SidecarTasks::report_ops;
   const auto index = static_cast<std::size_t>(std::ranges::find(ops, task.report) - ops.begin());
@@ -140,11 +142,31 @@ void TaskTable::extend(Task& task, Millis lease, Instant now) {
     task.sidecar->unsent_extensions.push_back(task.id);
 }
 
+bool TaskTable::set_progress(Task& task, std::string_view value) {
+  TaskSteering& steering = task.steering();
+  steering.progress = value;
+  if (task.lease == 0 || steering.by_progress_due.is_linked()) return false;
+  task.sidecar->unsent_progress.add(steering);
+  return true;
+}
+
+void TaskTable::hurry_progress(Task& task) {
+  if (task.rare && task.rare->by_progress_due.is_linked())
+    task.sidecar->unsent_progress.place(*task.rare, TaskSteering::before_report);
+}
+
+void TaskTable::on_progress_sent(Task& task, Instant now) {
+  take_back_progress(task);
+  task.rare->progress_due_at = now + progress_period;
+}
+
+void TaskTable::take_back_progress(Task& task) {
+  if (task.rare) task.rare->by_progress_due.unlink();
+}
+
 void TaskTable::on_timer(Instant now) {
   while (LocalWorker* worker = workers_.take_due(now)) {
-    if (workers_.pause_if_due(*worker, now) && declines_) {
-      while (!worker->slots->queue.empty()) decline(worker->slots->queue.front());
-    }
+    if (workers_.pause_if_due(*worker, now) && declines_) worker->slots->queue.for_each(decline);
     if (worker->extend_at <= now) extend_leases(*worker, now);
     workers_.schedule(*worker);
   }
@@ -194,7 +216,8 @@ void TaskTable::take_lease(Task& task) {
   } else if (task.state == TaskState::reported && task.lease != 0) {
     sidecar.unsent_report_bytes -= task.report_bytes();
   }
-  task.in_queue.unlink();
+  task.leave_queue();
+  take_back_progress(task);
   task.lease = 0;
   task.extension = {};
 }
@@ -227,6 +250,8 @@ void TaskTable::on_reclaimed(Task& task, std::uint64_t lease, Instant now) {
   task.sidecar->end_recheck(task);
   task.in_queue.unlink();
   task.lease = lease;
+  // This sidecar may never have heard of it.
+  if (lease != task.reported_as && !task.progress().empty()) task.sidecar->unsent_progress.place(*task.rare, now);
   if (lease == task.reported_as) {
     hand_over(task, Keeping::unconfirmed, now);
   } else if (task.state == TaskState::reported) {
@@ -281,7 +306,7 @@ void TaskTable::detach(Task& task) {
   task.sidecar = nullptr;
   task.lease = 0;
   task.in_sidecar.unlink();
-  task.in_queue.unlink();
+  task.leave_queue();
   erase_if_done(task);
 }
 

@@ -20,6 +20,9 @@ struct TaskReport {
 /// task_table.cpp takes a task up to its report, and kept_results.cpp from the sidecar's answer on.
 class TaskTable {
  public:
+  /// The least time between two progress values of a running task.
+  static constexpr Millis progress_period{100};
+
   explicit TaskTable(Workers& workers) : workers_(workers) {}
 
   /// Null if it has ended, or is handed over.
@@ -42,6 +45,8 @@ class TaskTable {
   /// For a running task. `now` is used only if a queued task can take its slot.
   void report(Task& task, TaskReport report, Instant now);
   static void extend(Task& task, Millis lease, Instant now);
+  /// For a running task. Returns false if the value only replaces one that was yet to be sent, or must await a reclaim.
+  static bool set_progress(Task& task, std::string_view value);
   /// A TaskSettled event will follow the running task's report.
   static void listen_for_fate(Task& task) { task.has_listener = true; }
   static void set_stop_source(Task& task, std::stop_source stop) { task.stop = std::move(stop); }
@@ -61,6 +66,9 @@ class TaskTable {
   void on_reclaimed(Task& task, std::uint64_t lease, Instant now);
   void on_reclaim_refused(Task& task, Instant now);
   static Millis take_extension(Task& task) { return std::exchange(task.extension, Millis(0)); }
+  static void on_progress_sent(Task& task, Instant now);
+  /// The task's unsent progress, if it has any, waits no longer than the sidecar's next reports.
+  static void hurry_progress(Task& task);
   static void on_report_sent(Task& task, std::uint64_t batch);
   void on_reports_answered(SidecarTasks& sidecar, std::uint64_t batch, const codec::Reported& reported, Instant now);
   /// Returns the leases under which no result is handed over.
@@ -100,6 +108,7 @@ class TaskTable {
   void start_queued(LocalWorker& worker, Instant now);
   void extend_leases(LocalWorker& worker, Instant now);
   static void queue_report(Task& task);
+  static void take_back_progress(Task& task);
   void take_lease(Task& task);
   /// Tasks mostly end in the order of their IDs.
   void prefetch_after(const Task& task) const { prefetch(tasks_.first_in_bucket({task.id + prefetch_distance})); }

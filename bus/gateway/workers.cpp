@@ -21,6 +21,7 @@ void check(const Worker& worker) {
   require(properties.lease >= Millis(1) && properties.lease <= codec::max_lease, "lease must be from 1 ms to 365 days");
   require(properties.reclaim >= Millis(0) && properties.reclaim <= codec::max_reclaim,
           "reclaim must be from 0 to an hour");
+  require(!properties.all_tenants || properties.tenants.empty(), "tenants must be empty with all_tenants");
   require(properties.tenants.size() <= codec::max_tenants, "a worker has 256 tenants at most");
   require(properties.fetch_variables.size() <= codec::max_fetched_variables, "a worker fetches 1024 variables at most");
   require(properties.worker_name.size() <= codec::max_worker_name_bytes && codec::is_utf8(properties.worker_name),
@@ -137,8 +138,7 @@ void Workers::take_slot(LocalWorker& worker, Instant now) {
 Instant Workers::pause_at(const LocalWorker& worker) const {
   const Slots& slots = *worker.slots;
   if (slots.saturated || worker.removed || slots.capacity == 0 || slots.has_free()) return never;
-  const Instant queued_since = slots.queue.empty() ? never : slots.queue.front().started_at;
-  const Instant since = std::min(queued_since, source_count(slots) > 1 ? slots.last_start_at : never);
+  const Instant since = std::min(slots.queue.waiting_since(), source_count(slots) > 1 ? slots.last_start_at : never);
   return since == never ? never : since + saturation_delay;
 }
 

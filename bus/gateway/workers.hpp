@@ -3,7 +3,7 @@
 #include <boost/core/null_deleter.hpp>
 #include <map>
 
-#include "bus/gateway/task.hpp"
+#include "bus/gateway/slot_queue.hpp"
 #include "codec/messages/requests.hpp"
 
 namespace jobstream::bus {
@@ -25,8 +25,8 @@ struct Slots {
   std::uint64_t recent_starts = 0;
   Instant counting_since;
   Instant last_start_at;
-  /// The tasks that wait for a slot, from whichever sidecar, oldest first. The TaskTable keeps it.
-  TaskQueue queue;
+  /// The TaskTable keeps it.
+  SlotQueue queue;
 };
 
 struct LocalWorker : TableHook, std::enable_shared_from_this<LocalWorker> {

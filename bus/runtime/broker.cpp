@@ -14,6 +14,8 @@ std::string Outcome::to_json() const {
   if (retry_after) event.add("retry_after_ms", *retry_after);
   if (!reason.empty()) event.add("reason", reason);
   if (!variables.empty()) event.add("variables", codec::Packed{variables.view().msgpack()});
+  if (waited) event.add("waited_ms", *waited);
+  if (ran) event.add("ran_ms", *ran);
   return event.to_json();
 }
 
@@ -47,6 +49,28 @@ Admission GatewayStreamer::try_offer(const Offer& offer) { return callbacks_->of
 void GatewayStreamer::cancel(const Key& key) { callbacks_->engine().cancel(key); }
 
 void GatewayStreamer::confirm(const Outcome& outcome) { callbacks_->engine().confirm(outcome); }
+
+void GatewayStreamer::pause(std::string_view job_type, std::optional<std::chrono::milliseconds> duration) {
+  codec::require_label("job_type", job_type);
+  if (duration && (*duration < Millis(1) || *duration > codec::max_pause))
+    throw std::invalid_argument("a pause's duration must be from 1 ms to 365 days");
+  callbacks_->engine().set_control({.kind = Control::Kind::pause, .name = std::string(job_type)}, duration);
+}
+
+void GatewayStreamer::resume(std::string_view job_type) {
+  codec::require_label("job_type", job_type);
+  callbacks_->engine().set_control({.kind = Control::Kind::pause, .name = std::string(job_type), .lifted = true});
+}
+
+void GatewayStreamer::limit(std::string_view job_type, std::optional<double> per_second) {
+  codec::require_label("job_type", job_type);
+  if (per_second && !codec::is_rate(*per_second))
+    throw std::invalid_argument("per_second must be " + std::string(codec::rate_rule));
+  callbacks_->engine().set_control({.kind = Control::Kind::rate,
+                                    .name = std::string(job_type),
+                                    .lifted = !per_second,
+                                    .per_second = per_second.value_or(0)});
+}
 
 std::vector<GatewayStream> GatewayStreamer::streams(std::string_view job_type, std::optional<std::string_view> tenant,
                                                     std::chrono::milliseconds timeout) {

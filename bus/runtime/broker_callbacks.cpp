@@ -6,7 +6,7 @@
 namespace jobstream::bus {
 
 void BrokerThreads::start() {
-  delivery_thread_ = std::thread([this, ready_fd = deliveries_.descriptor()] { deliver_outcomes(ready_fd); });
+  delivery_thread_ = std::thread([this, ready_fd = deliveries_.descriptor()] { deliver_batches(ready_fd); });
   delivery_thread_id_ = delivery_thread_.get_id();
   loop_.start([this] { return consume_events(); });
 }
@@ -17,8 +17,8 @@ Instant BrokerThreads::consume_events() {
   std::vector<Delivery> deliveries;
   for (BrokerEvent& event : events) {
     auto* recipient = static_cast<BrokerCallbacks*>(event.context);
-    if (auto* outcomes = std::get_if<Outcomes>(&event.content)) {
-      deliveries.push_back({recipient, std::move(*outcomes)});
+    if (auto* batch = std::get_if<Batch>(&event.content)) {
+      deliveries.push_back({recipient, std::move(*batch)});
     } else {
       recipient->on_notice_(std::get<Notice>(event.content));
       recipient->engine_.on_notice_delivered();
@@ -28,17 +28,15 @@ Instant BrokerThreads::consume_events() {
   return never;
 }
 
-void BrokerThreads::deliver_outcomes(int ready_fd) {
+void BrokerThreads::deliver_batches(int ready_fd) {
   for (std::vector<Delivery> deliveries;; deliveries.clear()) {
     std::array ready{readable(ready_fd)};
     poll_for(ready, std::chrono::hours(1));
     deliveries_.poll(deliveries);
-    for (auto& [recipient, outcomes] : deliveries) {
+    for (auto& [recipient, batch] : deliveries) {
       if (recipient == nullptr) return;
-      for (const Outcome& outcome : outcomes) {
-        if (recipient->on_outcome_) recipient->on_outcome_(outcome);
-      }
-      recipient->engine_.on_delivered(std::move(outcomes));
+      recipient->deliver(batch);
+      recipient->engine_.on_delivered(std::move(batch));
     }
   }
 }
@@ -54,8 +52,26 @@ void BrokerThreads::stop() {
 BrokerCallbacks::BrokerCallbacks(std::shared_ptr<BrokerThreads> group, GatewayStreamer::Options options)
     : on_notice_(take_notice_callback(options.connection)),
       on_outcome_(std::move(options.on_outcome)),
+      on_control_(options.on_control),
+      on_progress_(options.on_progress),
       threads_(group ? std::move(group) : std::make_shared<BrokerThreads>(options.connection)),
       engine_(threads_->loop(), options, this) {}
+
+void BrokerCallbacks::deliver(const Batch& batch) const {
+  std::size_t delivered = 0;
+  const auto deliver_outcomes_up_to = [&](std::size_t count) {
+    for (; on_outcome_ && delivered < count; ++delivered) on_outcome_(batch.outcomes[delivered]);
+  };
+  for (const Update& update : batch.updates) {
+    deliver_outcomes_up_to(update.outcomes_before);
+    if (const auto* progress = std::get_if<Progress>(&update.content)) {
+      on_progress_(progress->key, progress->value);
+    } else {
+      on_control_(std::get<Control>(update.content));
+    }
+  }
+  deliver_outcomes_up_to(batch.outcomes.size());
+}
 
 Admission BrokerCallbacks::offer(const Offer& offer, std::optional<std::uint64_t> stream, bool wait_for_room) {
   using enum BrokerEngine::WhenBusy;

@@ -27,12 +27,12 @@ class BrokerThreads {
   struct Delivery {
     /// Null ends the delivery thread.
     BrokerCallbacks* recipient = nullptr;
-    Outcomes outcomes;
+    Batch batch;
   };
 
   void start();
   Instant consume_events();
-  void deliver_outcomes(int ready_fd);
+  void deliver_batches(int ready_fd);
 
   EventQueue<Delivery> deliveries_;
   BrokerLoop loop_;
@@ -61,8 +61,12 @@ class BrokerCallbacks {
  private:
   friend class BrokerThreads;
 
+  void deliver(const Batch& batch) const;
+
   std::function<void(const Notice&)> on_notice_;
   std::function<void(const Outcome&)> on_outcome_;
+  std::function<void(const Control&)> on_control_;
+  std::function<void(const Key&, const Variables&)> on_progress_;
   std::shared_ptr<BrokerThreads> threads_;
   BrokerEngine engine_;
 };

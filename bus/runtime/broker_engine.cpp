@@ -23,13 +23,16 @@ BrokerEngine::BrokerEngine(BrokerLoop& loop, const GatewayStreamer::Options& opt
   if (options.term != codec::no_term && options.connection.name.empty()) {
     throw std::invalid_argument("a term needs connection.name, the name that it claims");
   }
+  // Once the session has a wire, it is too late to throw.
+  for (const Control& control : options.controls) ControlTable::check(control);
   const Endpoint endpoint = Endpoint::parse_remote(options.endpoint);
   const Connection connection = checked_connection(options.connection, codec::Role::broker);
   const auto make_session = [&](Wire& wire) -> Session& {
-    return session_.emplace(Session::Setup{wire, notices_, endpoint.to_string(), connection, codec::Role::broker,
-                                           options.create_namespace, secure_random()},
-                            OfferTable::Limits{options.max_pending_jobs, options.max_pending_bytes},
-                            BrokerOptions{options.term, options.confirms});
+    return session_.emplace(
+        Session::Setup{wire, notices_, endpoint.to_string(), connection, codec::Role::broker, options.create_namespace,
+                       secure_random()},
+        OfferTable::Limits{options.max_pending_jobs, options.max_pending_bytes},
+        BrokerOptions{options.term, options.confirms, options.on_control != nullptr, options.on_progress != nullptr});
   };
   const auto keys = loop_.is_group() ? load_keys(connection) : std::nullopt;
 
@@ -40,6 +43,7 @@ BrokerEngine::BrokerEngine(BrokerLoop& loop, const GatewayStreamer::Options& opt
   } else {
     io_.connect(endpoint, [&](const Session::Setup& setup) -> Session& { return make_session(setup.wire); });
   }
+  for (const Control& control : options.controls) session_->restore(control);
   loop_.engines_.push_back(this);
 }
 
@@ -59,21 +63,23 @@ Instant BrokerEngine::turn(Instant now) {
 }
 
 bool BrokerEngine::publish_events() {
-  if (notices_.empty() && !session_->has_outcomes()) return false;
+  const bool has_batch = session_->has_outcomes() || session_->has_updates();
+  if (notices_.empty() && !has_batch) return false;
   std::vector<BrokerEvent> events;
   undelivered_notices_ += notices_.size();
   for (Notice& notice : std::exchange(notices_, {})) events.push_back({context_, std::move(notice)});
-  if (session_->has_outcomes()) {
+  if (has_batch) {
     Outcomes outcomes = session_->take_outcomes(loop_.take_spare_outcomes());
     undelivered_outcomes_ += outcomes.size();
     undelivered_bytes_ += payload_bytes(outcomes);
-    events.push_back({context_, std::move(outcomes)});
+    events.push_back({context_, Batch{std::move(outcomes), session_->take_updates()}});
   }
   loop_.events().push(events);
   return true;
 }
 
-void BrokerEngine::on_delivered(Outcomes outcomes) {
+void BrokerEngine::on_delivered(Batch batch) {
+  Outcomes& outcomes = batch.outcomes;
   const std::size_t count = outcomes.size();
   const std::size_t bytes = payload_bytes(outcomes);
   outcomes.clear();
@@ -81,6 +87,8 @@ void BrokerEngine::on_delivered(Outcomes outcomes) {
   undelivered_outcomes_ -= count;
   undelivered_bytes_ -= bytes;
   loop_.keep_spare_outcomes(outcomes);
+  session_->on_updates_delivered(batch.updates.size());
+  if (session_->has_updates()) io_.wake();
   progressed_.notify_all();
 }
 
@@ -121,6 +129,16 @@ void BrokerEngine::cancel(const Key& key) {
   const auto lock = io_.lock();
   session_->cancel(key);
   io_.wake();
+}
+
+void BrokerEngine::set_control(Control control, std::optional<Millis> duration) {
+  const auto since_epoch = std::chrono::system_clock::now().time_since_epoch();
+  const auto unix_ms = static_cast<std::uint64_t>(std::chrono::duration_cast<Millis>(since_epoch).count());
+  if (duration) control.until_unix_ms = unix_ms + static_cast<std::uint64_t>(duration->count());
+  const auto lock = io_.lock();
+  if (closing_ || session_->is_over()) throw error_of(*session_);
+  session_->set_control(std::move(control), unix_ms);
+  flush();
 }
 
 std::string BrokerEngine::call(const std::function<codec::RequestDraft()>& draft, Millis timeout) {

@@ -11,7 +11,7 @@ class BrokerEngine {
   /// What offer() does about a job that is over a limit.
   enum class WhenBusy : std::uint8_t { refuse, wait, accept };
 
-  /// It does not use the options' callbacks. Its events, which may come at once, carry `context`.
+  /// It calls none of the options' callbacks. Its events, which may come at once, carry `context`.
   BrokerEngine(BrokerLoop& loop, const GatewayStreamer::Options& options, void* context);
   BrokerEngine(const BrokerEngine&) = delete;
   BrokerEngine& operator=(const BrokerEngine&) = delete;
@@ -20,13 +20,15 @@ class BrokerEngine {
 
   /// For the loop, which has the lock. Returns when it must run next.
   Instant turn(Instant now);
-  /// The application has dealt with these outcomes, which makes room for more offers.
-  void on_delivered(Outcomes outcomes);
+  /// The application has dealt with the batch, which makes room for more offers.
+  void on_delivered(Batch batch);
   void on_notice_delivered();
 
   Admission offer(const Offer& offer, std::optional<std::uint64_t> stream, WhenBusy when_busy);
   void cancel(const Key& key);
   void confirm(const Outcome& outcome);
+  /// A pause with a `duration` ends that long from now.
+  void set_control(Control control, std::optional<Millis> duration = {});
   std::string call(const std::function<codec::RequestDraft()>& draft, Millis timeout);
 
   [[nodiscard]] bool in_forked_child() const { return io_.in_forked_child(); }
@@ -43,7 +45,8 @@ class BrokerEngine {
   /// Returns whether there were any.
   bool publish_events();
   [[nodiscard]] bool is_idle() const {
-    return session_->pending_count() == 0 && !session_->has_outcomes() && undelivered_outcomes_ == 0;
+    return session_->pending_count() == 0 && !session_->has_outcomes() && undelivered_outcomes_ == 0 &&
+           !session_->has_undelivered_updates();
   }
 
   BrokerLoop& loop_;

@@ -2,6 +2,7 @@
 
 #include <variant>
 
+#include "bus/broker/broker_session.hpp"
 #include "bus/runtime/event_queue.hpp"
 #include "bus/runtime/io_loop.hpp"
 #include "jobstream/broker.hpp"
@@ -12,10 +13,16 @@ class BrokerEngine;
 
 using Outcomes = std::vector<Outcome>;
 
+/// All that one session has had for its application since the last batch.
+struct Batch {
+  Outcomes outcomes;
+  std::vector<Update> updates;
+};
+
 struct BrokerEvent {
   /// What its engine was made with.
   void* context = nullptr;
-  std::variant<Outcomes, Notice> content;
+  std::variant<Batch, Notice> content;
 };
 
 /// The I/O thread of one BrokerEngine or of a group of them. It never calls the application: all that they have to say

@@ -38,8 +38,13 @@ std::string_view Job::job_type() const { return data().job_type; }
 std::string_view Job::tenant() const { return data().tenant; }
 std::string_view Job::broker() const { return data().broker; }
 std::uint32_t Job::attempt() const { return data().attempt; }
+std::int32_t Job::priority() const { return data().priority; }
 Value Job::headers() const { return Value(data().headers, "headers"); }
 Value Job::variables() const { return Value(data().variables, "variables"); }
+
+Value Job::checkpoint() const {
+  return Value(data().checkpoint.empty() ? codec::empty_map : data().checkpoint, "checkpoint");
+}
 
 std::size_t Job::max_result_bytes() const {
   const bus::TaskId id = data().task;
@@ -79,6 +84,11 @@ bool Job::release() {
 void Job::extend(std::chrono::milliseconds lease) {
   const bus::TaskId id = data().task;
   gateway_->engine().extend(id, lease);
+}
+
+void Job::progress(const Variables& value) {
+  const bus::TaskId id = data().task;
+  gateway_->engine().set_progress(id, value.view().msgpack());
 }
 
 std::future<Fate> Job::fate() {

@@ -202,6 +202,18 @@ void GatewayEngine::extend(TaskId id, Millis lease) {
   loop_.wake();
 }
 
+void GatewayEngine::set_progress(TaskId id, std::string_view value) {
+  if (value.size() > codec::max_progress_bytes) {
+    throw std::invalid_argument("progress must be 4096 bytes of MessagePack at most, and this is " +
+                                std::to_string(value.size()));
+  }
+  const auto lock = loop_.lock();
+  Task* task = state_.find_running(id);
+  if (task == nullptr || !TaskTable::set_progress(*task, value)) return;
+  state_.flush(Clock::now());
+  loop_.wake_if_needed(publish_events() ? Instant() : state_.next_due());
+}
+
 bool GatewayEngine::listen_for_fate(TaskId id, const std::function<void()>& prepare) {
   const auto lock = loop_.lock();
   Task* task = state_.find_running(id);

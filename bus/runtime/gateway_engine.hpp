@@ -51,6 +51,7 @@ class GatewayEngine {
   /// Returns false if the task has been reported already.
   bool report(TaskId id, TaskReport report);
   void extend(TaskId id, Millis lease);
+  void set_progress(TaskId id, std::string_view value);
   /// Asks for a TaskSettled event, and calls `prepare` under the lock, before that event can come. Returns false
   /// instead if the task has been reported already.
   bool listen_for_fate(TaskId id, const std::function<void()>& prepare);

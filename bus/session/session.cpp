@@ -129,6 +129,7 @@ void Session::on_command_message(std::string_view body, Instant now) {
       return phase_ == Phase::greeting ? on_greeting(incoming_) : on_reply(incoming_);
     if (phase_ == Phase::greeting || incoming_.epoch != welcome_.epoch || !accept_seq(incoming_.seq)) return;
     if (incoming_.roster) on_roster(*incoming_.roster);
+    on_controls(incoming_.controls);
     on_events(incoming_.events);
     note_ending(incoming_.ended);
   } catch (const codec::Refusal& error) {
@@ -335,6 +336,12 @@ void Session::notify_refusal(std::string_view what, std::string_view code, std::
   notify(Notice::Kind::refused, code,
          endpoint() + " refused " + std::string(what) + ": " + codec::printable(message) + " (" +
              codec::printable(code) + ')');
+}
+
+void Session::notify_no_steering(std::string_view consequence) {
+  if (std::exchange(no_steering_told_in_, sessions_opened_) == sessions_opened_) return;
+  notify(Notice::Kind::refused, "unsupported",
+         "the sidecar at " + endpoint() + " is too old, and " + std::string(consequence));
 }
 
 void Session::notify(Notice::Kind kind, std::string_view code, const std::string& message) {

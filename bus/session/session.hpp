@@ -83,7 +83,8 @@ class Session {
   virtual void on_lost() {}
   virtual void on_over() {}
   virtual void on_events(const std::vector<codec::Event>& /*events*/) {}
-  /// From an `events` message.
+  /// These two are from an `events` message.
+  virtual void on_controls(const std::vector<Control>& /*controls*/) {}
   virtual void on_roster(const codec::Roster& /*roster*/) {}
   virtual void on_push(const codec::Push& /*push*/) {}
   virtual void on_timer() {}
@@ -95,6 +96,8 @@ class Session {
   /// Gives up the session and opens another.
   void reconnect(std::string_view code, const std::string& cause);
   void notify_refusal(std::string_view what, std::string_view code, std::string_view message);
+  /// Says, once in a session, that its sidecar lacks the feature `steering`, and with what consequence.
+  void notify_no_steering(std::string_view consequence);
 
   /// Each request wakes four threads. An offer is larger than a report, so as many of them need a larger request.
   [[nodiscard]] std::size_t request_batch_bytes() const {
@@ -106,6 +109,7 @@ class Session {
   /// Batching without a timer: a batch that is not full waits only for the reply to those before it.
   [[nodiscard]] bool should_send_batch(std::size_t ready_bytes, std::size_t batches_unanswered) const;
 
+  [[nodiscard]] const std::string& name() const { return setup_.connection.name; }
   [[nodiscard]] Instant now() const { return now_; }
   /// When the last session was lost.
   [[nodiscard]] Instant lost_at() const { return lost_at_; }
@@ -159,6 +163,8 @@ class Session {
   std::uint64_t last_seq_ = 0;
   std::uint64_t next_id_ = 1;
   std::uint64_t sessions_opened_ = 0;
+  /// The last session, as `sessions_opened_` counts them, whose lack of steering has been told.
+  std::uint64_t no_steering_told_in_ = 0;
   std::uint32_t failed_dials_ = 0;
   std::uint32_t short_sessions_ = 0;
   std::deque<Unanswered> unanswered_;

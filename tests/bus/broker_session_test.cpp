@@ -103,9 +103,9 @@ BOOST_FIXTURE_TEST_SUITE(broker_session, ScriptedSidecar)
 
 BOOST_AUTO_TEST_CASE(hello_has_the_term_the_features_and_the_last_roster) {
   BOOST_TEST(Value(hellos.at(0))["term"].as<int>() == 7);
-  BOOST_TEST(Value(hellos.at(0))["features"].to_json() == R"(["moves","confirmations"])");
+  BOOST_TEST(Value(hellos.at(0))["features"].to_json() == R"(["moves","confirmations","steering"])");
   const ScriptedSidecar plain(bus::BrokerOptions{});
-  BOOST_TEST(Value(plain.hellos.at(0))["features"].to_json() == R"(["moves"])");
+  BOOST_TEST(Value(plain.hellos.at(0))["features"].to_json() == R"(["moves","steering"])");
 
   welcome();
   for (const std::uint64_t version : {1U, 2U}) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "jobstream/connection.hpp"
+#include "jobstream/control.hpp"
 #include "jobstream/key.hpp"
 #include "jobstream/properties.hpp"
 #include "jobstream/value.hpp"
@@ -33,6 +34,14 @@ struct Offer {
   /// offer. Store it with the job, and change it for each retry. With 0 the library chooses, and `again` matches any
   /// run.
   std::uint32_t run = 0;
+  /// Of a type's jobs, those with a higher one start first, and equals in the order of their offers.
+  std::int32_t priority = 0;
+  /// At most `concurrency_limit` jobs of one type and key run at once, in order. Empty means no limit. It holds for
+  /// each sidecar, and is no mutex while a gateway is cut off.
+  std::string concurrency_key{};
+  std::uint32_t concurrency_limit = 1;
+  /// What the handler finds as Job::checkpoint(), such as the Outcome::checkpoint of the run before. 4 KiB at most.
+  Variables checkpoint{};
 };
 
 /// How a job ended. Each accepted offer gets exactly one.
@@ -61,13 +70,19 @@ struct Outcome {
   std::string reason{};
   /// The run that completed or failed, if the broker confirms and the sidecar knows it. Otherwise 0.
   std::uint32_t run = 0;
+  /// From the sidecar's offer to the start of the last attempt, and from there to the end. Both are absent if the
+  /// sidecar is too old to say, or if the job did not end there.
+  std::optional<std::chrono::milliseconds> waited{};
+  std::optional<std::chrono::milliseconds> ran{};
+  /// Unless it completed: its last progress, or else the checkpoint that it was offered with.
+  Variables checkpoint{};
 };
 
 enum class Admission : std::uint8_t {
   accepted,
   /// The key has no outcome yet, so nothing was done.
   duplicate,
-  /// Its type and tenant have too many jobs without an outcome.
+  /// Its type and tenant have too many jobs without an outcome that are at least as urgent.
   busy,
 };
 
@@ -133,6 +148,14 @@ class GatewayStreamer {
     std::uint64_t term = 0;
     /// The application calls confirm() for each outcome, and gateways keep each result until then.
     bool confirms = false;
+    /// The controls that the application has stored. Every sidecar is given them before the first job.
+    std::vector<Control> controls{};
+    /// Hears of each control that the client did not know, an operator's or its own, so that it can be stored.
+    /// This and on_progress run as on_outcome does, and in order with it. While 4,096 of their calls are waiting, only
+    /// the latest value of each control and job is kept for them.
+    std::function<void(const Control&)> on_control{};
+    /// Hears what a handler reports with Job::progress().
+    std::function<void(const Key&, const Variables&)> on_progress{};
   };
 
   explicit GatewayStreamer(Options options);
@@ -145,7 +168,7 @@ class GatewayStreamer {
   ~GatewayStreamer();
 
   /// Waits rather than answer `busy`; inside on_outcome it goes over the limit instead.
-  /// Throws Error once the client has closed or given up.
+  /// Throws std::invalid_argument for a bad field, and Error once the client has closed or given up.
   Admission offer(const Offer& offer);
   [[nodiscard]] Admission try_offer(const Offer& offer);
   /// The outcome is `cancelled`, unless another one was quicker.
@@ -153,6 +176,15 @@ class GatewayStreamer {
   /// Says that the outcome is stored, so that its gateway may forget it. It reads only `kind`, `key` and `run`, never
   /// waits, and does nothing once the client has closed. Throws std::logic_error without Options::confirms.
   void confirm(const Outcome& outcome);
+
+  // These three hold for the type's jobs of every broker in the sidecar's namespace. They need no session and never
+  // wait, take effect before any later offer, and throw as offer() does.
+
+  /// No job of the type starts until resume(), or for `duration`. Running ones finish, and offers are still taken.
+  void pause(std::string_view job_type, std::optional<std::chrono::milliseconds> duration = {});
+  void resume(std::string_view job_type);
+  /// At most so many jobs of the type start in a second at this sidecar. `std::nullopt` lifts the limit.
+  void limit(std::string_view job_type, std::optional<double> per_second);
 
   /// The streams that serve a job type, and a tenant if one is given. Throws Error if there is no answer in time.
   [[nodiscard]] std::vector<GatewayStream> streams(std::string_view job_type,

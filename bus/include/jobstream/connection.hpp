@@ -18,7 +18,7 @@ struct Notice {
     /// There is no session. The client keeps trying, also if it suspects that its server key is wrong.
     disconnected,
     /// The sidecar refused one request, such as a worker's registration, and the session goes on. Or the gateway gave
-    /// up results that the sidecar did not take.
+    /// up results that the sidecar did not take. Or the sidecar is too old for something that the client uses.
     refused,
     /// The sidecar has refused the client, which gives up. Only a gateway that has another sidecar tries again, slowly.
     failed,
@@ -28,8 +28,8 @@ struct Notice {
 
   Kind kind = Kind::connected;
   std::string endpoint;
-  /// The protocol's error code or reason, or `unreachable`, `authentication_failed`, `doubt`, `results_waiting` or
-  /// `results_dropped`.
+  /// The protocol's error code or reason, or `unreachable`, `authentication_failed`, `doubt`, `results_waiting`,
+  /// `results_dropped` or `unsupported`.
   std::string code;
   /// A printable sentence that names the endpoint.
   std::string message;

@@ -54,8 +54,11 @@ class Job {
   [[nodiscard]] std::string_view tenant() const;
   [[nodiscard]] std::string_view broker() const;
   [[nodiscard]] std::uint32_t attempt() const;
+  [[nodiscard]] std::int32_t priority() const;
   [[nodiscard]] Value headers() const;
   [[nodiscard]] Value variables() const;
+  /// The last progress of an earlier attempt, or what the broker gave instead. Otherwise it is an empty map.
+  [[nodiscard]] Value checkpoint() const;
   /// The largest result that the job's sidecar takes, as MessagePack and with the few bytes of its report.
   [[nodiscard]] std::size_t max_result_bytes() const;
 
@@ -71,6 +74,10 @@ class Job {
 
   /// Moves the deadline to now plus `lease`.
   void extend(std::chrono::milliseconds lease);
+  /// Says how far the job has got, for operators, its broker and its next attempt. Call it as often as you like: the
+  /// latest value is sent, ten times a second at most. It does not extend the lease, and does nothing once the job is
+  /// reported. Throws std::invalid_argument if the value is over 4 KiB as MessagePack.
+  void progress(const Variables& value);
 
   /// Asks what becomes of the job's report. Call it before reporting; afterwards it throws std::logic_error.
   /// The future is ready at the latest when the gateway has closed and the job is reported.
@@ -100,8 +107,8 @@ struct Worker {
   /// Holds each job of a broken session for as long as it had run: at least `properties.reclaim`, and at most twice
   /// the session timeout. Unless this is set, it is on exactly if `properties.reclaim` has its default value.
   std::optional<bool> reclaim_grows{};
-  /// The ID of a worker whose capacity this one shares, instead of having its own. A free slot goes to the job that
-  /// has waited longest, of any of their types.
+  /// The ID of a worker whose capacity this one shares, instead of having its own. A free slot goes to the most
+  /// urgent job of any of their types, and among equals to the one that has waited longest.
   std::string shares_capacity_with{};
 };
 
