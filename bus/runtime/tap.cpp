@@ -1,9 +1,10 @@
 #include "bus/runtime/tap.hpp"
 
 #include <map>
-#include <thread>
 
 #include "bus/runtime/io_loop.hpp"
+#include "bus/runtime/wanted_sidecars.hpp"
+#include "bus/zmq/name_watcher.hpp"
 
 namespace jobstream::bus {
 namespace {
@@ -11,96 +12,189 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-TopicParts split_topic(std::string_view topic) {
-  const auto take = [&topic] {
-    const auto part = topic.substr(0, topic.find('/'));
-    topic.remove_prefix(std::min(part.size() + 1, topic.size()));
-    return part;
-  };
-  take();
-  return {take(), take(), take()};
+void tell(const TapOptions& options, const Notice& notice) {
+  if (options.connection.on_notice) options.connection.on_notice(notice);
 }
 
-class Tap {
+/// A subscription at one push socket. It never waits, so that one thread can serve many.
+class TappedSidecar {
  public:
-  explicit Tap(const TapOptions& options)
-      : options_(options),
-        endpoint_(Endpoint::parse_remote(options.push_endpoint)),
-        dialer_(context_, zmq::socket_type::sub, load_keys(options.connection), wakeup_) {}
+  TappedSidecar(const TapOptions& options, Endpoint endpoint, Dialer dialer)
+      : options_(options), endpoint_(std::move(endpoint)), dialer_(std::move(dialer)) {}
 
-  void run() {
-    while (true) {
-      dialer_.dial(endpoint_, [this](Socket& socket) { subscribe(socket.raw()); });
-      const auto fault = listen();
-      if (!fault) return;
-      const std::string where_and_why = endpoint_.to_string() + ": " + fault->cause;
-      if (fault->kind == DialFault::Kind::connection) {
-        notify(Notice::Kind::disconnected, "unreachable", "cannot reach " + where_and_why);
-        std::this_thread::sleep_for(250ms);
-        continue;
-      }
-      const std::string message = "authentication failed at " + where_and_why;
-      if (fault->kind == DialFault::Kind::authentication_failed) throw Error("authentication_failed", message);
-      notify(Notice::Kind::disconnected, "authentication_failed", message);
-      std::this_thread::sleep_for(2s);
+  /// Returns the fault that has ended the connection or the attempt, if any.
+  std::optional<DialFault> advance() {
+    if (!is_dialled_) {
+      if (Clock::now() < due_at_) return std::nullopt;
+      dial();
     }
+    if (!read_messages()) return std::nullopt;
+    if (auto fault = dialer_.advance()) return fault;
+    if (dialer_.connected()) {
+      due_at_ = never;
+      is_refusing_ = false;
+      notify(Notice::Kind::connected, "", "listening to " + name_);
+    }
+    if (Clock::now() >= due_at_) return DialFault{"it does not answer"};
+    return std::nullopt;
   }
+
+  /// Hangs up, and plans the next attempt.
+  void back_off(const DialFault& fault) {
+    dialer_.release();
+    is_dialled_ = false;
+    is_refusing_ = fault.kind == DialFault::Kind::authentication_failed;
+    const Millis pause = fault.kind == DialFault::Kind::connection ? 250ms : 2s;
+    due_at_ = Clock::now() + (is_refusing_ ? WantedSidecars::retry_pause : pause);
+  }
+
+  [[nodiscard]] std::string describe(const DialFault& fault) const {
+    const bool is_about_keys = fault.kind != DialFault::Kind::connection;
+    return (is_about_keys ? "authentication failed at " : "cannot reach ") + name_ + ": " + fault.cause;
+  }
+  void report(const DialFault& fault) {
+    const bool is_about_keys = fault.kind != DialFault::Kind::connection;
+    notify(Notice::Kind::disconnected, is_about_keys ? "authentication_failed" : "unreachable", describe(fault));
+  }
+
+  [[nodiscard]] bool is_connected() const { return dialer_.connected(); }
+  [[nodiscard]] bool is_refusing() const { return is_refusing_; }
+  /// When advance() must run, if none of its descriptors has news before.
+  Instant due_at() { return dialer_.has_input() ? Clock::now() : due_at_; }
+  void add_poll_entries(std::vector<pollfd>& entries) const { dialer_.add_poll_entries(entries); }
+  void note(const pollfd& polled) { dialer_.note(polled); }
 
  private:
-  /// Never to a whole topic: a second subscriber to that would hide the gateway's death from the sidecar.
-  void subscribe(zmq::socket_t& socket) const {
-    const std::string prefix = options_.space.empty() ? "jobs/" : "jobs/" + options_.space + '/';
-    if (options_.space.empty() || options_.gateways.empty()) return socket.set(zmq::sockopt::subscribe, prefix);
-    for (const std::string& gateway : options_.gateways) socket.set(zmq::sockopt::subscribe, prefix + gateway + '/');
+  void dial() {
+    dialer_.dial(endpoint_, [this](Socket& socket) {
+      for (const std::string& prefix : options_.prefixes) socket.raw().set(zmq::sockopt::subscribe, prefix);
+    });
+    is_dialled_ = true;
+    due_at_ = Clock::now() + options_.timeout.value_or(last_notice_.empty() ? 1500ms : 5s);
   }
 
-  /// Returns what ended the connection, or nothing if the caller has had enough.
-  std::optional<DialFault> listen() {
-    const Instant deadline = Clock::now() + options_.timeout.value_or(last_notice_.empty() ? 1500ms : 5s);
-    while (true) {
-      zmq::message_t topic;
-      for (zmq::message_t body; dialer_.socket() != nullptr && dialer_.socket()->receive(topic);) {
-        if (topic.more() && dialer_.socket()->receive(body) && !on_message(topic.to_string(), body.to_string_view()))
-          return std::nullopt;
-      }
-      if (auto fault = dialer_.advance()) return fault;
-      if (dialer_.connected()) notify(Notice::Kind::connected, "", "listening to " + endpoint_.to_string());
-      if (!dialer_.connected() && Clock::now() >= deadline) return DialFault{"it does not answer"};
-
-      std::vector<pollfd> entries{readable(wakeup_->fd())};
-      dialer_.add_poll_entries(entries);
-      poll_for(entries, dialer_.has_input() ? 0s : (dialer_.connected() ? 1h : deadline - Clock::now()));
-      wakeup_->clear();
-      for (const pollfd& entry : entries) dialer_.note(entry);
+  /// Returns whether none is left. It reads only a few, so that a busy sidecar leaves the others their turn.
+  bool read_messages() {
+    constexpr int messages_per_turn = 16;
+    Socket* socket = dialer_.socket();
+    zmq::message_t topic;
+    zmq::message_t body;
+    for (int left = messages_per_turn; left > 0; --left) {
+      if (socket == nullptr || !socket->receive(topic)) return true;
+      if (topic.more() && socket->receive(body))
+        options_.on_message({name_, topic.to_string_view(), body.to_string_view()});
     }
-  }
-
-  bool on_message(const std::string& topic, std::string_view body) {
-    const TopicParts parts = split_topic(topic);
-    if (!options_.gateways.empty() && std::ranges::count(options_.gateways, parts.gateway) == 0) return true;
-    codec::read_push(body, push_);
-    // An `ended` that was missed would leave its topic here for good.
-    constexpr std::size_t max_topics = 100'000;
-    if (last_seqs_.size() >= max_topics) last_seqs_.clear();
-    const auto entry = last_seqs_.try_emplace(topic, push_.seq - 1).first;
-    const std::uint64_t missed = push_.seq - std::min(std::exchange(entry->second, push_.seq) + 1, push_.seq);
-    if (!push_.ended.empty()) last_seqs_.erase(entry);
-    return options_.on_push(parts, push_, missed);
+    return !socket->has_input();
   }
 
   void notify(Notice::Kind kind, const char* code, const std::string& message) {
-    if (std::exchange(last_notice_, message) == message || !options_.connection.on_notice) return;
-    options_.connection.on_notice({kind, endpoint_.to_string(), code, message});
+    if (std::exchange(last_notice_, message) != message) tell(options_, {kind, name_, code, message});
   }
 
   const TapOptions& options_;
   Endpoint endpoint_;
-  zmq::context_t context_ = start_client_context();
-  std::shared_ptr<Wakeup> wakeup_ = std::make_shared<Wakeup>();
+  std::string name_ = endpoint_.to_string();
   Dialer dialer_;
-  std::map<std::string, std::uint64_t> last_seqs_;
+  bool is_dialled_ = false;
+  bool is_refusing_ = false;
+  /// The start of the next attempt, or the end of this one's patience.
+  Instant due_at_;
   std::string last_notice_;
-  codec::Push push_;
+};
+
+class Tap {
+ public:
+  explicit Tap(const TapOptions& options) : options_(options), keys_(load_keys(options.connection)) {
+    for (const std::string& text : options.push_endpoints) {
+      const Endpoint endpoint = Endpoint::parse_remote(text);
+      wanted_.add(endpoint.to_string());
+      add(endpoint);
+    }
+    for (const std::string& text : options.names) watch(Endpoint::parse_name(text));
+  }
+
+  [[noreturn]] void run() {
+    while (true) {
+      follow_names();
+      for (auto& [endpoint, sidecar] : sidecars_) {
+        if (const auto fault = sidecar.advance()) on_fault(endpoint, sidecar, *fault);
+      }
+      // A sidecar leaves its name when it starts to drain, and how its last jobs end is still to be heard.
+      std::erase_if(sidecars_,
+                    [this](const auto& entry) { return !entry.second.is_connected() && !is_wanted(entry.first); });
+      wait();
+    }
+  }
+
+ private:
+  void add(const Endpoint& endpoint) {
+    sidecars_.try_emplace(endpoint.to_string(), options_, endpoint,
+                          Dialer(context_, zmq::socket_type::sub, keys_, wakeup_));
+  }
+
+  [[nodiscard]] bool is_wanted(const std::string& endpoint) const {
+    return wanted_.is_added(endpoint) || wanted_.is_listed(endpoint);
+  }
+
+  void watch(const Endpoint& name) {
+    if (!wanted_.add_name(name.to_string())) return;
+    watchers_.emplace_back(name, [this, text = name.to_string()](const NameAnswer& answer) {
+      const std::lock_guard lock(mutex_);
+      new_answers_by_name_[text] = answer;
+      wakeup_->signal();
+    });
+  }
+
+  std::map<std::string, NameAnswer> take_answers() {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(new_answers_by_name_, {});
+  }
+
+  void follow_names() {
+    for (const auto& [name, answer] : take_answers()) {
+      if (std::exchange(problems_by_name_[name], answer.problem) != answer.problem && !answer.problem.empty())
+        tell(options_, {Notice::Kind::disconnected, name, "unreachable", answer.problem});
+      if (answer.failed) continue;
+      wanted_.set_addresses(name, answer.addresses);
+      for (const Endpoint& address : answer.addresses) add(address);
+    }
+  }
+
+  void on_fault(const std::string& endpoint, TappedSidecar& sidecar, const DialFault& fault) {
+    sidecar.back_off(fault);
+    if (!is_wanted(endpoint)) return;
+    const auto is_refusing = [](const auto& entry) { return entry.second.is_refusing(); };
+    if (std::ranges::all_of(sidecars_, is_refusing) && !wanted_.has_empty_name())
+      throw Error("authentication_failed", sidecar.describe(fault));
+    sidecar.report(fault);
+  }
+
+  void wait() {
+    std::vector<pollfd> entries{readable(wakeup_->fd())};
+    Instant wake_at = Clock::now() + 1h;
+    for (auto& [endpoint, sidecar] : sidecars_) {
+      sidecar.add_poll_entries(entries);
+      wake_at = std::min(wake_at, sidecar.due_at());
+    }
+    poll_for(entries, wake_at - Clock::now());
+    wakeup_->clear();
+    for (const pollfd& entry : entries) {
+      if (entry.revents == 0) continue;
+      for (auto& [endpoint, sidecar] : sidecars_) sidecar.note(entry);
+    }
+  }
+
+  const TapOptions& options_;
+  zmq::context_t context_ = start_client_context();
+  std::optional<ClientKeys> keys_;
+  std::shared_ptr<Wakeup> wakeup_ = std::make_shared<Wakeup>();
+  WantedSidecars wanted_;
+  std::map<std::string, TappedSidecar> sidecars_;
+  std::map<std::string, std::string> problems_by_name_;
+  /// Guards the answers, which come on the watchers' threads.
+  std::mutex mutex_;
+  std::map<std::string, NameAnswer> new_answers_by_name_;
+  std::list<NameWatcher> watchers_;
 };
 
 }  // namespace

@@ -4,32 +4,32 @@
 #include <vector>
 
 #include "codec/base/units.hpp"
-#include "codec/messages/push.hpp"
 #include "jobstream/connection.hpp"
 
 namespace jobstream::bus {
 
-/// What a topic names.
-struct TopicParts {
-  std::string_view space;
-  std::string_view gateway;
-  std::string_view epoch;
+struct TappedMessage {
+  /// The push socket that it came from.
+  std::string_view endpoint;
+  std::string_view topic;
+  std::string_view body;
 };
 
 struct TapOptions {
-  std::string push_endpoint;
+  std::vector<std::string> push_endpoints{};
+  /// Each is `name:port`, and stands for the push sockets at all of the name's addresses.
+  std::vector<std::string> names{};
   /// Its keys and on_notice are used.
   Connection connection{};
-  /// Empty means every namespace, and every gateway.
-  std::string space{};
-  std::vector<std::string> gateways{};
+  /// What to subscribe to. Never give a gateway's whole topic: a second subscriber would hide its death.
+  std::vector<std::string> prefixes{};
   /// How long each attempt to connect may take, instead of the usual few seconds.
   std::optional<Millis> timeout{};
-  /// `missed` counts the topic's messages that were lost just before this one. Return false to stop.
-  std::function<bool(const TopicParts&, const codec::Push&, std::uint64_t missed)> on_push{};
+  std::function<void(const TappedMessage&)> on_message{};
 };
 
-/// Listens to push topics without taking any job, and reconnects as needed. Throws Error if authentication fails.
-void tap(const TapOptions& options);
+/// Listens to push sockets without taking any job, and reconnects as needed. The callbacks run on the caller's thread.
+/// Throws Error once every sidecar refuses its keys.
+[[noreturn]] void tap(const TapOptions& options);
 
 }  // namespace jobstream::bus

@@ -11,7 +11,7 @@ from support.lab import until
         "serve --log-level info --log-level=info",
         "activate --connect a:1 --connect b:1",
         "work --lease 1s --type t --lease 2s -- true",
-        "tap --push a:1 --push b:1",
+        "tap --timeout 1s --timeout 2s",
         "status --namespace a --namespace b",
         "status --json --json",
         "job --secret-key a --secret-key b 1",
