@@ -1,4 +1,5 @@
 # Expects the labels that ../kubernetes/pod-monitor gives: job="jobstream", namespace, pod and jobstream_namespace.
+# A sidecar of release 0.1 has no series about pauses, rates and blocked jobs, so no rule may need them to fire.
 groups:
   - name: jobstream
     rules:
@@ -33,25 +34,50 @@ groups:
           summary: "{{ $labels.pod }} has a broker but no gateway in {{ $labels.jobstream_namespace }}."
 
       - alert: JobstreamJobsNotServed
+        # Jobs that a pause, a rate, a concurrency key or a cordon blocks do not lack a worker.
         expr: >-
           (jobstream_jobs_waiting > 0 and jobstream_jobs_active == 0)
           unless increase(jobstream_jobs_pushed_total[5m]) > 0
+          unless jobstream_jobs_waiting <= sum without (reason) (jobstream_jobs_blocked)
+          unless jobstream_job_type_paused == 1
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.job_type }} jobs wait in {{ $labels.pod }}, and no worker takes any."
 
       - alert: JobstreamBacklogOld
-        expr: jobstream_oldest_waiting_age_seconds > 300
+        # A job's age includes a pause, so the workers get time to catch up after it. A rate blocks jobs only between
+        # two pushes, so one scrape may miss that.
+        expr: >-
+          jobstream_oldest_waiting_age_seconds > 300
+          unless jobstream_jobs_waiting <= sum without (reason) (jobstream_jobs_blocked)
+          unless max_over_time(jobstream_job_type_paused[15m]) == 1
+          unless ignoring (reason) max_over_time(jobstream_jobs_blocked{reason="rate_limited"}[5m]) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "A {{ $labels.job_type }} job has waited {{ $value | humanizeDuration }} in {{ $labels.pod }}."
 
+      - alert: JobstreamJobsCordoned
+        expr: jobstream_jobs_blocked{reason="cordoned"} > 0
+        for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.job_type }} jobs wait in {{ $labels.pod }}, and their only gateways are cordoned."
+
+      - alert: JobstreamPausedLong
+        # One notice for all pods, which a restart does not put off.
+        expr: max by (namespace, jobstream_namespace, job_type) (max_over_time(jobstream_job_type_paused[5m])) == 1
+        for: 4h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.job_type }} has been paused for over 4 hours."
+
       - alert: JobstreamJobsFailing
         expr: >-
           sum by (namespace, jobstream_namespace, job_type) (rate(jobstream_jobs_finished_total{outcome="failed"}[5m]))
           / sum by (namespace, jobstream_namespace, job_type) (rate(jobstream_jobs_finished_total[5m])) > 0.1
+          unless min by (namespace, jobstream_namespace, job_type) (jobstream_job_type_paused) == 1
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -72,14 +98,21 @@ groups:
           summary: "{{ $labels.pod }} returned jobs that it cannot run: {{ $labels.reason }}."
 
       - alert: JobstreamWorkersStuck
-        expr: jobstream_slots_revoked > 0
+        expr: jobstream_slots_revoked > 0 unless jobstream_job_type_paused == 1
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.job_type }} workers of {{ $labels.pod }} do not report their revoked leases."
 
       - alert: JobstreamMemoryNearlyFull
-        expr: jobstream_job_memory_bytes / jobstream_job_memory_limit_bytes > 0.9
+        # A backlog behind a pause or a rate is meant to grow, and gives way to other jobs when the memory is full.
+        expr: >-
+          jobstream_job_memory_bytes / jobstream_job_memory_limit_bytes > 0.9
+          unless on (namespace, pod) (
+            sum by (namespace, pod) (
+              max without (reason) (max_over_time(jobstream_jobs_blocked{reason=~"paused|rate_limited"}[15m]))
+            ) > sum by (namespace, pod) (jobstream_jobs_waiting) / 2
+          )
         for: 10m
         labels: {severity: warning}
         annotations:

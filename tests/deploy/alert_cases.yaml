@@ -244,3 +244,130 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, pod: a}
             exp_annotations: {summary: "a keeps dropping log lines, because its stderr does not take them."}
+
+  # The cases above lack the series about steering, as release 0.1 does. In pod a, one job is not blocked.
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_jobs_waiting{pod="a", job_type="pay"}', values: 3x20}
+      - {series: 'jobstream_jobs_active{pod="a", job_type="pay"}', values: 0x20}
+      - {series: 'jobstream_oldest_waiting_age_seconds{pod="a", job_type="pay"}', values: 0+60x20}
+      - {series: 'jobstream_jobs_blocked{pod="a", job_type="pay", reason="concurrency_limit"}', values: 2x20}
+      - {series: 'jobstream_jobs_blocked{pod="a", job_type="pay", reason="rate_limited"}', values: 0x20}
+      - {series: 'jobstream_jobs_blocked{pod="a", job_type="pay", reason="cordoned"}', values: 0x20}
+      - {series: 'jobstream_job_type_paused{pod="a", job_type="pay"}', values: 0x20}
+      - {series: 'jobstream_job_type_paused{pod="a", job_type="mail"}', values: 1x20}
+      - {series: 'jobstream_jobs_waiting{pod="keyed", job_type="pay"}', values: 3x20}
+      - {series: 'jobstream_jobs_active{pod="keyed", job_type="pay"}', values: 0x20}
+      - {series: 'jobstream_oldest_waiting_age_seconds{pod="keyed", job_type="pay"}', values: 0+60x20}
+      - {series: 'jobstream_jobs_blocked{pod="keyed", job_type="pay", reason="concurrency_limit"}', values: 3x20}
+      - {series: 'jobstream_jobs_waiting{pod="one-an-hour", job_type="pay"}', values: 3x20}
+      - {series: 'jobstream_jobs_active{pod="one-an-hour", job_type="pay"}', values: 0x20}
+      - {series: 'jobstream_oldest_waiting_age_seconds{pod="one-an-hour", job_type="pay"}', values: 0+60x20}
+      - {series: 'jobstream_jobs_blocked{pod="one-an-hour", job_type="pay", reason="rate_limited"}', values: 3x20}
+      - {series: 'jobstream_jobs_waiting{pod="cordoned", job_type="pay"}', values: 3x20}
+      - {series: 'jobstream_jobs_active{pod="cordoned", job_type="pay"}', values: 0x20}
+      - {series: 'jobstream_oldest_waiting_age_seconds{pod="cordoned", job_type="pay"}', values: 0+60x20}
+      - {series: 'jobstream_jobs_blocked{pod="cordoned", job_type="pay", reason="cordoned"}', values: 3x20}
+    alert_rule_test:
+      - alertname: JobstreamJobsNotServed
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, pod: a, job_type: pay}
+            exp_annotations: {summary: "pay jobs wait in a, and no worker takes any."}
+      - alertname: JobstreamBacklogOld
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a, job_type: pay}
+            exp_annotations: {summary: A pay job has waited 12m 0s in a.}
+      - {alertname: JobstreamJobsCordoned, eval_time: 9m, exp_alerts: []}
+      - alertname: JobstreamJobsCordoned
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: info, pod: cordoned, job_type: pay, reason: cordoned}
+            exp_annotations: {summary: "pay jobs wait in cordoned, and their only gateways are cordoned."}
+
+  # An outage: a type fails, is paused at 15m, and fills the memory. At 60m it resumes at a rate, which only every other
+  # scrape sees at work. At 100m the rate is lifted, and the workers do not catch up.
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="jobstream", pod="a"}', values: 1x130}
+      - {series: 'jobstream_job_type_paused{pod="a", job_type="pay"}', values: 0x14 1x44 0x70}
+      - {series: 'jobstream_jobs_finished_total{pod="a", job_type="pay", outcome="failed"}', values: 0+9x15 135x114}
+      - {series: 'jobstream_jobs_pushed_total{pod="a", job_type="pay"}', values: 0+9x15 135x43 135+600x70}
+      - {series: 'jobstream_jobs_waiting{pod="a", job_type="pay"}', values: 0x14 900x115}
+      - {series: 'jobstream_jobs_active{pod="a", job_type="pay"}', values: 0x130}
+      - {series: 'jobstream_slots_revoked{pod="a", job_type="pay"}', values: 0x14 1x44 0x70}
+      - {series: 'jobstream_oldest_waiting_age_seconds{pod="a", job_type="pay"}', values: 0x14 0+60x115}
+      - {series: 'jobstream_jobs_blocked{pod="a", job_type="pay", reason="paused"}', values: 0x14 900x44 0x70}
+      - series: 'jobstream_jobs_blocked{pod="a", job_type="pay", reason="rate_limited"}'
+        values: 0x59 900x29 0 900 0 900 0 900 0 900 0 900 0x30
+      - {series: 'jobstream_job_memory_bytes{pod="a"}', values: 0x14 100x115}
+      - {series: 'jobstream_job_memory_limit_bytes{pod="a"}', values: 100x130}
+    alert_rule_test:
+      - alertname: JobstreamJobsFailing
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: warning, job_type: pay}
+            exp_annotations: {summary: 100% of pay jobs fail.}
+      - alertname: JobstreamBacklogOld
+        eval_time: 130m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a, job_type: pay}
+            exp_annotations: {summary: A pay job has waited 1h 55m 0s in a.}
+      - alertname: JobstreamMemoryNearlyFull
+        eval_time: 130m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a}
+            exp_annotations: {summary: a uses 100% of --job-memory.}
+    promql_expr_test:
+      # From the pause until the rate is lifted, no alert has fired.
+      - {expr: 'max_over_time(ALERTS{alertstate="firing"}[85m])', eval_time: 100m30s, exp_samples: []}
+
+  # After a plain resume, the workers have a while to catch up. A few paused jobs do not excuse a full memory.
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_job_type_paused{pod="a", job_type="pay"}', values: 1x29 0x30}
+      - {series: 'jobstream_oldest_waiting_age_seconds{pod="a", job_type="pay"}', values: 3600x60}
+      - {series: 'jobstream_jobs_waiting{pod="a", job_type="mail"}', values: 5x60}
+      - {series: 'jobstream_jobs_blocked{pod="a", job_type="mail", reason="paused"}', values: 5x60}
+      - {series: 'jobstream_jobs_waiting{pod="a", job_type="bulk"}', values: 900x60}
+      - {series: 'jobstream_job_memory_bytes{pod="a"}', values: 95x60}
+      - {series: 'jobstream_job_memory_limit_bytes{pod="a"}', values: 100x60}
+    alert_rule_test:
+      - {alertname: JobstreamBacklogOld, eval_time: 45m, exp_alerts: []}
+      - alertname: JobstreamBacklogOld
+        eval_time: 51m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a, job_type: pay}
+            exp_annotations: {summary: A pay job has waited 1h 0m 0s in a.}
+      - alertname: JobstreamMemoryNearlyFull
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a}
+            exp_annotations: {summary: a uses 95% of --job-memory.}
+
+  # A pause that has missed a sidecar does not hide the failures there.
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_jobs_finished_total{pod="a", job_type="pay", outcome="failed"}', values: 0+15x20}
+      - {series: 'jobstream_job_type_paused{pod="a", job_type="pay"}', values: 0x20}
+      - {series: 'jobstream_job_type_paused{pod="b", job_type="pay"}', values: 1x20}
+    alert_rule_test:
+      - alertname: JobstreamJobsFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job_type: pay}
+            exp_annotations: {summary: 100% of pay jobs fail.}
+
+  # Pod a restarts in the middle of the pause.
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_job_type_paused{pod="a", job_type="pay"}', values: 1x120 stale _ 0 1x130}
+      - {series: 'jobstream_job_type_paused{pod="a", job_type="resumed"}', values: 1x200 0x60}
+    alert_rule_test:
+      - {alertname: JobstreamPausedLong, eval_time: 3h, exp_alerts: []}
+      - alertname: JobstreamPausedLong
+        eval_time: 4h5m
+        exp_alerts:
+          - exp_labels: {severity: info, job_type: pay}
+            exp_annotations: {summary: pay has been paused for over 4 hours.}

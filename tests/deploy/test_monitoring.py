@@ -32,6 +32,8 @@ CHOICES = {
     "job_type": "checksum",
 }
 JOB_COUNT = 2000
+SCALER = yaml.safe_load((KUBERNETES / "example-scaling/scaled-object.yaml").read_text())
+SCALING_QUERY = SCALER["spec"]["triggers"][0]["metadata"]["query"]
 
 
 def with_choices(query):
@@ -204,8 +206,7 @@ def test_dashboard_variables_offer_the_live_values(prometheus):
 
 
 def test_scaling_query_counts_open_jobs_and_tells_none_from_unknown(prometheus):
-    scaler = yaml.safe_load((KUBERNETES / "example-scaling/scaled-object.yaml").read_text())
-    query = scaler["spec"]["triggers"][0]["metadata"]["query"]
+    query = SCALING_QUERY
 
     def values(expression):
         return [float(each["value"][1]) for each in prometheus.query(expression)]
@@ -213,3 +214,26 @@ def test_scaling_query_counts_open_jobs_and_tells_none_from_unknown(prometheus):
     assert values(f'({query}) + sum(jobstream_jobs_finished_total{{job_type="checksum"}})') == [JOB_COUNT]
     assert values(query.replace("checksum", "no-such-type")) == [0]
     assert values(query.replace("jobstream-example", "no-sidecar-here")) == []
+
+
+@pytest.mark.parametrize(
+    ("blocked", "expected"),
+    [
+        pytest.param({}, 103, id="release 0.1"),
+        pytest.param({"paused": "100x4"}, 3, id="paused"),
+        pytest.param({"paused": "0x4", "concurrency_limit": "90x4"}, 13, id="behind keys"),
+        pytest.param({"rate_limited": "140 130 120 110 0"}, 3, id="scraped when the rate had room"),
+        pytest.param({"paused": "0x4", "cordoned": "100x4"}, 103, id="new gateways are not cordoned"),
+    ],
+)
+def test_scaling_query_counts_only_jobs_that_more_gateways_would_help(tmp_path, blocked, expected):
+    labels = 'namespace="jobstream-example", job_type="checksum"'
+    series = {f"jobstream_jobs_waiting{{{labels}}}": "100x4", f"jobstream_jobs_active{{{labels}}}": "3x4"}
+    series |= {f'jobstream_jobs_blocked{{{labels}, reason="{why}"}}': values for why, values in blocked.items()}
+    case = {
+        "interval": "15s",
+        "input_series": [{"series": name, "values": values} for name, values in series.items()],
+        "promql_expr_test": [{"expr": SCALING_QUERY, "eval_time": "1m", "exp_samples": [{"value": expected}]}],
+    }
+    (tmp_path / "case.yaml").write_text(yaml.safe_dump({"tests": [case]}))
+    promtool("test", "rules", tmp_path / "case.yaml")
