@@ -53,6 +53,12 @@ Response status(const Routes& routes) {
   return {200, std::move(json), "application/json"};
 }
 
+Response recent_history(const Routes& routes) {
+  const auto copy = routes.loop.ask([&routes] { return routes.history; }, 2s);
+  if (!copy) return stuck();
+  return {200, copy->to_json() + '\n', "application/json"};
+}
+
 }  // namespace
 
 Response Routes::operator()(std::string_view path) const {
@@ -63,8 +69,9 @@ Response Routes::operator()(std::string_view path) const {
   }
   if (path == "/metrics") return metrics(*this);
   if (path == "/status") return status(*this);
+  if (path == "/history") return recent_history(*this);
   if (path == "/") return {200, std::string(status_page), "text/html; charset=utf-8"};
-  return {404, "not found; try /, /status, /metrics, /healthz or /readyz\n"};
+  return {404, "not found; try /, /status, /history, /metrics, /healthz or /readyz\n"};
 }
 
 }  // namespace jobstream::server

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "sidecar/core/core.hpp"
+#include "sidecar/server/history.hpp"
 #include "sidecar/server/http_server.hpp"
 #include "sidecar/server/mailbox.hpp"
 #include "sidecar/server/metrics.hpp"
@@ -14,8 +15,9 @@ struct Routes {
   HttpServer::Response operator()(std::string_view path) const;
 
   Mailbox& loop;
-  /// These two may be used only through `loop`.
+  /// These three may be used only through `loop`.
   const core::Core& core;
+  const History& history;
   std::function<ServerCounters()> counters;
   const std::atomic<Instant>& last_turn_at;
   const std::atomic<bool>& draining;

@@ -49,8 +49,8 @@ class Server::Loop : Transport {
                [this](core::ConnectionId connection) { return silence_of(static_cast<int>(connection)); }},
               bus::secure_random, Clock::now(), unix_now_ms()),
         service_(core_, access_),
-        http_(options.http,
-              Routes{mailbox_, core_, [this] { return counters(); }, last_turn_at_, draining_, has_lost_socket_}) {
+        http_(options.http, Routes{mailbox_, core_, history_, [this] { return counters(); }, last_turn_at_, draining_,
+                                   has_lost_socket_}) {
     std::string commands;
     for (const bus::Endpoint& endpoint : sockets_.command_endpoints()) commands += " listen=" + endpoint.to_string();
     log::write(Level::info, "jobstream {} is ready:{} push={} http={}", JOBSTREAM_VERSION, commands,
@@ -174,6 +174,7 @@ class Server::Loop : Transport {
     if (!core_.draining()) repair_socket_files(now);
     check_deliveries();
     log_refusals();
+    history_.sample_if_due(core_.namespaces(), now);
   }
 
   void disconnect_removed_keys() {
@@ -256,6 +257,7 @@ class Server::Loop : Transport {
   log::Throttle refusals_throttle_;
   log::Throttle lost_socket_throttle_;
   HeapTrimmer heap_trimmer_;
+  History history_{Clock::now()};
   Mailbox mailbox_;
   std::atomic<Instant> last_turn_at_;
   std::atomic<bool> draining_ = false;
