@@ -14,7 +14,7 @@ SYSTEM = ["sys/", "netinet/", *(f"{name}.h" for name in ("fcntl", "malloc", "net
 # From the bottom up. Each may include those before it.
 CORE_ROOMS = [
     f"sidecar/core/{room}/"
-    for room in ("model", "queues", "workers", "output", "sessions", "jobs", "cluster", "dispatch", "inspect")
+    for room in ("model", "queues", "workers", "output", "sessions", "controls", "jobs", "cluster", "dispatch", "inspect")
 ]
 
 # What each folder may include beside its own headers and the standard library's. The first rule that matches counts.

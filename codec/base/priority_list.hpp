@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -18,9 +19,6 @@ class PriorityList {
  public:
   using Level = SortedList<Node, hook, order>;
 
-  /// The most that a node costs beyond itself, which is when no other has its priority and that is not 0.
-  static constexpr std::size_t level_bytes = 80;
-
   void add(Node& node) {
     const std::int32_t level = std::invoke(priority, node);
     if (level == 0) return usual_.add(node);
@@ -38,6 +36,12 @@ class PriorityList {
   }
 
   [[nodiscard]] bool empty() const { return !others_ && usual_.empty(); }
+
+  /// It must not be empty.
+  [[nodiscard]] std::int32_t highest_priority() const {
+    if (!others_) return 0;
+    return usual_.empty() ? others_->begin()->first : std::max(others_->begin()->first, 0);
+  }
 
   /// The oldest of the most urgent, and the newest of the least urgent. Both are null if it is empty.
   [[nodiscard]] Node* first() const {

@@ -95,6 +95,11 @@ std::string repair_utf8(std::string_view text) {
   return out;
 }
 
+std::string_view truncate_utf8(std::string_view text, std::size_t max_bytes) {
+  if (text.size() <= max_bytes) return text;
+  return {text.begin(), utf8::find_invalid(text.begin(), text.begin() + max_bytes)};
+}
+
 std::string printable(std::string_view text) {
   std::string out;
   append_escaped(out, text, false);

@@ -21,6 +21,8 @@ void require_label(std::string_view what, std::string_view text);
 
 /// Replaces each byte that is not UTF-8 with U+FFFD.
 std::string repair_utf8(std::string_view text);
+/// The longest start of valid UTF-8 that has `max_bytes` at most, and splits no character.
+std::string_view truncate_utf8(std::string_view text, std::size_t max_bytes);
 /// Escapes whatever could move a cursor, break a line or reorder text in a terminal or a log.
 std::string printable(std::string_view text);
 /// A JSON string literal that is also printable.

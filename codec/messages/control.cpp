@@ -5,9 +5,6 @@
 namespace jobstream::codec {
 namespace {
 
-/// Times stay below this, so that every language can hold them.
-constexpr std::uint64_t max_unix_ms = (std::uint64_t{1} << 53U) - 1;
-
 double read_rate(Cursor& cursor, std::string_view field) {
   const auto whole = cursor.take_unsigned();
   const double rate = whole ? static_cast<double>(*whole) : cursor.take_real().value_or(0);

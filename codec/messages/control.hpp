@@ -12,6 +12,9 @@ namespace jobstream::codec {
 template <>
 inline constexpr auto names<Control::Kind> = std::to_array<std::string_view>({"pause", "rate", "cordon"});
 
+/// Every language can hold a time up to this.
+inline constexpr std::uint64_t max_unix_ms = (std::uint64_t{1} << 53U) - 1;
+
 /// What a control applies to. There is one control for each.
 using ControlId = std::pair<Control::Kind, std::string>;
 

@@ -48,7 +48,7 @@ FindJob read_find_job(RequestReader& request) {
 
 void write_result(ReplyWriter& reply, const FoundJobs& found) {
   write_jobs(reply.start_field("jobs"), found.jobs);
-  if (!found.ended.empty()) write_jobs(reply.start_field("ended"), found.ended);
+  if (!found.recent.empty()) write_jobs(reply.start_field("recent"), found.recent);
 }
 
 }  // namespace jobstream::codec

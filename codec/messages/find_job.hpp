@@ -54,7 +54,7 @@ struct EndedJobView {
 
 struct FoundJobs {
   std::vector<JobView> jobs;
-  std::vector<EndedJobView> ended;
+  std::vector<EndedJobView> recent;
 };
 
 void write_result(ReplyWriter& reply, const FoundJobs& found);

@@ -5,7 +5,7 @@ namespace jobstream::codec {
 StatusWriter StatusWriter::for_reply(std::optional<std::uint64_t> id) {
   StatusWriter status;
   Writer writer(status.buffer_);
-  writer.map(4 + count_present(id.has_value())).field("op", "ok");
+  writer.map(5 + count_present(id.has_value())).field("op", "ok");
   if (id) writer.field("id", *id);
   status.gateways_at_ = writer.put("gateways").open_array();
   return status;
@@ -13,7 +13,7 @@ StatusWriter StatusWriter::for_reply(std::optional<std::uint64_t> id) {
 
 StatusWriter StatusWriter::for_namespace(std::string_view name) {
   StatusWriter status;
-  status.gateways_at_ = Writer(status.buffer_).map(4).field("name", name).put("gateways").open_array();
+  status.gateways_at_ = Writer(status.buffer_).map(5).field("name", name).put("gateways").open_array();
   return status;
 }
 
@@ -22,7 +22,8 @@ void StatusWriter::expect(std::size_t worker_count) { buffer_.make_room(worker_c
 void StatusWriter::start_gateway(const PeerView& gateway) {
   Writer writer(buffer_);
   writer.set_length(gateways_at_, ++gateways_);
-  writer.map(5).field("name", gateway.name).field("epoch", gateway.epoch).field("subscribed", gateway.subscribed);
+  writer.map(7).field("name", gateway.name).field("epoch", gateway.epoch).field("subscribed", gateway.subscribed);
+  writer.field("cordoned", gateway.cordoned).field("active", gateway.leases);
   streams_at_ = writer.field("silent_ms", gateway.silent).put("streams").open_array();
   streams_ = 0;
 }
@@ -33,7 +34,8 @@ void StatusWriter::add_stream(const StreamView& stream) {
   write_stream(writer, stream);
 }
 
-Buffer StatusWriter::finish(const std::vector<PeerView>& brokers, const std::vector<JobTypeView>& job_types) {
+Buffer StatusWriter::finish(const std::vector<PeerView>& brokers, const std::vector<JobTypeView>& job_types,
+                            const std::vector<Control>& controls) {
   Writer writer(buffer_);
   writer.put("brokers").array(brokers.size());
   for (const PeerView& broker : brokers) {
@@ -43,9 +45,14 @@ Buffer StatusWriter::finish(const std::vector<PeerView>& brokers, const std::vec
   }
   writer.put("job_types").array(job_types.size());
   for (const JobTypeView& type : job_types) {
-    writer.map(4).field("job_type", type.job_type).field("waiting", type.waiting).field("active", type.active);
+    writer.map(5 + 2 * count_present(type.is_counted));
+    writer.field("job_type", type.job_type).field("waiting", type.waiting).field("active", type.active);
     writer.field("oldest_waiting_ms", type.oldest_waiting);
+    if (type.is_counted) writer.field("completed", type.completed).field("failed", type.failed);
+    writer.put("blocked").map(type.blocked.size());
+    for (const auto& [reason, count] : type.blocked) writer.field(reason, count);
   }
+  write_controls(writer.put("controls"), controls);
   return std::move(buffer_);
 }
 

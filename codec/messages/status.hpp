@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "codec/messages/control.hpp"
 #include "codec/messages/find_workers.hpp"
 
 namespace jobstream::codec {
@@ -11,7 +12,10 @@ struct PeerView {
   std::string_view name;
   std::string_view epoch;
   Millis silent{};
+  // These three are a gateway's.
   bool subscribed = false;
+  bool cordoned = false;
+  std::size_t leases = 0;
   Term term = no_term;
 };
 
@@ -20,6 +24,12 @@ struct JobTypeView {
   std::size_t waiting = 0;
   std::size_t active = 0;
   Millis oldest_waiting{};
+  /// How many of the waiting jobs have each reason.
+  std::vector<std::pair<std::string_view, std::size_t>> blocked{};
+  /// Whether the type has counters of its own.
+  bool is_counted = false;
+  std::uint64_t completed = 0;
+  std::uint64_t failed = 0;
 };
 
 /// Writes the reply in parts, since writing a large one at once would delay jobs.
@@ -34,7 +44,8 @@ class StatusWriter {
   void start_gateway(const PeerView& gateway);
   /// Adds to the last gateway.
   void add_stream(const StreamView& stream);
-  Buffer finish(const std::vector<PeerView>& brokers, const std::vector<JobTypeView>& job_types);
+  Buffer finish(const std::vector<PeerView>& brokers, const std::vector<JobTypeView>& job_types,
+                const std::vector<Control>& controls);
 
  private:
   Buffer buffer_;

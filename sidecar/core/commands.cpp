@@ -75,6 +75,7 @@ codec::Result Core::run(Session& session, const codec::Request& request, std::st
     case Op::release:
     case Op::decline:
     case Op::extend:
+    case Op::progress:
       return report(static_cast<Gateway&>(session), request.op, std::get<codec::List<codec::Report>>(arguments));
     case Op::reclaim:
       return reclaim(registered(static_cast<Gateway&>(session), worker_id),
@@ -93,13 +94,18 @@ codec::Result Core::run(Session& session, const codec::Request& request, std::st
       close_if_deserted(*session.space, true);
       break;
     case Op::find_workers: return find_workers(*session.space, std::get<codec::FindWorkers>(arguments));
-    case Op::find_job:
-      return codec::FoundJobs{find_jobs(*session.space, std::get<codec::FindJob>(arguments).key, outbox_, clock_), {}};
-    case Op::evict: return evict(*session.space, std::get<codec::Evict>(arguments));
+    case Op::find_job: {
+      const codec::KeyView key = std::get<codec::FindJob>(arguments).key;
+      return codec::FoundJobs{find_jobs(*session.space, key, outbox_, clock_),
+                              journal_.ended_jobs().find(*session.space, key)};
+    }
+    case Op::control: return controls_.change(session, std::get<codec::List<codec::ControlChange>>(arguments));
+    case Op::cancel_job: return cancel_job(session, std::get<codec::CancelJob>(arguments));
+    case Op::evict: return evict(session, std::get<codec::Evict>(arguments));
     case Op::offer: offer(static_cast<Broker&>(session), std::get<codec::List<codec::OfferedJob>>(arguments)); break;
     case Op::cancel:
       std::get<codec::List<codec::KeyView>>(arguments).for_each([&](codec::KeyView key) {
-        jobs_.cancel(static_cast<Broker&>(session), key);
+        jobs_.cancel(*static_cast<Broker&>(session).record, key);
         jobs_.trim_tombstones();
       });
       break;
@@ -112,7 +118,10 @@ codec::Result Core::run(Session& session, const codec::Request& request, std::st
         count_too_large(*session.space, std::get<codec::Heartbeat>(arguments).too_large);
       break;
     case Op::bye: end(session, codec::Ending::bye); break;
-    case Op::drain: drain(); break;
+    case Op::drain:
+      if (!draining()) outbox_.log(LogEntry::about(session, LogEntry::Drained{}));
+      drain();
+      break;
     default: break;
   }
   return {};
@@ -143,11 +152,11 @@ void Core::offer(Broker& broker, const codec::List<codec::OfferedJob>& offers) {
   if (any && broker.roll_call) roll_calls_.broker_offered(broker, any_again);
 }
 
-/// `op` is complete, fail, release, decline or extend.
+/// `op` is complete, fail, release, decline, extend or progress.
 codec::Reported Core::report(Gateway& gateway, Op op, const codec::List<codec::Report>& reports) {
   const std::size_t max_bytes = config_.limits.max_job_bytes;
   reports.for_each([&](const codec::Report& report) {
-    if (report.encoded_bytes <= max_bytes) return;
+    if (report.encoded_bytes <= max_bytes || op == Op::progress) return;
     throw Refusal(Code::limit_exceeded, "the item for lease " + std::to_string(report.lease) + " is over " +
                                             std::to_string(max_bytes) +
                                             " bytes (max_job_bytes); raise --max-job-bytes");
@@ -161,13 +170,15 @@ codec::Reported Core::report(Gateway& gateway, Op op, const codec::List<codec::R
     Outbox::note_read(*lease);
     if (lease->is_revoked()) {
       reported.stale.push_back(report.lease);
-      if (op != Op::extend) leases_.erase(*lease);
+      if (op != Op::extend && op != Op::progress) leases_.erase(*lease);
     } else if (op == Op::extend) {
       leases_.extend(*lease, report.extension);
+    } else if (op == Op::progress) {
+      jobs_.note_progress(*lease, report.variables);
     } else if (op == Op::release) {
       jobs_.lose(*lease, codec::Ending::released);
     } else if (op == Op::decline) {
-      jobs_.decline(*lease);
+      decline(*lease);
     } else {
       const Handover handover = jobs_.finish(*lease, result_of(op, report));
       if (handover != Handover::delivered && gateway.features.confirmations)
@@ -183,6 +194,13 @@ codec::Reported Core::report(Gateway& gateway, Op op, const codec::List<codec::R
   return reported;
 }
 
+void Core::decline(Lease& lease) {
+  // A job that never started does not count towards a rate.
+  Throttle* throttle = lease.job->is_offered() ? lease.job->queue().type->throttle : nullptr;
+  if (throttle != nullptr && lease.push_seq != 0) controls_.on_declined(*throttle);
+  jobs_.decline(lease);
+}
+
 codec::Reclaimed Core::reclaim(Worker& worker, const codec::List<codec::Claim>& claims) {
   codec::Reclaimed reclaimed;
   claims.for_each([&](const codec::Claim& claim) { reclaimed.leases.push_back(scheduler_.reclaim(worker, claim)); });
@@ -195,7 +213,10 @@ codec::Result Core::peek_or_pull(Worker& worker, Op op, std::uint32_t count) {
     return codec::Pulled{worker.gateway->pushes.last_seq()};
   }
   codec::Peeked peeked;
-  for (const Job* job : scheduler_.peek(worker, count)) peeked.waiting.push_back(clock_.since(job->offered_at()));
+  for (const Job* job : scheduler_.peek(worker, count)) {
+    peeked.waiting.push_back(clock_.since(job->offered_at()));
+    peeked.priorities.push_back(job->priority());
+  }
   return peeked;
 }
 
@@ -211,10 +232,18 @@ void Core::depose(Namespace& space, const codec::Leader& leader) {
   if (BrokerRecord* left = find_in(space.broker_records, leader.broker)) jobs_.forget_idle(*left);
 }
 
-codec::Evicted Core::evict(Namespace& space, const codec::Evict& request) {
-  Gateway* gateway = find_in(space.gateways, request.gateway);
+codec::Evicted Core::evict(const Session& sender, const codec::Evict& request) {
+  Gateway* gateway = find_in(sender.space->gateways, request.gateway);
   if (gateway == nullptr || (request.epoch && *request.epoch != gateway->epoch)) return {};
+  outbox_.log(LogEntry::about(sender, LogEntry::Evicted{gateway->name}));
   return {true, erase_session(*gateway, codec::Ending::evicted)};
+}
+
+codec::Cancelled Core::cancel_job(const Session& sender, const codec::CancelJob& request) {
+  BrokerRecord* broker = find_in(sender.space->broker_records, request.broker);
+  if (broker == nullptr || !jobs_.cancel_for_operator(*broker, request.key)) return {};
+  outbox_.log(LogEntry::about(sender, LogEntry::Cancelled{broker->name, request.key.to_key()}));
+  return {true};
 }
 
 }  // namespace jobstream::core

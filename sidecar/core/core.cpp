@@ -15,12 +15,16 @@ Core::Core(Config config, Random random, Instant monotonic, std::uint64_t unix_m
       clock_(config_.limits.heartbeat_interval, monotonic, unix_ms),
       arrivals_(clock_, config_.silence_probe),
       outbox_(memory_, config_.limits.job_memory_bytes, config_.log_pushes),
+      debug_topics_(clock_, config_.name),
+      journal_(clock_, debug_topics_),
       sessions_(config_.limits, clock_, arrivals_, outbox_, random_),
       backlog_(memory_),
+      keys_(backlog_),
       registry_(backlog_, profiles_, config_.limits.max_workers, 1 + (random_() >> 34U)),
-      leases_(clock_, backlog_, registry_, 1 + (random_() >> 12U)),
-      jobs_({config_.limits, clock_, memory_, backlog_, leases_, outbox_}, static_cast<codec::RunId>(random_())),
-      scheduler_(config_.limits, memory_, backlog_, registry_, outbox_, jobs_),
+      leases_(clock_, backlog_, keys_, registry_, 1 + (random_() >> 12U)),
+      controls_(clock_, backlog_, registry_, outbox_),
+      jobs_(parts(), static_cast<codec::RunId>(random_())),
+      scheduler_(parts(), registry_, controls_, jobs_),
       roll_calls_(config_.limits, clock_, outbox_, jobs_, 1 + (random_() >> 12U)),
       started_at_(clock_.now()) {
   for (const std::string& name : config_.namespaces) sessions_.add_permanent_namespace(name);
@@ -32,6 +36,7 @@ void Core::advance(Instant monotonic, std::uint64_t unix_ms) {
   roll_calls_.on_timer();
   expire_leases();
   registry_.end_rests(clock_.now());
+  controls_.on_timer();
   jobs_.on_timer();
   while (Namespace* space = sessions_.next_to_close()) close(*space);
   scheduler_.settle();
@@ -52,11 +57,12 @@ void Core::expire_leases() {
 }
 
 Instant::duration Core::time_to_sleep() const {
-  if (outbox_.has_new_output() || scheduler_.can_dispatch()) return {};
+  if (outbox_.has_new_output() || debug_topics_.has_output() || scheduler_.can_dispatch()) return {};
   // Nothing announces that a full socket has room again, so it is tried every millisecond.
   const Millis longest = outbox_.is_backed_up() ? Millis(1) : clock_.max_sleep();
-  const Instant wake_at = std::min({clock_.now() + longest, leases_.next_deadline(), registry_.next_rest_end(),
-                                    jobs_.next_due(), sessions_.next_due(), roll_calls_.next_due(), drain_deadline_});
+  const Instant wake_at =
+      std::min({clock_.now() + longest, leases_.next_deadline(), registry_.next_rest_end(), controls_.next_due(),
+                jobs_.next_due(), sessions_.next_due(), roll_calls_.next_due(), drain_deadline_});
   return std::max(wake_at - clock_.now(), Instant::duration());
 }
 
@@ -85,6 +91,7 @@ codec::Welcome Core::hello(const codec::Hello& hello, const codec::Envelope& env
   if (hello.role == Role::gateway) {
     auto& gateway = static_cast<Gateway&>(session);
     welcome.topic = gateway.topic;
+    controls_.gateway_started(gateway);
     const codec::Roster roster = roll_calls_.gateway_started(gateway);
     if (gateway.features.moves) welcome.roster = roster;
   }
@@ -93,12 +100,14 @@ codec::Welcome Core::hello(const codec::Hello& hello, const codec::Envelope& env
     Lifecycle::broker_started(broker);
     describe_remembered(*broker.record, hello.list_remembered, welcome);
     roll_calls_.broker_started(broker, hello.roster);
+    controls_.broker_started(broker);
   }
   scheduler_.settle();
   return welcome;
 }
 
 void Core::on_subscription(std::string_view topic, bool subscribed) {
+  debug_topics_.on_subscription(topic, subscribed);
   Gateway* gateway = sessions_.find_by_topic(topic);
   if (gateway == nullptr || gateway->subscribed == subscribed || gateway->is_disconnecting()) return;
   if (!subscribed && gateway->leases.empty()) return end(*gateway, Ending::disconnected);
@@ -142,7 +151,7 @@ void Core::end_if(const std::function<bool(const Session&)>& condition, Ending e
 }
 
 std::size_t Core::erase_session(Session& session, Ending ending) {
-  outbox_.log_end(session, ending);
+  outbox_.log(LogEntry::about(session, LogEntry::Ended{session.epoch, ending}));
   ++sessions_ended_[codec::index_of(session.role)][codec::index_of(ending)];
   std::size_t removed_workers = 0;
   if (session.role == Role::gateway) {
@@ -173,6 +182,7 @@ void Core::close(Namespace& space) {
   while (!space.sessions.empty()) erase_session(space.sessions.front(), Ending::namespace_closed);
   jobs_.forget_all(space);
   backlog_.forget_series(space);
+  controls_.forget_all(space);
   sessions_.erase(space);
 }
 
@@ -204,6 +214,13 @@ void Core::finish_drain_if_due() {
     while (!space.sessions.empty()) erase_session(space.sessions.front(), Ending::shutdown);
   }
   finished_ = true;
+}
+
+Output& Core::take_output() {
+  Output& output = outbox_.take_output();
+  output.copies.clear();
+  if (debug_topics_.has_output()) output.copies = debug_topics_.take_output();
+  return output;
 }
 
 void Core::on_sent(const Output& output, std::size_t pinned_push_bytes) {

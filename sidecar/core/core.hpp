@@ -40,8 +40,8 @@ class Core {
   codec::Result execute(Session& session, const codec::Request& request, std::string_view worker_id,
                         ConnectionId connection);
 
-  /// A gateway whose subscription ends gets no more jobs. If it has leases, its session lasts until its last reports
-  /// have been read, because they come on another connection and may be behind.
+  /// For any topic or prefix. A gateway whose subscription ends gets no more jobs. If it has leases, its session lasts
+  /// until its last reports have been read, because they come on another connection and may be behind.
   void on_subscription(std::string_view topic, bool subscribed);
   [[nodiscard]] bool is_subscribed_with_leases(std::string_view topic) const;
   /// The command connections of the gateways whose last reports are awaited.
@@ -57,7 +57,7 @@ class Core {
 
   /// Call these two after each batch of input. `pinned_push_bytes` is what has been published and some subscriber has
   /// yet to take.
-  Output& take_output() { return outbox_.take_output(); }
+  Output& take_output();
   void on_sent(const Output& output, std::size_t pinned_push_bytes);
   std::vector<LogEntry> take_log() { return outbox_.take_log(); }
 
@@ -81,8 +81,11 @@ class Core {
   codec::Reclaimed reclaim(Worker& worker, const codec::List<codec::Claim>& claims);
   codec::Result peek_or_pull(Worker& worker, codec::Op op, std::uint32_t count);
   void depose(Namespace& space, const codec::Leader& leader);
-  codec::Evicted evict(Namespace& space, const codec::Evict& request);
+  codec::Evicted evict(const Session& sender, const codec::Evict& request);
+  codec::Cancelled cancel_job(const Session& sender, const codec::CancelJob& request);
+  void decline(Lease& lease);
 
+  Lifecycle::Parts parts() { return {config_.limits, clock_, memory_, backlog_, keys_, leases_, outbox_, journal_}; }
   void expire_leases();
   /// Returns how many workers went with it.
   std::size_t erase_session(Session& session, codec::Ending ending);
@@ -99,10 +102,14 @@ class Core {
   /// Before the parts whose records refer to profiles, so that it is destroyed after them.
   Profiles profiles_;
   Outbox outbox_;
+  DebugTopics debug_topics_;
+  Journal journal_;
   Sessions sessions_;
   Backlog backlog_;
+  ConcurrencyKeys keys_;
   Registry registry_;
   Leases leases_;
+  Controls controls_;
   Lifecycle jobs_;
   Scheduler scheduler_;
   RollCalls roll_calls_;

@@ -6,7 +6,7 @@ file(READ status_page.html status_page)
 file(CONFIGURE OUTPUT generated/status_page.inc CONTENT "R\"html(@status_page@)html\"\n" @ONLY)
 
 add_library(jobstream_server STATIC
-  access.cpp deliveries.cpp descriptors.cpp heap.cpp history.cpp http_server.cpp key_guard.cpp log.cpp metrics.cpp
+  access.cpp deliveries.cpp descriptors.cpp heap.cpp history.cpp http_server.cpp key_guard.cpp log.cpp log_lines.cpp metrics.cpp
   options.cpp routes.cpp server.cpp service.cpp silent_connections.cpp)
 jobstream_configure(jobstream_server)
 target_include_directories(jobstream_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

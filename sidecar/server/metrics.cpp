@@ -61,6 +61,10 @@ class Families {
 void add_type(Families& out, const Labels& labels, const core::TypeSample& type) {
   constexpr const char* finished_help = "Jobs that a worker completed or failed.";
   out.gauge("jobs_waiting", "Jobs that wait for a worker, held ones included.", labels, type.waiting);
+  for (std::size_t reason = 0; reason < type.blocked.size(); ++reason) {
+    out.gauge("jobs_blocked", "Waiting jobs that a pause, a rate, a concurrency key or a cordon keeps back.",
+              with(labels, "reason", names<core::Block>[reason]), type.blocked[reason]);
+  }
   out.gauge("jobs_active", "Offered jobs that have a lease.", labels, type.active);
   out.gauge("slots_free", "Slots that could take a job now.", labels, type.free_slots);
   out.gauge("slots_revoked", "Slots still taken by a revoked lease.", labels, type.revoked_slots);
@@ -78,6 +82,7 @@ void add_type(Families& out, const Labels& labels, const core::TypeSample& type)
 void add_namespace(Families& out, const core::NamespaceSample& space) {
   const Labels labels{{"namespace", space.name}};
   out.gauge("gateways", "Gateways with a session.", labels, space.gateways);
+  out.gauge("gateways_cordoned", "Gateways with a session that are cordoned.", labels, space.cordoned_gateways);
   out.gauge("brokers", "Brokers with a session.", labels, space.brokers);
   out.gauge("streams", "Registered streams.", labels, space.streams);
   out.gauge("workers", "Registered workers.", labels, space.workers);
@@ -95,6 +100,12 @@ void add_namespace(Families& out, const core::NamespaceSample& space) {
                 with(labels, "reason", names<Ending>[reason]), space.counters.requeued[reason]);
   }
   for (const core::TypeSample& type : space.types) add_type(out, with(labels, "job_type", type.label), type);
+  for (const core::ThrottleSample& throttle : space.throttles) {
+    const Labels of_type = with(labels, "job_type", throttle.job_type);
+    out.gauge("job_type_paused", "1 while the job type is paused.", of_type, throttle.is_paused ? 1 : 0);
+    out.gauge("job_type_rate_limit", "How many jobs of the type may be pushed in a second, or 0 without a limit.",
+              of_type, throttle.per_second);
+  }
 }
 
 void add_sessions_and_commands(Families& out, const core::Sample& sample, const CommandCounts& commands) {

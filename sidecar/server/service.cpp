@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "bus/zmq/keys.hpp"
-#include "sidecar/server/log.hpp"
+#include "sidecar/server/log_lines.hpp"
 
 namespace jobstream::server {
 namespace {
@@ -11,7 +11,6 @@ namespace {
 using codec::Code;
 using codec::name_of;
 using codec::Op;
-using codec::quote;
 using codec::Refusal;
 using log::Level;
 
@@ -33,30 +32,6 @@ std::string_view worker_id_of(const codec::Envelope& envelope) {
   return identity;
 }
 
-std::string describe(codec::Role role, std::string_view space, std::string_view name) {
-  return fmt::format("{} {}/{}", name_of(role), space, name);
-}
-
-/// Operators come and go with each command, and are not worth a line at `info`.
-Level level_for(codec::Role role) { return role == codec::Role::operator_ ? Level::debug : Level::info; }
-
-void log_command(const std::string& peer, const codec::Request& request, std::string_view worker_id,
-                 const codec::Result& result) {
-  const std::string_view op = name_of(request.op);
-  if (const auto* added = std::get_if<codec::AddWorker>(&request.arguments)) {
-    log::write(Level::debug, "{}: {} worker_id={} job_type={} capacity={} stream={}", peer, op, quote(worker_id),
-               quote(added->registration.job_type), added->capacity, std::get<codec::Added>(result).stream);
-  } else if (const auto* removal = std::get_if<codec::RemoveWorker>(&request.arguments)) {
-    std::string target = request.op == Op::remove_worker ? " worker_id=" + quote(worker_id) : "";
-    if (removal->stream) target = " job_type=" + quote(removal->stream->job_type);
-    log::write(Level::debug, "{}: {}{} removed={}", peer, op, target, std::get<codec::Removed>(result).workers);
-  } else if (const auto* query = std::get_if<codec::FindWorkers>(&request.arguments)) {
-    log::write(Level::debug, "{}: {} job_type={}", peer, op, quote(query->job_type));
-  } else if (request.op == Op::reclaim || request.op == Op::evict || request.op == Op::drain) {
-    log::write(Level::debug, "{}: {}", peer, op);
-  }
-}
-
 void publish(core::Output::Pushes& pushes, Transport& transport) {
   for (core::Message& message : pushes.messages) {
     if (!transport.publish(*pushes.topic, message.body, pushes.maybe_unread + pushes.sent_count)) return;
@@ -73,15 +48,7 @@ std::size_t count_results(std::span<const core::Message> messages) {
 }  // namespace
 
 void Service::write_log() {
-  for (const core::LogEntry& entry : core_.take_log()) {
-    const std::string peer = describe(entry.role, entry.space, entry.name);
-    if (const auto* ended = std::get_if<core::LogEntry::Ended>(&entry.what)) {
-      log::write(level_for(entry.role), "{}: session {} ended ({})", peer, ended->epoch, name_of(ended->ending));
-    } else if (const auto* job = std::get_if<core::LogEntry::Pushed>(&entry.what)) {
-      log::write(Level::trace, "{}: pushed key={} job_type={} broker={} worker_id={} attempt={}", peer,
-                 codec::describe_key(job->key), quote(job->job_type), job->broker, quote(job->worker_id), job->attempt);
-    }
-  }
+  for (const core::LogEntry& entry : core_.take_log()) log_entry(entry);
 }
 
 void Service::handle(const codec::Envelope& envelope, std::string_view body, std::string_view principal,
@@ -135,7 +102,7 @@ codec::Result Service::run(const codec::Request& request, Reply& reply, std::str
   reply.session = session->token;
   if (!log::enabled(Level::debug)) return core_.execute(*session, request, worker_id, connection);
 
-  const std::string peer = describe(session->role, session->space->name, session->name);
+  const std::string peer = describe_peer(session->role, session->space->name, session->name);
   codec::Result result = core_.execute(*session, request, worker_id, connection);
   log_command(peer, request, worker_id, result);
   return result;
@@ -153,7 +120,7 @@ codec::Welcome Service::greet(const codec::Hello& hello, const codec::Envelope& 
   codec::Welcome welcome = core_.hello(hello, envelope, principal, connection);
   // The end of a session that this one replaced is logged first.
   write_log();
-  log::write(level_for(hello.role), "{}: session {} opened", describe(hello.role, hello.space, hello.name),
+  log::write(level_for(hello.role), "{}: session {} opened", describe_peer(hello.role, hello.space, hello.name),
              welcome.epoch);
   return welcome;
 }
@@ -221,6 +188,7 @@ void Service::flush(Transport& transport) {
   for (core::Output::Pushes& pushes : output.pushes) publish(pushes, transport);
   send_replies(transport);
   for (core::Output::Events& events : output.events) send_events(events, transport);
+  for (core::Output::Copy& copy : output.copies) transport.publish_copy(copy.topic, copy.body);
   core_.on_sent(output, transport.pinned_push_bytes());
 
   for (const std::string& token : std::exchange(slow_sessions_, {})) {

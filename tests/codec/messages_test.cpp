@@ -223,13 +223,14 @@ BOOST_AUTO_TEST_CASE(each_role_may_send_the_ops_that_the_protocol_gives_it) {
     }
     return allowed;
   };
-  const std::set<std::string_view> gateway{
-      "hello",   "heartbeat", "bye",     "add_worker", "remove_worker", "remove_workers", "complete", "fail",
-      "release", "extend",    "reclaim", "decline",    "peek",          "pull",           "answer",   "depose"};
-  const std::set<std::string_view> broker{"hello",        "heartbeat", "bye",      "offer", "cancel",
-                                          "find_workers", "status",    "find_job", "evict", "confirm"};
-  const std::set<std::string_view> operators{"hello",        "heartbeat", "bye",   "status",
-                                             "find_workers", "find_job",  "evict", "drain"};
+  const std::set<std::string_view> gateway{"hello",          "heartbeat", "bye",  "add_worker", "remove_worker",
+                                           "remove_workers", "complete",  "fail", "release",    "extend",
+                                           "reclaim",        "decline",   "peek", "pull",       "answer",
+                                           "depose",         "progress"};
+  const std::set<std::string_view> broker{"hello",  "heartbeat", "bye",   "offer",   "cancel", "find_workers",
+                                          "status", "find_job",  "evict", "confirm", "control"};
+  const std::set<std::string_view> operators{"hello",    "heartbeat", "bye",   "status",  "find_workers",
+                                             "find_job", "evict",     "drain", "control", "cancel_job"};
   BOOST_TEST(ops_of(codec::Role::gateway) == gateway, boost::test_tools::per_element());
   BOOST_TEST(ops_of(codec::Role::broker) == broker, boost::test_tools::per_element());
   BOOST_TEST(ops_of(codec::Role::operator_) == operators, boost::test_tools::per_element());

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <random>
+#include <sstream>
 
 #include "codec/msgpack/json.hpp"
 #include "tests/sim/audit.hpp"
@@ -56,7 +57,7 @@ CoreRig::Peer& CoreRig::gateway(const std::string& name, const std::string& fiel
 void CoreRig::pass(Millis time) {
   for (const Instant end = now_ + time; now_ < end;) {
     now_ = std::min(end, now_ + core_.time_to_sleep());
-    core_.advance(now_, 0);
+    core_.advance(now_, unix_ms());
     for (const Peer& peer : peers_) {
       core::Session* session = core_.find_session(peer.welcome_.session);
       if (session != nullptr && peer.heartbeats) session->heard_at = core_.clock().now();
@@ -67,7 +68,7 @@ void CoreRig::pass(Millis time) {
 
 void CoreRig::stall(Millis time) {
   now_ += time;
-  core_.advance(now_, 0);
+  core_.advance(now_, unix_ms());
   flush();
 }
 
@@ -98,6 +99,8 @@ CoreRig::Delivery CoreRig::send(const codec::Envelope& envelope, codec::Buffer& 
     peer->note(
         fmt::format("{}:{}", event.key.number, event.reason.empty() ? codec::name_of(event.kind) : event.reason));
   }
+  if (message.kind == codec::Incoming::Kind::events && !(message.events.empty() && message.controls.empty()))
+    peer->last_message = message.body.to_json();
   if (message.roster) peer->roster_ = message.roster;
   if (!message.ended.empty()) peer->note(fmt::format("ended:{}", message.ended));
   return Delivery::sent;
@@ -107,6 +110,7 @@ bool CoreRig::publish(const std::string& topic, codec::Buffer& body, std::uint64
   Peer& peer = *std::ranges::find_if(peers_, [&](const Peer& each) { return each.welcome_.topic == topic; });
   codec::Push push;
   codec::read_push(body.view(), push);
+  if (!push.jobs.empty()) peer.last_message = Value(body.view()).to_json();
   for (const codec::PushedJob& job : push.jobs) {
     peer.lease_by_key_[job.key.number] = job.lease;
     peer.note(std::to_string(job.key.number) + (job.attempt > 1 ? '#' + std::to_string(job.attempt) : ""));
@@ -174,6 +178,15 @@ void CoreRig::Peer::answer(const std::optional<codec::Roster>& roster) {
 bool CoreRig::Peer::report(const std::string& op, int key, const std::string& fields) {
   return send(op, fmt::format(R"("jobs":[{{"lease":{}{}}}])", lease_of(key), and_then(fields)))
       .starts_with(R"({"stale":[])");
+}
+
+std::string CoreRig::Peer::complete_all() {
+  std::vector<std::string> done;
+  while (!news_.empty()) {
+    std::istringstream pushed(news());
+    for (std::string job; pushed >> job; done.push_back(job)) report("complete", std::stoi(job));
+  }
+  return fmt::format("{}", fmt::join(done, " "));
 }
 
 bool CoreRig::Peer::reclaim(int key, const std::string& fields) {

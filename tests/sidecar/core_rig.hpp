@@ -27,6 +27,12 @@ class CoreRig : server::Transport {
     /// Reports the latest lease of a key. Returns whether that was good.
     bool report(const std::string& op, int key, const std::string& fields = "");
     bool reclaim(int key, const std::string& fields = "");
+    /// Completes each job that it is pushed, from those in `news` on, until none comes. Returns their keys in order.
+    std::string complete_all();
+    /// Sends one control, whose `fields` name its kind and name.
+    std::string control(const std::string& fields) { return send("control", R"("controls":[{)" + fields + "}]"); }
+    /// The reply to find_job.
+    std::string find(int key) { return send("find_job", R"("key":)" + std::to_string(key)); }
     [[nodiscard]] const codec::Welcome& welcome() const { return welcome_; }
     /// Answers every roll call that it has been told of, with this sidecar's roster if one is given.
     void answer(const std::optional<codec::Roster>& roster = {});
@@ -36,6 +42,8 @@ class CoreRig : server::Transport {
     /// What has come since the last call, such as "1 2#2 revoked:1" or "1:completed 2:full ended:bye".
     std::string news() { return std::exchange(news_, {}); }
 
+    /// The last push with a job, or the last `events` message with an event or a control, as JSON.
+    std::string last_message;
     bool heartbeats = true;
     bool reads = true;
 
@@ -63,12 +71,17 @@ class CoreRig : server::Transport {
   Peer& broker(const std::string& fields = "") { return join("broker", "b", fields); }
   std::string refusal_of_hello(const std::string& role, const std::string& name, const std::string& fields = "");
 
+  /// Subscribes to debug topics, or ends that.
+  void watch(const std::string& prefix, bool subscribed = true) { core_.on_subscription(prefix, subscribed); }
+
   void pass(Millis time);
   /// The process does not run for this long.
   void stall(Millis time);
   [[nodiscard]] const core::Core& core() const { return core_; }
 
   std::size_t pinned_bytes = 0;
+  /// What has been published on debug topics, by topic.
+  std::map<std::string, std::vector<Variables>> copies;
 
  private:
   Peer& greet(const std::string& role, const std::string& name, const std::string& fields);
@@ -76,6 +89,8 @@ class CoreRig : server::Transport {
   [[nodiscard]] Millis silence_of(core::ConnectionId connection) const;
   Delivery send(const codec::Envelope& envelope, codec::Buffer& body, Traffic traffic) override;
   bool publish(const std::string& topic, codec::Buffer& body, std::uint64_t maybe_unread) override;
+  void publish_copy(const std::string& topic, codec::Buffer& body) override { copies[topic].emplace_back(Value(body.view())); }
+  [[nodiscard]] std::uint64_t unix_ms() const { return static_cast<std::uint64_t>((now_ - Instant()) / Millis(1)); }
   [[nodiscard]] std::size_t pinned_push_bytes() const override { return pinned_bytes; }
 
   Instant now_;

@@ -12,8 +12,24 @@ struct QueueCount {
   std::size_t waiting = 0;
   std::size_t waiting_bytes = 0;
   std::size_t workers = 0;
-  std::size_t subscribed_workers = 0;
+  std::size_t available_workers = 0;
+  std::size_t cordoned_workers = 0;
+  std::size_t ready = 0;
+  std::size_t blocked = 0;
 };
+
+struct KeyCount {
+  std::size_t references = 0;
+  std::size_t running = 0;
+  std::size_t in_line = 0;
+  std::size_t kept_places = 0;
+};
+
+std::size_t size_of(const core::Queue::Jobs& jobs) {
+  std::size_t size = 0;
+  jobs.visit_levels([&size](const auto& level) { return (size += level.size()) > 0; });
+  return size;
+}
 
 class NamespaceAudit {
  public:
@@ -25,6 +41,7 @@ class NamespaceAudit {
     for (const auto& [name, broker] : space_.broker_records) count_broker(*broker);
     for (const auto& [name, gateway] : space_.gateways) count_gateway(*gateway);
     for (const auto& [id, queue] : space_.queues) check_queue(*queue);
+    for (const core::ConcurrencyKey& key : space_.concurrency_keys) check_key(key);
     check(space_.permanent || !space_.brokers.empty() || core_.finished() ||
               (space_.in_deserted.is_linked() && space_.closes_at > core_.clock().now()),
           "a created namespace closes with its last broker, or waits a while for one");
@@ -57,8 +74,34 @@ class NamespaceAudit {
     check(broker.session != nullptr || !broker.jobs.empty(), "a broker's record goes with its last session and job");
     for (const core::Job& job : broker.jobs) {
       check(job.lease() == nullptr || job.lease()->job == &job, "a job and its lease point at each other");
+      if (job.concurrency_key() != nullptr) count_at_key(job);
       job.is_offered() ? count_offered(job) : count_unoffered(job);
     }
+  }
+
+  void count_at_key(const core::Job& job) {
+    KeyCount& count = keys_[job.concurrency_key()];
+    ++count.references;
+    if (job.state() == JobState::held) ++count.running;
+    if (job.state() == JobState::waiting && (job.is_offered() || job.keeps_place())) ++count.in_line;
+    if (job.keeps_place()) ++count.kept_places;
+    check(!job.keeps_place() || job.broker().session != nullptr, "a kept place goes with its broker's session");
+    check(job.lease() == nullptr || job.lease()->concurrency_key == job.concurrency_key(),
+          "a lease counts towards its job's key");
+  }
+
+  void check_key(const core::ConcurrencyKey& key) {
+    const KeyCount& count = keys_[&key];
+    check(count.references > 0, "a concurrency key goes with its last job and lease");
+    check(count.references == key.references && count.running == key.running && count.in_line == key.line.size() &&
+              count.kept_places == key.kept_places,
+          "a concurrency key's counts equal a recount");
+    if (key.in_unbalanced.is_linked()) return;
+    const std::size_t room = key.limit - std::min(key.limit, key.running);
+    check(key.admitted == std::min(room, count.in_line), "a key admits as many jobs as its limit has room for");
+    std::size_t place = 0;
+    for (const core::JobExtras& job : key.line)
+      check(job.is_admitted == (place++ < room), "a key admits its jobs in order");
   }
 
   void count_offered(const core::Job& job) {
@@ -69,7 +112,7 @@ class NamespaceAudit {
     check((job.lease() == nullptr) == job.in_queue.is_linked(), "an offered job either waits or runs");
     if (job.lease() != nullptr) {
       const core::Provenance& worker = job.lease()->provenance;
-      check(worker.profile->job_type == queue.type->name && worker.tenant() == queue.tenant,
+      check(worker.profile->serves(queue.type->name, queue.tenant) == worker.tenant_index,
             "a job runs on a worker that serves it");
       ++active_;
       return;
@@ -79,11 +122,13 @@ class NamespaceAudit {
           "in a drain, a job waits only for the gateway that lost it");
     ++waiting_;
     ++count.waiting;
+    if (job.state() == JobState::waiting) ++(job.is_blocked() ? count.blocked : count.ready);
     count.waiting_bytes += job.cost_bytes();
   }
 
   void count_unoffered(const core::Job& job) {
-    const std::size_t cost_bytes = core::Lifecycle::unoffered_cost_bytes(job.broker().name, job.key());
+    const std::size_t cost_bytes =
+        core::Lifecycle::unoffered_cost_bytes(job.broker().name, job.key()) + job.steering_bytes();
     if (job.is_tombstone()) {
       memory_.tombstones_bytes += cost_bytes;
     } else if (job.state() == JobState::finished) {
@@ -102,6 +147,10 @@ class NamespaceAudit {
       ++taken_and_revoked[lease->worker].first;
       if (lease->is_revoked()) ++taken_and_revoked[lease->worker].second;
       if (!lease->is_revoked()) ++good_leases_;
+      if (lease->concurrency_key != nullptr) {
+        ++keys_[lease->concurrency_key].references;
+        ++keys_[lease->concurrency_key].running;
+      }
       if (lease->is_last_attempt) ++last_attempts;
       check(lease->is_revoked() || lease->deadline > core_.clock().now(), "a lease is revoked at its deadline");
     }
@@ -118,14 +167,15 @@ class NamespaceAudit {
 
   void count_worker(const core::Worker& worker) {
     if (worker.stream == nullptr) return check(worker.taken_slots > 0, "a removed worker goes with its last lease");
-    const bool ready = worker.gateway->subscribed && worker.taken_slots < worker.capacity;
+    const bool ready = worker.gateway->takes_jobs() && worker.taken_slots < worker.capacity;
     ++workers_;
     revoked_slots_ += worker.revoked_slots;
     if (ready) free_slots_ += worker.capacity - worker.taken_slots;
     for (const core::WorkerQueueLink& link : worker.queues) {
       check(link.in_free_workers.is_linked() == ready, "a worker counts as free exactly while it can take a job");
       ++queues_[link.queue].workers;
-      if (worker.gateway->subscribed) ++queues_[link.queue].subscribed_workers;
+      if (worker.gateway->takes_jobs()) ++queues_[link.queue].available_workers;
+      if (worker.gateway->is_cordoned) ++queues_[link.queue].cordoned_workers;
     }
   }
 
@@ -133,14 +183,25 @@ class NamespaceAudit {
     const QueueCount& count = queues_[&queue];
     check(count.jobs + count.workers > 0, "a queue goes with its last job and worker");
     check(count.jobs == queue.job_count && count.workers == queue.worker_count &&
-              count.subscribed_workers == queue.subscribed_worker_count,
+              count.available_workers == queue.available_worker_count &&
+              count.cordoned_workers == queue.cordoned_worker_count,
           "a queue's users equal a recount");
-    check(
-        count.waiting == queue.waiting.size() + queue.last_attempts.size() + queue.bouncing.size() + queue.held.size(),
-        "every waiting job is in its queue");
+    check(count.ready == size_of(queue.waiting) + size_of(queue.last_attempts) + size_of(queue.bouncing) &&
+              count.blocked == size_of(queue.blocked) &&
+              count.waiting == count.ready + count.blocked + size_of(queue.held),
+          "every waiting job is in its queue");
+    check(count.ready == queue.ready_count && count.blocked == queue.blocked_count, "a queue's jobs equal a recount");
+    check(queue.in_ready.is_linked() == (count.ready > 0), "a queue has a turn exactly while it has a ready job");
     check(count.waiting_bytes == queue.waiting_bytes, "a queue's bytes equal a recount");
-    if (queue.in_dispatchable.is_linked()) return;
-    for (const core::WorkerQueueLink& link : queue.free_workers) {
+    const core::JobType& type = *queue.type;
+    const bool is_throttled = type.throttle != nullptr && type.throttle->allowance(core_.clock().now()) == 0;
+    if (type.in_dispatchable.is_linked() || is_throttled) return;
+    check_nothing_could_go(queue, queue);
+    if (type.any_tenant_queue != nullptr) check_nothing_could_go(queue, *type.any_tenant_queue);
+  }
+
+  static void check_nothing_could_go(const core::Queue& queue, const core::Queue& workers_queue) {
+    for (const core::WorkerQueueLink& link : workers_queue.free_workers) {
       check(queue.waiting.empty(), "no job waits beside a free worker");
       check(queue.bouncing.empty() || link.worker->stream->is_resting(),
             "no bouncing job waits beside a rested worker");
@@ -153,6 +214,7 @@ class NamespaceAudit {
   const core::Namespace& space_;
   core::JobMemory& memory_;
   std::map<const core::Queue*, QueueCount> queues_;
+  std::map<const core::ConcurrencyKey*, KeyCount> keys_;
   std::size_t waiting_ = 0;
   std::size_t active_ = 0;
   std::size_t unmatched_ = 0;
@@ -184,7 +246,7 @@ void audit_empty(const core::Core& core) {
   check(core.memory().total_bytes() + core.memory().tombstones_bytes == 0, "in the end no memory is in use");
   for (const auto& [name, space] : core.namespaces()) {
     check(space.permanent && space.sessions.empty() && space.types.empty() && space.queues.empty() &&
-              space.streams.empty() && space.broker_records.empty(),
+              space.streams.empty() && space.broker_records.empty() && space.concurrency_keys.empty(),
           "in the end nothing is left");
   }
 }

@@ -24,9 +24,15 @@ WorkerQueueLink* best_rested_worker_for(const Job& job) {
   return best;
 }
 
-WorkerQueueLink* free_worker_for(const Job& job) {
-  if (job.is_bouncing()) return best_rested_worker_for(job);
-  if (!job.is_on_last_attempt()) return &job.queue().free_workers.front();
+/// The tenant's own workers take turns with those that serve all tenants.
+WorkerQueueLink* next_free_worker(Queue& queue) {
+  WorkerQueueLink* own = queue.free_workers.empty() ? nullptr : &queue.free_workers.front();
+  if (!queue.type->has_free_worker_for_any_tenant()) return own;
+  WorkerQueueLink* shared = &queue.type->any_tenant_queue->free_workers.front();
+  return own != nullptr && own->worker->turn < shared->worker->turn ? own : shared;
+}
+
+WorkerQueueLink* free_worker_for_last_attempt(const Job& job) {
   for (Stream& stream : job.queue().type->streams) {
     if (WorkerQueueLink* link = free_worker_in(stream, job)) return link;
   }
@@ -34,17 +40,41 @@ WorkerQueueLink* free_worker_for(const Job& job) {
 }
 
 Obstacle why_no_worker_is_free(const Queue& queue) {
-  if (queue.subscribed_worker_count > 0) return Obstacle::workers_busy;
-  if (queue.worker_count > 0) return Obstacle::not_subscribed;
+  const Queue* shared = queue.type->any_tenant_queue;
+  const auto has_any = [&](std::uint32_t Queue::*count) {
+    return queue.*count > 0 || (shared != nullptr && shared->*count > 0);
+  };
+  if (has_any(&Queue::available_worker_count)) return Obstacle::workers_busy;
+  if (has_any(&Queue::cordoned_worker_count)) return Obstacle::cordoned;
+  if (has_any(&Queue::worker_count)) return Obstacle::not_subscribed;
   return queue.type->streams.empty() ? Obstacle::no_worker : Obstacle::no_worker_for_tenant;
 }
 
 }  // namespace
 
-Placement find_placement(const Job& job, const Outbox& outbox, Stream* only_stream) {
+Placement find_placement(Queue& queue, const Clock& clock) {
+  const Throttle* throttle = queue.type->throttle;
+  if (throttle != nullptr && throttle->is_paused) return {Obstacle::paused};
+  WorkerQueueLink* link = next_free_worker(queue);
+  if (link == nullptr) return {why_no_worker_is_free(queue)};
+  if (throttle != nullptr && throttle->allowance(clock.now()) == 0) return {Obstacle::rate_limited};
+  return {Obstacle::none, link};
+}
+
+Placement find_placement(const Job& job, const Outbox& outbox, const Clock& clock, Stream* only_stream) {
+  auto [obstacle, link] = find_placement(job.queue(), clock);
+  if (obstacle == Obstacle::paused) return {obstacle};
   if (job.state() == JobState::held) return {job.is_backing_off() ? Obstacle::backing_off : Obstacle::held};
-  if (job.queue().free_workers.empty()) return {why_no_worker_is_free(job.queue())};
-  WorkerQueueLink* link = only_stream != nullptr ? free_worker_in(*only_stream, job) : free_worker_for(job);
+  if (job.is_blocked()) return {Obstacle::concurrency_limit};
+  if (obstacle != Obstacle::none) return {obstacle};
+
+  if (only_stream != nullptr) {
+    link = free_worker_in(*only_stream, job);
+  } else if (job.is_bouncing()) {
+    link = best_rested_worker_for(job);
+  } else if (job.is_on_last_attempt()) {
+    link = free_worker_for_last_attempt(job);
+  }
   if (link == nullptr && job.is_on_last_attempt()) return {Obstacle::last_attempt};
   if (link == nullptr) return {job.is_bouncing() ? Obstacle::backing_off : Obstacle::workers_busy};
   if (!outbox.has_push_room()) return {Obstacle::pushes_backed_up};

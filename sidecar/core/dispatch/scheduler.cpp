@@ -1,20 +1,43 @@
 #include "sidecar/core/dispatch/scheduler.hpp"
 
 #include "codec/base/marks.hpp"
-#include "sidecar/core/dispatch/placement.hpp"
 
 namespace jobstream::core {
 namespace {
 
 using codec::Returned;
 
-/// The jobs that may go out next from a queue, oldest first, and then nulls.
-std::array<Job*, 3> candidates_of(Queue& queue) {
-  const auto first_of = [](Queue::Jobs& jobs) { return jobs.empty() ? nullptr : &jobs.front(); };
-  std::array jobs{first_of(queue.waiting), first_of(queue.last_attempts), first_of(queue.bouncing)};
-  if (jobs[1] != nullptr || jobs[2] != nullptr)
-    std::ranges::sort(jobs, {}, [](const Job* job) { return job != nullptr ? job->offered_at() : never; });
+/// The jobs that may go out next from a queue, in their order, and then nulls.
+std::array<Job*, 3> candidates_of(const Queue& queue) {
+  std::array jobs{queue.waiting.first(), queue.last_attempts.first(), queue.bouncing.first()};
+  if (jobs[1] != nullptr || jobs[2] != nullptr) {
+    std::ranges::sort(jobs, std::less(), [](const Job* job) {
+      return job != nullptr ? job->place() : Place<Instant>{INT32_MIN, never};
+    });
+  }
   return jobs;
+}
+
+/// The queues that the worker's next `count` jobs can come from.
+std::vector<const Queue*> queues_of(const Worker& worker, std::uint32_t count) {
+  std::vector<const Queue*> queues;
+  if (worker.stream->profile->properties.all_tenants) {
+    const auto& ready = worker.type->ready_queues;
+    for (auto queue = ready.begin(); queue != ready.end() && queues.size() < count; ++queue) queues.push_back(&*queue);
+  } else {
+    for (const WorkerQueueLink& link : worker.queues) {
+      if (link.queue->ready_count > 0) queues.push_back(link.queue);
+    }
+  }
+  return queues;
+}
+
+void append_first(const Queue::Jobs& list, std::size_t count, std::vector<const Job*>& jobs) {
+  const std::size_t end = jobs.size() + count;
+  list.visit_levels([&](const Queue::Jobs::Level& level) {
+    for (auto job = level.begin(); job != level.end() && jobs.size() < end; ++job) jobs.push_back(&*job);
+    return jobs.size() < end;
+  });
 }
 
 }  // namespace
@@ -24,25 +47,34 @@ void Scheduler::offer(Broker& broker, const codec::OfferedJob& offer) {
     jobs_.reopen(broker, *receipt, offer);
   Job* record = broker.record->jobs.find(offer.key);
   if (record != nullptr && record->is_offered()) return;
+  journal_.offered(broker, offer);
+  if (record != nullptr && Lifecycle::is_cancelled(*record, offer)) {
+    mark<"an offer meets an operator's cancel">();
+    return jobs_.refuse(broker, offer, Returned::cancelled);
+  }
   if (record != nullptr) jobs_.match(*record, offer);
   if (record != nullptr && record->state() == JobState::finished) return jobs_.deliver(*record);
-  if (offer.encoded_bytes > limits_.max_job_bytes) return jobs_.refuse(broker, offer.key, Returned::too_large);
-  if (jobs_.is_draining())
-    return jobs_.refuse(broker, offer.key, Returned::draining, !offer.again && record == nullptr);
-  // A broker that does not confirm its results must not take the room of all the others.
-  if (broker.receipts_bytes > limits_.job_memory_bytes / 2) return jobs_.refuse(broker, offer.key, Returned::full);
+  if (offer.encoded_bytes > limits_.max_job_bytes) return jobs_.refuse(broker, offer, Returned::too_large);
+  if (jobs_.is_draining()) return jobs_.refuse(broker, offer, Returned::draining, !offer.again && record == nullptr);
+  // A broker that does not confirm its results must not take the room of all the others. A job with a concurrency key
+  // is admitted first, so that it can keep its place.
+  const bool is_over_share = broker.receipts_bytes > limits_.job_memory_bytes / 2;
+  if (is_over_share && offer.concurrency_key.empty()) return jobs_.refuse(broker, offer, Returned::full);
   if (record != nullptr && record->state() == JobState::running && !make_room(offer.encoded_bytes)) {
     mark<"there is no room to take over a lease">();
-    return jobs_.refuse(broker, offer.key, Returned::full);
+    return jobs_.refuse(broker, offer, Returned::full);
   }
 
   Job* job = jobs_.admit(broker, offer, record);
-  if (job != nullptr && offer.stream) {
+  if (job != nullptr && job->concurrency_key() != nullptr &&
+      (is_over_share || ConcurrencyKeys::would_overtake(*job->extras()))) {
+    jobs_.give_back(*job, Returned::full);
+  } else if (job != nullptr && offer.stream) {
     offer_to_stream(*job, *offer.stream);
   } else if (job != nullptr) {
     // A job with nothing ahead of it need not go through its queue.
     const bool is_next = job->queue().waiting_bytes == 0 && !backlog_.any_dispatchable() && !is_over_limit(0);
-    if (WorkerQueueLink* link = is_next ? find_placement(*job, outbox_).link : nullptr) return jobs_.start(*job, *link);
+    if (WorkerQueueLink* link = is_next ? place(*job).link : nullptr) return start(*job, *link);
     jobs_.enqueue(*job);
   }
   settle();
@@ -50,10 +82,15 @@ void Scheduler::offer(Broker& broker, const codec::OfferedJob& offer) {
 
 void Scheduler::offer_to_stream(Job& job, std::uint64_t stream_number) {
   Stream* stream = find_in(job.broker().space->streams, stream_number);
-  WorkerQueueLink* link = stream != nullptr ? find_placement(job, outbox_, stream).link : nullptr;
+  WorkerQueueLink* link = stream != nullptr ? place(job, stream).link : nullptr;
   if (link == nullptr) return jobs_.give_back(job, Returned::yielded);
   if (!make_room(0)) return jobs_.give_back(job, Returned::full);
-  jobs_.start(job, *link);
+  start(job, *link);
+}
+
+void Scheduler::start(Job& job, WorkerQueueLink& link) {
+  if (Throttle* throttle = job.queue().type->throttle) controls_.on_pushed(*throttle);
+  jobs_.start(job, link);
 }
 
 std::optional<std::uint64_t> Scheduler::reclaim(Worker& worker, const codec::Claim& claim) {
@@ -71,21 +108,19 @@ std::optional<std::uint64_t> Scheduler::reclaim(Worker& worker, const codec::Cla
 
 std::vector<const Job*> Scheduler::peek(const Worker& worker, std::uint32_t count) const {
   std::vector<const Job*> jobs;
-  if (!worker.gateway->subscribed || !outbox_.has_push_room()) return jobs;
-  const auto add_oldest = [&](const Queue::Jobs& list) {
-    const std::size_t end = jobs.size() + count;
-    for (auto job = list.begin(); job != list.end() && jobs.size() < end; ++job) jobs.push_back(&*job);
-  };
+  if (!worker.gateway->takes_jobs() || !outbox_.has_push_room()) return jobs;
+  if (const Throttle* throttle = worker.type->throttle)
+    count = static_cast<std::uint32_t>(std::min<std::uint64_t>(count, throttle->allowance(clock_.now())));
   const Job* last_attempt = nullptr;
-  for (const WorkerQueueLink& link : worker.queues) {
-    const Queue& queue = *link.queue;
-    add_oldest(queue.waiting);
-    if (!worker.stream->is_resting()) add_oldest(queue.bouncing);
-    if (last_attempt == nullptr && !queue.last_attempts.empty()) last_attempt = &queue.last_attempts.front();
+  for (const Queue* queue : queues_of(worker, count)) {
+    append_first(queue->waiting, count, jobs);
+    if (!worker.stream->is_resting()) append_first(queue->bouncing, count, jobs);
+    if (last_attempt == nullptr) last_attempt = queue->last_attempts.first();
   }
   if (last_attempt != nullptr && worker.gateway->last_attempts_running == 0) jobs.push_back(last_attempt);
-  std::ranges::sort(jobs, {}, &Job::offered_at);
-  jobs.resize(std::min<std::size_t>(jobs.size(), count));
+  const auto last = jobs.begin() + std::min<std::ptrdiff_t>(std::ssize(jobs), count);
+  std::ranges::partial_sort(jobs, last, std::less(), &Job::place);
+  jobs.erase(last, jobs.end());
   return jobs;
 }
 
@@ -108,9 +143,10 @@ void Scheduler::settle() {
 /// run, and only while they take over half the memory: one absent broker must not stop all the others.
 bool Scheduler::make_room(std::size_t more_bytes) {
   while (is_over_limit(more_bytes)) {
-    Job* job = backlog_.most_expendable();
+    keys_.balance();
+    Job* job = choose_job_to_shed();
     const bool results_crowd = memory_.results_bytes > limits_.job_memory_bytes / 2;
-    if (results_crowd && (job == nullptr || find_placement(*job, outbox_).obstacle == Obstacle::none)) {
+    if (results_crowd && (job == nullptr || place(*job).obstacle == Obstacle::none)) {
       jobs_.drop_oldest_result();
     } else if (job != nullptr) {
       mark<"a job is returned for lack of room">();
@@ -122,23 +158,53 @@ bool Scheduler::make_room(std::size_t more_bytes) {
   return true;
 }
 
+/// The least urgent job gives way, unless that would let a backlog which cannot move stop work which can.
+Job* Scheduler::choose_job_to_shed() {
+  const auto [least_urgent, of_heaviest_queue] = backlog_.find_expendable();
+  if (least_urgent == of_heaviest_queue) return least_urgent;
+  const Obstacle own = place(*least_urgent).obstacle;
+  const bool is_other_stuck = &least_urgent->queue() != &of_heaviest_queue->queue() &&
+                              place(*of_heaviest_queue).obstacle != Obstacle::workers_busy;
+  return own == Obstacle::none || (own == Obstacle::workers_busy && is_other_stuck) ? of_heaviest_queue : least_urgent;
+}
+
 void Scheduler::dispatch() {
-  // Each queue sends one job and then goes to the back, so that tenants share the workers that they have in common.
-  while (Queue* queue = backlog_.next_dispatchable()) {
-    Job* job = nullptr;
-    Placement placement;
-    for (Job* candidate : candidates_of(*queue)) {
-      if (candidate == nullptr || placement.link != nullptr) break;
-      job = candidate;
-      placement = find_placement(*job, outbox_);
-      // The queue stays marked, since nothing else would mark it when there is room again.
-      if (placement.obstacle == Obstacle::pushes_backed_up) return;
-    }
-    Backlog::unmark(*queue);
-    if (placement.link == nullptr) continue;
-    jobs_.start(*job, *placement.link);
-    backlog_.mark_dispatchable(*queue);
+  keys_.balance();
+  // Without room for pushes the types stay marked, since nothing else would mark them when there is room again.
+  while (JobType* type = outbox_.has_push_room() ? backlog_.next_dispatchable() : nullptr) {
+    Backlog::unmark(*type);
+    if (start_next(*type)) backlog_.mark_dispatchable(*type);
   }
+}
+
+bool Scheduler::start_next(JobType& type) {
+  // A worker for any tenant can take a job of every queue, so there is no need to mark each of them for it.
+  const bool tries_all = type.has_free_worker_for_any_tenant();
+  const auto try_each = [&](auto& queues) {
+    for (auto next = queues.begin(); next != queues.end();) {
+      Queue& queue = *next++;
+      const Obstacle obstacle = start_next(queue);
+      // The type's other queues stay marked too, for when Controls marks the type again.
+      if (obstacle == Obstacle::paused || obstacle == Obstacle::rate_limited) return false;
+      if (obstacle == Obstacle::none) return true;
+      Backlog::unmark(queue);
+    }
+    return false;
+  };
+  return tries_all ? try_each(type.ready_queues) : try_each(type.marked_queues);
+}
+
+Obstacle Scheduler::start_next(Queue& queue) {
+  Placement placement;
+  for (Job* job : candidates_of(queue)) {
+    if (job == nullptr) break;
+    placement = place(*job);
+    if (placement.link == nullptr) continue;
+    start(*job, *placement.link);
+    backlog_.end_turn(queue);
+    break;
+  }
+  return placement.obstacle;
 }
 
 }  // namespace jobstream::core

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "codec/messages/replies.hpp"
+#include "sidecar/core/controls/controls.hpp"
+#include "sidecar/core/dispatch/placement.hpp"
 #include "sidecar/core/jobs/lifecycle.hpp"
 
 namespace jobstream::core {
@@ -9,14 +11,22 @@ namespace jobstream::core {
 /// short. Lifecycle carries them out.
 class Scheduler {
  public:
-  Scheduler(const Limits& limits, const JobMemory& memory, Backlog& backlog, Registry& registry, const Outbox& outbox,
-            Lifecycle& jobs)
-      : limits_(limits), memory_(memory), backlog_(backlog), registry_(registry), outbox_(outbox), jobs_(jobs) {}
+  Scheduler(const Lifecycle::Parts& parts, Registry& registry, Controls& controls, Lifecycle& jobs)
+      : limits_(parts.limits),
+        clock_(parts.clock),
+        memory_(parts.memory),
+        backlog_(parts.backlog),
+        keys_(parts.keys),
+        registry_(registry),
+        outbox_(parts.outbox),
+        journal_(parts.journal),
+        controls_(controls),
+        jobs_(jobs) {}
 
   void offer(Broker& broker, const codec::OfferedJob& offer);
   /// Returns the new lease's number, if there is one.
   std::optional<std::uint64_t> reclaim(Worker& worker, const codec::Claim& claim);
-  /// The jobs that pull() could push, oldest first.
+  /// The jobs that pull() could push, by priority and then oldest first.
   [[nodiscard]] std::vector<const Job*> peek(const Worker& worker, std::uint32_t count) const;
   /// Pushes up to `count` waiting jobs to the worker, whatever its capacity.
   void pull(Worker& worker, std::uint32_t count);
@@ -33,13 +43,27 @@ class Scheduler {
   [[nodiscard]] bool is_over_limit(std::size_t more_bytes) const {
     return memory_.total_bytes() + more_bytes > limits_.job_memory_bytes;
   }
+  /// The job that gives way next, or null.
+  Job* choose_job_to_shed();
   void dispatch();
+  /// Returns whether it has pushed a job.
+  bool start_next(JobType& type);
+  /// Pushes the queue's next job, or says why it has not.
+  Obstacle start_next(Queue& queue);
+  void start(Job& job, WorkerQueueLink& link);
+  [[nodiscard]] Placement place(const Job& job, Stream* only_stream = nullptr) const {
+    return find_placement(job, outbox_, clock_, only_stream);
+  }
 
   const Limits& limits_;
+  const Clock& clock_;
   const JobMemory& memory_;
   Backlog& backlog_;
+  ConcurrencyKeys& keys_;
   Registry& registry_;
   const Outbox& outbox_;
+  Journal& journal_;
+  Controls& controls_;
   Lifecycle& jobs_;
 };
 

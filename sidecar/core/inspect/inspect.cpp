@@ -20,7 +20,7 @@ codec::JobView view_of_offered(const Job& job, const Outbox& outbox, const Clock
   if (job.state() == JobState::running) return view;
   view.state = "waiting";
   view.waiting = clock.since(job.offered_at());
-  view.why = codec::name_of(find_placement(job, outbox).obstacle);
+  view.why = codec::name_of(find_placement(job, outbox, clock).obstacle);
   return view;
 }
 
@@ -39,27 +39,71 @@ std::optional<codec::JobView> view_of(const Job& job, const Outbox& outbox, cons
     view.gateway = lease->worker->gateway->name;
     view.worker_id = lease->worker->id;
     view.deadline_unix_ms = clock.unix_ms_at(lease->deadline);
+    view.running = clock.since(lease->started_at);
   }
+  view.priority = job.priority();
+  view.concurrency_key = job.concurrency_key_text();
+  view.progress = job.checkpoint();
   return view;
 }
 
 Millis oldest_waiting(const JobType& type, const Clock& clock) {
   if (type.waiting == 0) return {};
   Instant oldest = never;
+  const auto consider = [&oldest](const Queue::Jobs::Level& level) {
+    oldest = std::min(oldest, level.front().offered_at());
+    return true;
+  };
   for (const Queue& queue : type.queues) {
-    for (const Queue::Jobs* jobs : queue.all_lists()) {
-      if (!jobs->empty()) oldest = std::min(oldest, jobs->front().offered_at());
-    }
+    for (const Queue::Jobs* jobs : queue.all_lists()) jobs->visit_levels(consider);
   }
   return clock.since(oldest);
 }
 
-void add_gauges(TypeSample& sample, const JobType& type, const Clock& clock) {
+void count_blocked(CountBy<Block>& counts, JobType& type, const Clock& clock) {
+  if (type.waiting == 0) return;
+  for (Queue& queue : type.queues) {
+    const Obstacle obstacle = find_placement(queue, clock).obstacle;
+    if (obstacle == Obstacle::paused) {
+      counts[codec::index_of(Block::paused)] += type.waiting;
+      return;
+    }
+    counts[codec::index_of(Block::concurrency_limit)] += queue.blocked_count;
+    if (obstacle == Obstacle::rate_limited) counts[codec::index_of(Block::rate_limited)] += queue.ready_count;
+    if (obstacle == Obstacle::cordoned) counts[codec::index_of(Block::cordoned)] += queue.ready_count;
+  }
+}
+
+codec::JobTypeView view_of(JobType& type, const Clock& clock) {
+  codec::JobTypeView view{type.name, type.waiting, type.active, oldest_waiting(type, clock)};
+  CountBy<Block> blocked{};
+  count_blocked(blocked, type, clock);
+  for (std::size_t reason = 0; reason < blocked.size(); ++reason) {
+    if (blocked[reason] > 0) view.blocked.emplace_back(codec::names<Block>[reason], blocked[reason]);
+  }
+  view.is_counted = type.series != nullptr;
+  view.completed = type.counters->completed;
+  view.failed = type.counters->failed;
+  return view;
+}
+
+std::vector<ThrottleSample> sample_throttles(const Namespace& space) {
+  std::vector<ThrottleSample> samples;
+  for (const auto& [name, throttle] : space.throttles)
+    samples.push_back({name, throttle.is_paused, throttle.per_second});
+  for (const auto& [label, series] : space.type_series) {
+    if (!space.throttles.contains(label)) samples.push_back({series->label});
+  }
+  return samples;
+}
+
+void add_gauges(TypeSample& sample, JobType& type, const Clock& clock) {
   sample.waiting += type.waiting;
   sample.active += type.active;
   sample.free_slots += type.free_slots;
   sample.revoked_slots += type.revoked_slots;
   sample.oldest_waiting = std::max(sample.oldest_waiting, oldest_waiting(type, clock));
+  count_blocked(sample.blocked, type, clock);
 }
 
 }  // namespace
@@ -103,7 +147,7 @@ void describe_remembered(const BrokerRecord& broker, bool list_keys, codec::Welc
 
 std::optional<codec::Buffer> StatusWalk::step(const Namespaces& namespaces, const Clock& clock) {
   const auto found = namespaces.find(space_);
-  if (found == namespaces.end()) return writer_.finish({}, {});
+  if (found == namespaces.end()) return writer_.finish({}, {}, {});
   const Namespace& space = found->second;
   if (gateway_.empty()) writer_.expect(space.worker_count);
   if (!add_gateways(space, clock)) return std::nullopt;
@@ -115,10 +159,13 @@ std::optional<codec::Buffer> StatusWalk::step(const Namespaces& namespaces, cons
         {.name = name, .epoch = broker->epoch, .silent = clock.since(broker->heard_at), .term = broker->term});
   std::vector<codec::JobTypeView> types;
   types.reserve(space.types.size());
-  for (const auto& [name, type] : space.types)
-    types.push_back({name, type->waiting, type->active, oldest_waiting(*type, clock)});
+  for (const auto& [name, type] : space.types) types.push_back(view_of(*type, clock));
   std::ranges::sort(types, {}, &codec::JobTypeView::job_type);
-  return writer_.finish(brokers, types);
+  std::vector<Control> controls;
+  for (const auto& [id, record] : space.controls) {
+    if (record.is_in_force) controls.push_back(record.control);
+  }
+  return writer_.finish(brokers, types, controls);
 }
 
 bool StatusWalk::add_gateways(const Namespace& space, const Clock& clock) {
@@ -129,7 +176,8 @@ bool StatusWalk::add_gateways(const Namespace& space, const Clock& clock) {
     const auto& streams = gateway.stream_order;
     auto stream = streams.begin();
     if (gateway.name != gateway_) {
-      writer_.start_gateway({gateway.name, gateway.epoch, clock.since(gateway.heard_at), gateway.subscribed});
+      writer_.start_gateway({gateway.name, gateway.epoch, clock.since(gateway.heard_at), gateway.subscribed,
+                             gateway.is_cordoned, gateway.leases.size()});
       gateway_ = gateway.name;
       gateway_serial_ = gateway.serial;
     } else if (gateway.serial != gateway_serial_) {
@@ -158,10 +206,12 @@ NamespaceSample sample_of(const Namespace& space, const Clock& clock) {
                          .streams = space.streams.size(),
                          .workers = space.worker_count,
                          .unmatched_leases = space.unmatched_leases,
-                         .kept_results = space.kept_results};
+                         .kept_results = space.kept_results,
+                         .throttles = sample_throttles(space)};
+  for (const auto& [name, gateway] : space.gateways) sample.cordoned_gateways += gateway->is_cordoned ? 1 : 0;
   for (const auto& [label, series] : space.type_series) {
     TypeSample& labelled = sample.types.emplace_back(TypeSample{series->label, series->counters});
-    if (const JobType* type = find_in(space.types, label)) add_gauges(labelled, *type, clock);
+    if (JobType* type = find_in(space.types, label)) add_gauges(labelled, *type, clock);
   }
   if (!space.other_types_counters) return sample;
   TypeSample& others =

@@ -8,14 +8,16 @@ namespace {
 
 using codec::are_different;
 using codec::Ending;
-using codec::EventKind;
 using codec::Returned;
 using codec::unknown_run;
 
 /// Whether the offer is for the run that the record knows. If either names no run, the broker's word decides.
+bool is_same_run(const Job& record, const codec::OfferedJob& offer) {
+  return offer.run != unknown_run && record.run() != unknown_run ? offer.run == record.run() : offer.again;
+}
+
 bool continues(const Job& record, const codec::OfferedJob& offer) {
-  if (record.state() == JobState::closed || are_different(record.run(), offer.run)) return false;
-  if (!offer.again && (offer.run == unknown_run || record.run() == unknown_run)) return false;
+  if (record.state() == JobState::closed || !is_same_run(record, offer)) return false;
   const Provenance* worker = record.lease() != nullptr    ? &record.lease()->provenance
                              : record.result() != nullptr ? &record.result()->provenance
                                                           : nullptr;
@@ -40,8 +42,10 @@ Lifecycle::Lifecycle(const Parts& parts, codec::RunId first_run)
       clock_(parts.clock),
       memory_(parts.memory),
       backlog_(parts.backlog),
+      keys_(parts.keys),
       leases_(parts.leases),
       outbox_(parts.outbox),
+      journal_(parts.journal),
       receipts_(parts.memory),
       last_run_(first_run) {}
 
@@ -53,7 +57,14 @@ void Lifecycle::broker_started(Broker& broker) {
 
 void Lifecycle::broker_ended(Broker& broker, const std::vector<Message>& unsent) {
   BrokerRecord& record = *broker.record;
-  for (Job* job : offered_jobs(broker)) withdraw(*job, leave(*job));
+  // The next session offers all its jobs in their order again, so no place needs to be kept.
+  for (Job* job : record.jobs.sorted_by(&Job::offered_at)) {
+    if (!job->is_offered() && !job->keeps_place()) continue;
+    if (job->is_offered()) journal_.withdrawn(*job);
+    const Instant due_at = leave(*job);
+    if (job->keeps_place()) ConcurrencyKeys::give_up_place(*job->extras_);
+    withdraw(*job, job->state_ == JobState::held ? due_at : Instant());
+  }
   keep_undelivered(broker, unsent);
   record.session = nullptr;
   erase_if_unused(record);
@@ -75,13 +86,18 @@ void Lifecycle::match(Job& record, const codec::OfferedJob& offer) {
   end_run(record);
 }
 
+bool Lifecycle::is_cancelled(const Job& record, const codec::OfferedJob& offer) {
+  return record.was_cancelled_ && record.state_ == JobState::closed && is_same_run(record, offer);
+}
+
 void Lifecycle::end_run(Job& record) {
   leave(record);
+  if (record.extras_) set_checkpoint(record, {});
   revoke_lease(record);
   drop_result(record, codec::ResultState::superseded);
   // The lost leases stay. A key always means the same input, so a job that kills gateways is still the same job.
   record.run_ = unknown_run;
-  record.lost_latest_lease_ = record.may_run_elsewhere_ = false;
+  record.lost_latest_lease_ = record.may_run_elsewhere_ = record.was_cancelled_ = false;
   record.follows_another_run_ = true;
   wait(record);
 }
@@ -100,12 +116,15 @@ void Lifecycle::end_run(Job& record) {
   if (job.state_ == JobState::running) {
     mark<"an offer takes over an unmatched lease">();
     job.attempt_ = 1;
-    Leases::rebind(*job.lease_, job);
+    leases_.rebind(*job.lease_, job);
     enter(job, JobState::running);
     tell_activated(*job.lease_);
+    if (job.checkpoint() != offer.checkpoint) tell_progress(job);
     return nullptr;
   }
-  if (!job.names_stream_ && offer.again && broker.roll_call) {
+  // A job with a concurrency key waits for the others of its key that a gateway may yet reclaim.
+  const bool has_key = job.concurrency_key() != nullptr;
+  if (!job.names_stream_ && broker.roll_call && (offer.again || (has_key && broker.roll_call->has_past()))) {
     hold_for_roll_call(job, held_until);
     return nullptr;
   }
@@ -114,38 +133,49 @@ void Lifecycle::end_run(Job& record) {
     return nullptr;
   }
   job.state_ = JobState::waiting;
+  if (has_key) ConcurrencyKeys::admit_if_next(*job.extras_);
   return &job;
 }
 
-void Lifecycle::refuse(Broker& broker, codec::KeyView key, Returned reason, bool unstarted) {
-  ++broker.space->counters.returned[codec::index_of(reason)];
-  outbox_.tell(broker, {.kind = EventKind::returned,
-                        .key = key,
-                        .reason = codec::name_of(reason),
-                        .unstarted = unstarted && reason == Returned::draining && broker.features.moves});
+void Lifecycle::refuse(Broker& broker, const codec::OfferedJob& offer, Returned reason, bool unstarted) {
+  journal_.refused(broker, offer, reason);
+  tell_returned(broker, offer.key, reason, unstarted, {});
 }
 
-void Lifecycle::cancel(Broker& broker, codec::KeyView key) {
-  Job* job = broker.record->jobs.find(key);
+void Lifecycle::cancel(BrokerRecord& broker, codec::KeyView key) {
+  Job* job = broker.jobs.find(key);
   // The broker may have offered an unknown key to the sidecar before this one.
-  if (job == nullptr) return close(create(*broker.record, key), true);
+  if (job == nullptr) return close(create(broker, key), true);
 
   if (job->state_ == JobState::held) mark<"a held job is cancelled">();
-  if (job->is_offered()) refuse(broker, key, Returned::cancelled);
+  if (job->is_offered()) tell_returned(*job, Returned::cancelled);
   leave(*job);
   revoke_lease(*job);
   drop_result(*job, codec::ResultState::superseded);
   close(*job, true);
 }
 
+bool Lifecycle::cancel_for_operator(BrokerRecord& broker, codec::KeyView key) {
+  const Job* job = broker.jobs.find(key);
+  if (job == nullptr || job->is_tombstone() || job->state_ == JobState::finished) return false;
+  if (!job->is_offered()) journal_.returned(*job, Returned::cancelled);
+  cancel(broker, key);
+  broker.jobs.find(key)->was_cancelled_ = true;
+  return true;
+}
+
 [[gnu::flatten]] void Lifecycle::start(Job& job, WorkerQueueLink& link) {
   Worker& worker = *link.worker;
-  invariant(job.state_ == JobState::waiting && link.queue == job.queue_,
-            "a waiting job goes to a worker that serves it");
+  invariant(
+      job.state_ == JobState::waiting && (link.queue == job.queue_ || link.queue == job.queue_->type->any_tenant_queue),
+      "a waiting job goes to a worker that serves it");
   invariant(worker.taken_slots < worker.capacity, "a push never takes a worker over its capacity");
-  invariant(worker.gateway->subscribed && !draining_, "nothing is pushed without a subscription, or in a drain");
+  invariant(worker.gateway->takes_jobs() && !draining_,
+            "nothing is pushed without a subscription, past a cordon, or in a drain");
   invariant(!job.on_last_attempt_ || worker.gateway->last_attempts_running == 0,
             "a gateway is pushed one last attempt at a time");
+  const ConcurrencyKey* key = job.concurrency_key();
+  invariant(key == nullptr || key->running < key->limit, "a push never takes a concurrency key over its limit");
   leave(job);
   TypeCounters& counters = *job.queue_->type->counters;
   ++counters.pushed;
@@ -160,10 +190,21 @@ void Lifecycle::cancel(Broker& broker, codec::KeyView key) {
   enter(job, JobState::running);
   Leases::note_push(lease, outbox_.push(lease, clock_.unix_ms_at(lease.deadline)));
   tell_activated(lease);
+  journal_.pushed(job);
+}
+
+void Lifecycle::note_progress(Lease& lease, std::string_view progress) {
+  Job& job = *lease.job;
+  leave(job);
+  set_checkpoint(job, progress);
+  enter(job, JobState::running);
+  if (job.is_offered()) tell_progress(job);
+  journal_.progressed(job);
 }
 
 void Lifecycle::lose(Lease& lease, Ending ending) {
   Job& job = *lease.job;
+  const Gateway& gateway = *lease.worker->gateway;
   const bool is_voluntary = ending == Ending::released || ending == Ending::bye;
   const bool may_come_back = !is_voluntary && ending != Ending::deadline;
   const Instant held_until = clock_.now() + (may_come_back ? leases_.hold_for(lease) : Millis(0));
@@ -176,8 +217,8 @@ void Lifecycle::lose(Lease& lease, Ending ending) {
   }
 
   if (job.is_offered() && (job.names_stream_ || (draining_ && held_until <= clock_.now()))) {
-    refuse(*job.broker_->session, job.key(), job.names_stream_ ? Returned::yielded : Returned::draining,
-           is_voluntary && !job.may_run_elsewhere_);
+    tell_returned(job, job.names_stream_ ? Returned::yielded : Returned::draining,
+                  is_voluntary && !job.may_run_elsewhere_);
     return withdraw(job, {});
   }
   if (!is_voluntary) {
@@ -185,11 +226,9 @@ void Lifecycle::lose(Lease& lease, Ending ending) {
     job.lost_latest_lease_ = job.may_run_elsewhere_ = true;
   }
   if (job.is_offered() && (job.lost_leases_ < limits_.max_attempts || held_until > clock_.now())) {
-    Broker& broker = *job.broker_->session;
-    ++broker.space->counters.requeued[codec::index_of(ending)];
-    if (broker.progress)
-      outbox_.tell(broker, {.kind = EventKind::requeued, .key = job.key(), .reason = codec::name_of(ending)});
-    if (ending == Ending::released) job.offered_at_ = next_place_in_queue();
+    ++job.broker_->space->counters.requeued[codec::index_of(ending)];
+    tell_requeued(job, gateway, codec::name_of(ending));
+    if (ending == Ending::released) send_to_back(job);
   }
   // A gateway that hears late of a move away and back releases the lease that it is about to reclaim.
   const Broker* broker = job.is_offered() ? job.broker_->session : nullptr;
@@ -214,11 +253,10 @@ void Lifecycle::decline(Lease& lease) {
   } else if (would_return) {
     ++job.declines_;
   }
+  if (!draining_) tell_requeued(job, *worker.gateway, "declined");
   leases_.erase(*std::exchange(job.lease_, nullptr));
   --job.attempt_;
   ++job.queue_->type->counters->declined;
-  if (Broker& broker = *job.broker_->session; broker.progress && !draining_)
-    outbox_.tell(broker, {.kind = EventKind::requeued, .key = job.key(), .reason = "declined"});
   bounces ? pause(job) : wait(job);
 }
 
@@ -260,16 +298,27 @@ Lease* Lifecycle::reclaim(Worker& worker, const codec::Claim& claim) {
   job->lost_latest_lease_ = false;
   if (claim.run != unknown_run) job->run_ = claim.run;
   job->attempt_ = std::max(job->attempt_, 1U);
+  if (!job->is_offered() && !claim.concurrency_key.empty()) {
+    mark<"a reclaimed job counts towards its concurrency key without an offer">();
+    ConcurrencyKeys::set_key(extras_of(*job),
+                             &keys_.find_or_make(*broker.space, profile.job_type, claim.concurrency_key));
+  }
+  if (job->keeps_place()) ConcurrencyKeys::give_up_place(*job->extras_);
   job->lease_ = &leases_.grant(worker, *tenant_index, *job, claim.lease.value_or(profile.properties.lease));
   Leases::backdate(*job->lease_, claim.ran);
   enter(*job, JobState::running);
   if (job->is_offered()) tell_activated(*job->lease_);
+  journal_.reclaimed(*job);
   return job->lease_;
 }
 
 void Lifecycle::give_back(Job& job, Returned reason) {
-  refuse(*job.broker_->session, job.key(), reason, job.lease_ == nullptr && !job.may_run_elsewhere_);
-  withdraw(job, leave(job));
+  tell_returned(job, reason, job.lease_ == nullptr && !job.may_run_elsewhere_);
+  const Instant held_until = leave(job);
+  // Half of the tombstones' room stays for those that refuse late reclaims.
+  if (reason == Returned::full && job.concurrency_key() != nullptr && !job.names_stream_)
+    ConcurrencyKeys::keep_place(*job.extras_, memory_.tombstones_bytes < max_tombstones_bytes() / 2);
+  withdraw(job, held_until);
 }
 
 void Lifecycle::roll_call_ended(const Broker& broker) {
@@ -283,7 +332,7 @@ bool Lifecycle::may_still_run(const Job& job) const {
 }
 
 void Lifecycle::trim_tombstones() {
-  while (memory_.tombstones_bytes > std::max(limits_.job_memory_bytes / 16, mebibyte)) {
+  while (memory_.tombstones_bytes > max_tombstones_bytes()) {
     Job& job = *tombstones_.front().job;
     leave(job);
     erase(job);
@@ -328,13 +377,13 @@ Instant Lifecycle::next_due() const {
     return enter(job, JobState::waiting, clock_.now() + limits_.tombstone_lifetime);
   }
   if (draining_) {
-    refuse(*job.broker_->session, job.key(), Returned::draining, !job.may_run_elsewhere_);
+    tell_returned(job, Returned::draining, !job.may_run_elsewhere_);
     if (!job.has_past()) return erase(job);
     return enter(remove_offer(job), JobState::waiting, clock_.now() + limits_.tombstone_lifetime);
   }
   if (job.lost_leases_ < limits_.max_attempts) return enter(job, JobState::waiting);
   mark<"a job's attempts are exhausted">();
-  refuse(*job.broker_->session, job.key(), Returned::attempts_exhausted);
+  tell_returned(job, Returned::attempts_exhausted);
   close(job, true);
 }
 
@@ -362,6 +411,7 @@ void Lifecycle::close(Job& job, bool needs_tombstone) {
   if (!needs_tombstone && !job.may_run_elsewhere_ && !job.has_past()) return erase(job);
   Job& tombstone = remove_offer(job);
   set_lost_leases(tombstone, 0);
+  drop_extras(tombstone);
   enter(tombstone, JobState::closed, clock_.now() + limits_.tombstone_lifetime);
 }
 
@@ -370,19 +420,6 @@ void Lifecycle::revoke_lease(Job& job) {
   if (lease == nullptr) return;
   leases_.revoke(*lease);
   outbox_.revoke(*lease);
-}
-
-void Lifecycle::tell_activated(const Lease& lease) {
-  const Job& job = *lease.job;
-  Broker& broker = *job.broker_->session;
-  if (!broker.progress) return;
-  outbox_.tell(broker, {.kind = EventKind::activated,
-                        .key = job.key(),
-                        .gateway = lease.worker->gateway->name,
-                        .worker_id = lease.worker->id,
-                        .worker_name = lease.provenance.profile->properties.worker_name,
-                        .deadline_unix_ms = clock_.unix_ms_at(lease.deadline),
-                        .attempt = job.attempt_});
 }
 
 }  // namespace jobstream::core

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sidecar/core/jobs/journal.hpp"
 #include "sidecar/core/jobs/receipts.hpp"
 #include "sidecar/core/output/outbox.hpp"
 #include "sidecar/core/workers/leases.hpp"
@@ -19,7 +20,7 @@ enum class Handover : std::uint8_t {
 /// they have chosen to do. Any call may move or destroy the record that it is given.
 ///
 /// lifecycle.cpp has the transitions up to a result, and results.cpp those from there on. records.cpp has the
-/// bookkeeping and the invariants that all of them go through.
+/// bookkeeping and the invariants that all of them go through, and events.cpp what else a broker is told.
 class Lifecycle {
  public:
   struct Parts {
@@ -27,8 +28,10 @@ class Lifecycle {
     const Clock& clock;
     JobMemory& memory;
     Backlog& backlog;
+    ConcurrencyKeys& keys;
     Leases& leases;
     Outbox& outbox;
+    Journal& journal;
   };
 
   Lifecycle(const Parts& parts, codec::RunId first_run);
@@ -54,9 +57,16 @@ class Lifecycle {
   Job* admit(Broker& broker, const codec::OfferedJob& offer, Job* record);
   void enqueue(Job& admitted) { enter(admitted, JobState::waiting); }
   /// Returns an offer that was never admitted.
-  void refuse(Broker& broker, codec::KeyView key, codec::Returned reason, bool unstarted = false);
-  void cancel(Broker& broker, codec::KeyView key);
+  void refuse(Broker& broker, const codec::OfferedJob& offer, codec::Returned reason, bool unstarted = false);
+  /// Whether the offer is for a run that an operator has cancelled.
+  [[nodiscard]] static bool is_cancelled(const Job& record, const codec::OfferedJob& offer);
+  void cancel(BrokerRecord& broker, codec::KeyView key);
   void confirm(Broker& broker, const codec::Confirmation& confirmation);
+
+  // What operators do.
+
+  /// Returns false if the job is not waiting, held or running.
+  bool cancel_for_operator(BrokerRecord& broker, codec::KeyView key);
 
   // What gateways do.
 
@@ -66,6 +76,8 @@ class Lifecycle {
   void lose(Lease& lease, codec::Ending ending);
   /// Ends a good lease whose job never started. The job keeps its place, and spends no attempt.
   void decline(Lease& lease);
+  /// The lease must be good.
+  void note_progress(Lease& lease, std::string_view progress);
   /// Whether the sidecar still has the result that the claim was reported with. If so, the gateway will hear of it.
   bool reattach(const Gateway& gateway, const codec::Claim& claim);
   /// Returns the new lease, or null if the gateway must stop the job.
@@ -130,6 +142,12 @@ class Lifecycle {
   /// For a job that its worker hands back, and could be pushed again at once.
   void count_bounce(Job& job, Worker& worker);
   void tell_activated(const Lease& lease);
+  void tell_progress(const Job& job);
+  void tell_requeued(const Job& job, const Gateway& gateway, std::string_view reason);
+  /// The final event of an offered job.
+  void tell_returned(const Job& job, codec::Returned reason, bool unstarted = false);
+  void tell_returned(Broker& broker, codec::KeyView key, codec::Returned reason, bool unstarted, codec::JobTimes times);
+  [[nodiscard]] std::size_t max_tombstones_bytes() const { return std::max(limits_.job_memory_bytes / 16, mebibyte); }
   void set_lost_leases(Job& job, std::uint32_t count) const;
   Instant next_place_in_queue();
 
@@ -141,6 +159,12 @@ class Lifecycle {
   Job& remove_offer(Job& job);
   Job& move_record(Job& from, Pooled<Job> to);
   void destroy(Job& job);
+  /// These five are for a record that is between states too.
+  void take_steering(Job& job, const codec::OfferedJob& offer);
+  static JobExtras& extras_of(Job& job);
+  void set_checkpoint(Job& job, std::string_view checkpoint);
+  void send_to_back(Job& job);
+  static void drop_extras(Job& job);
   /// Returns when its timer was due, if it had one, leaving a roll call aside.
   Instant leave(Job& job);
   void enter(Job& job, JobState state, Instant due_at = never);
@@ -152,8 +176,10 @@ class Lifecycle {
   const Clock& clock_;
   JobMemory& memory_;
   Backlog& backlog_;
+  ConcurrencyKeys& keys_;
   Leases& leases_;
   Outbox& outbox_;
+  Journal& journal_;
   Receipts receipts_;
   Pool pool_{};
   Timers holds_;

@@ -33,6 +33,8 @@ void Lifecycle::check(const Job& job) {
   invariant(!job.is_offered() || job.broker_->session != nullptr, "an offer ends with its session");
   invariant(job.in_queue.is_linked() == (job.is_offered() && may_go_out),
             "a job is queued exactly while it is offered and does not run");
+  invariant(!job.keeps_place() || (may_go_out && !job.is_offered()),
+            "a place is kept only for a job that will be offered again");
   invariant(!job.names_stream_ || state == JobState::running, "a job that names a stream never waits");
 }
 
@@ -40,6 +42,7 @@ Instant Lifecycle::leave(Job& job) {
   count(job, false);
   job.is_backing_off_ = false;
   if (job.in_queue.is_linked()) backlog_.dequeue(job);
+  if (job.concurrency_key() != nullptr) keys_.leave(*job.extras_);
   return job.timer_ ? std::exchange(job.timer_, nullptr)->own_due_at : Instant();
 }
 
@@ -51,6 +54,7 @@ void Lifecycle::enter(Job& job, JobState state, Instant due_at) {
     Timers& timers = state == JobState::held ? holds_ : state == JobState::finished ? results_ : tombstones_;
     timers.add(*job.timer_);
   }
+  if (job.concurrency_key() != nullptr) keys_.enter(*job.extras_);
   if (job.is_offered() && state != JobState::running) backlog_.enqueue(job);
   count(job, true);
   check(job);
@@ -65,7 +69,7 @@ void Lifecycle::count(const Job& job, bool entering) {
     return;
   }
   Namespace& space = *job.broker_->space;
-  const std::size_t cost_bytes = unoffered_cost_bytes(job.broker_->name, job.key());
+  const std::size_t cost_bytes = unoffered_cost_bytes(job.broker_->name, job.key()) + job.steering_bytes();
   if (job.is_tombstone()) return adjust(memory_.tombstones_bytes, cost_bytes);
   adjust(space.remembered_jobs, 1);
   if (job.state_ == JobState::finished) {
@@ -90,8 +94,45 @@ Job& Lifecycle::add_offer(BrokerRecord& broker, const codec::OfferedJob& offer, 
   job.queue_ = &backlog_.queue_for(*broker.space, offer.job_type, offer.tenant);
   job.offered_at_ = next_place_in_queue();
   job.names_stream_ = offer.stream.has_value();
+  job.priority_ = offer.priority;
+  if (job.extras_ || !offer.concurrency_key.empty() || !offer.checkpoint.empty()) take_steering(job, offer);
   backlog_.add_offered(job);
   return job;
+}
+
+[[gnu::noinline]] void Lifecycle::take_steering(Job& job, const codec::OfferedJob& offer) {
+  JobExtras& extras = extras_of(job);
+  if (extras.keeps_place) job.offered_at_ = extras.place.order;
+  extras.place = job.place();
+  if (extras.checkpoint.empty()) extras.checkpoint = offer.checkpoint;
+  if (offer.concurrency_key.empty()) return ConcurrencyKeys::set_key(extras, nullptr);
+  ConcurrencyKeys::set_key(extras, &keys_.find_or_make(*job.broker_->space, offer.job_type, offer.concurrency_key));
+  keys_.set_limit(*extras.key, offer.concurrency_limit);
+}
+
+JobExtras& Lifecycle::extras_of(Job& job) {
+  if (!job.extras_) job.extras_ = std::make_unique<JobExtras>(JobExtras{&job, job.place()});
+  return *job.extras_;
+}
+
+void Lifecycle::set_checkpoint(Job& job, std::string_view checkpoint) {
+  const std::size_t before_bytes = job.cost_bytes();
+  // A new string, since the old one would keep the room of a longer value.
+  std::string(checkpoint).swap(extras_of(job).checkpoint);
+  if (job.is_offered()) backlog_.on_resized(job, before_bytes);
+}
+
+void Lifecycle::send_to_back(Job& job) {
+  const std::size_t before_bytes = job.cost_bytes();
+  // The extras remember when it was first offered.
+  extras_of(job);
+  job.offered_at_ = next_place_in_queue();
+  backlog_.on_resized(job, before_bytes);
+}
+
+[[gnu::noinline]] void Lifecycle::drop_extras(Job& job) {
+  if (job.extras_) ConcurrencyKeys::set_key(*job.extras_, nullptr);
+  job.extras_.reset();
 }
 
 [[gnu::noinline]] Job& Lifecycle::remove_offer(Job& job) {
@@ -110,13 +151,16 @@ Job& Lifecycle::add_offer(BrokerRecord& broker, const codec::OfferedJob& offer, 
   to->lost_latest_lease_ = from.lost_latest_lease_;
   to->may_run_elsewhere_ = from.may_run_elsewhere_;
   to->follows_another_run_ = from.follows_another_run_;
-  if (to->lease_ != nullptr) Leases::rebind(*to->lease_, *to);
+  to->extras_ = std::move(from.extras_);
+  if (to->extras_) to->extras_->job = to.get();
+  if (to->lease_ != nullptr) leases_.rebind(*to->lease_, *to);
   auto& jobs = from.broker_->jobs;
   destroy(from);
   return jobs.insert(std::move(to));
 }
 
 void Lifecycle::destroy(Job& job) {
+  if (job.extras_) drop_extras(job);
   const std::size_t payload_bytes = job.payload_bytes();
   pool_.recycle(job.broker_->jobs.extract(job), payload_bytes);
 }

@@ -40,6 +40,8 @@ TypeCounters* find_counters(const Namespace& space, std::string_view job_type) {
 [[gnu::flatten]] Handover Lifecycle::finish(Lease& lease, codec::Event&& result) {
   Job& job = *lease.job;
   count_result(lease, result.kind);
+  result.times = journal_.times_of(job);
+  journal_.finished(job, result);
   leave(job);
   job.lease_ = nullptr;
   result.key = job.key();
@@ -67,6 +69,7 @@ void Lifecycle::deliver(Job& job) {
 }
 
 Handover Lifecycle::hand_over(Broker& broker, codec::Event& result, const Provenance& provenance, Reporter reporter) {
+  if (!broker.features.steering) result.times.reset();
   if (!broker.features.confirmations) {
     result.run = codec::unknown_run;
     outbox_.tell(broker, result, provenance);
@@ -164,6 +167,7 @@ bool Lifecycle::take_back(BrokerRecord& broker, codec::KeyView key, KeptResult r
 [[gnu::noinline]] void Lifecycle::keep(Job& job, KeptResult result) {
   job.run_ = result.provenance.run;
   set_lost_leases(job, 0);
+  drop_extras(job);
   result.expires_at = clock_.now() + limits_.result_retention + codec::spare_result_lifetime;
   job.result_ = std::make_unique<KeptResult>(std::move(result));
   enter(job, JobState::finished, clock_.now() + limits_.result_retention);

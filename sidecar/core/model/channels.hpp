@@ -27,8 +27,8 @@ struct Channel {
 };
 
 struct PushChannel : Channel {
-  /// Stream, tenant index, broker session and deadline. Jobs in a row that agree on these share a group.
-  using GroupId = std::tuple<std::uint64_t, std::uint16_t, std::uint64_t, std::uint64_t>;
+  /// Stream, queue, broker session and deadline. Jobs in a row that agree on these share a group.
+  using GroupId = std::tuple<std::uint64_t, std::uint64_t, std::uint64_t, std::uint64_t>;
 
   [[nodiscard]] std::uint64_t last_seq() const { return sent_seq + sealed.size() + (open ? 1 : 0); }
 

@@ -24,6 +24,7 @@ class Clock {
   }
 
   [[nodiscard]] Instant now() const { return now_; }
+  [[nodiscard]] std::uint64_t unix_ms() const { return unix_ms_; }
   [[nodiscard]] Millis max_sleep() const { return max_sleep_; }
   [[nodiscard]] Millis since(Instant then) const {
     return std::max(std::chrono::duration_cast<Millis>(now_ - then), Millis(0));

@@ -6,6 +6,7 @@
 #include "codec/base/keyed_table.hpp"
 #include "codec/base/pool.hpp"
 #include "sidecar/core/model/back_off.hpp"
+#include "sidecar/core/model/concurrency_key.hpp"
 #include "sidecar/core/model/receipt.hpp"
 
 namespace jobstream::core {
@@ -63,7 +64,23 @@ class Job : public TableHook {
   [[nodiscard]] BrokerRecord& broker() const { return *broker_; }
   [[nodiscard]] codec::KeyView key() const { return {key_number_, {payload(), key_bytes_}}; }
   [[nodiscard]] codec::RunId run() const { return run_; }
-  [[nodiscard]] std::size_t cost_bytes() const { return overhead_bytes + payload_bytes(); }
+  [[nodiscard]] std::size_t cost_bytes() const { return overhead_bytes + payload_bytes() + steering_bytes(); }
+  /// What its priority and its extras can cost, which is if no other job shares that priority or its concurrency key.
+  [[nodiscard]] std::size_t steering_bytes() const {
+    constexpr std::size_t priority_level_bytes = 80;
+    const std::size_t bytes = priority_ != 0 ? priority_level_bytes : 0;
+    if (!extras_) return bytes;
+    const std::size_t key_bytes = extras_->key != nullptr ? sizeof(ConcurrencyKey) + extras_->key->name.size() : 0;
+    return bytes + sizeof(JobExtras) + extras_->checkpoint.size() + key_bytes;
+  }
+  [[nodiscard]] const JobExtras* extras() const { return extras_.get(); }
+  [[nodiscard]] ConcurrencyKey* concurrency_key() const { return extras_ ? extras_->key : nullptr; }
+  /// Both are empty if it has none.
+  [[nodiscard]] std::string_view concurrency_key_text() const {
+    return concurrency_key() != nullptr ? concurrency_key()->text() : std::string_view();
+  }
+  [[nodiscard]] std::string_view checkpoint() const { return extras_ ? extras_->checkpoint : std::string_view(); }
+  [[nodiscard]] bool keeps_place() const { return extras_ && extras_->keeps_place; }
   [[nodiscard]] std::uint32_t lost_leases() const { return lost_leases_; }
   [[nodiscard]] bool is_on_last_attempt() const { return on_last_attempt_; }
   [[nodiscard]] bool is_tombstone() const {
@@ -82,8 +99,15 @@ class Job : public TableHook {
   [[nodiscard]] std::string_view variables() const {
     return {payload() + key_bytes_ + headers_bytes_, variables_bytes_};
   }
-  /// No two jobs have the same, so it is also the job's place in its queue.
+  [[nodiscard]] codec::Priority priority() const { return priority_; }
+  /// Or when it was last released. No two jobs have the same.
   [[nodiscard]] Instant offered_at() const { return offered_at_; }
+  [[nodiscard]] Instant first_offered_at() const { return extras_ ? extras_->place.order : offered_at_; }
+  [[nodiscard]] Place<Instant> place() const { return {priority_, offered_at_}; }
+  /// It waits, and its concurrency key has no room for it.
+  [[nodiscard]] bool is_blocked() const {
+    return concurrency_key() != nullptr && state_ == JobState::waiting && !extras_->is_admitted;
+  }
   [[nodiscard]] std::uint32_t attempt() const { return attempt_; }
   [[nodiscard]] bool names_stream() const { return names_stream_; }
   /// Workers keep handing it back, so it pauses each time, and goes to no stream that rests.
@@ -102,7 +126,7 @@ class Job : public TableHook {
   static Pooled<Job> make(Pool& pool, BrokerRecord& broker, codec::KeyView key, std::string_view headers = {},
                           std::string_view variables = {});
   /// Whether the record knows something that a new offer would not tell it.
-  [[nodiscard]] bool has_past() const { return lost_leases_ > 0 || follows_another_run_; }
+  [[nodiscard]] bool has_past() const { return lost_leases_ > 0 || follows_another_run_ || keeps_place(); }
   [[nodiscard]] std::size_t payload_bytes() const {
     return std::size_t{key_bytes_} + headers_bytes_ + variables_bytes_;
   }
@@ -114,12 +138,14 @@ class Job : public TableHook {
   /// Set exactly while it is held, finished or a tombstone.
   std::unique_ptr<JobTimer> timer_;
   std::unique_ptr<KeptResult> result_;
+  std::unique_ptr<JobExtras> extras_;
   Instant offered_at_;
   std::uint64_t key_number_ = 0;
   std::uint32_t headers_bytes_ = 0;
   std::uint32_t variables_bytes_ = 0;
   codec::RunId run_ = codec::unknown_run;
   std::uint32_t attempt_ = 0;
+  codec::Priority priority_ = 0;
   std::uint16_t lost_leases_ = 0;
   std::uint8_t key_bytes_ = 0;
   std::uint8_t bounces_ = 0;
@@ -136,6 +162,8 @@ class Job : public TableHook {
   bool may_run_elsewhere_ : 1 = false;
   /// A gateway may still have the run before this one, so the record must leave a tombstone when it ends.
   bool follows_another_run_ : 1 = false;
+  /// An operator has closed it, which its broker may not have heard.
+  bool was_cancelled_ : 1 = false;
 };
 
 }  // namespace jobstream::core

@@ -6,6 +6,7 @@
 namespace jobstream::core {
 
 class Job;
+struct ConcurrencyKey;
 struct DeadlineGroup;
 
 /// One slot of a worker, from a push or a reclaim until the gateway reports it. The class Leases owns it.
@@ -18,6 +19,8 @@ struct Lease : TableHook {
   /// Both are null once it is revoked.
   Job* job = nullptr;
   DeadlineGroup* deadline_group = nullptr;
+  /// It counts towards this key's limit, also once it is revoked.
+  ConcurrencyKey* concurrency_key = nullptr;
   Provenance provenance{};
   Instant started_at{};
   Instant deadline{};

@@ -2,6 +2,8 @@
 //
 //   Namespace ── BrokerRecord ── Job ◀─────────────┐
 //       ├─ JobType ── Queue (one a tenant) ─▶ its waiting and held Jobs, and its free Workers
+//       ├─ ConcurrencyKey ─▶ the line of its waiting Jobs
+//       ├─ ControlRecord, and the Throttle of each JobType that has a pause or a rate
 //       ├─ Gateway ── Stream ── Worker ── Lease ───┘
 //       └─ Broker ─▶ the BrokerRecord of its name
 //            └─ Receipt
@@ -33,6 +35,8 @@ struct Deposal {
 struct Namespace {
   // The class Sessions keeps these.
   std::string name;
+  /// A later namespace of the same name has another.
+  std::uint64_t serial = 0;
   bool permanent = false;
   LinkedList<Session, &Session::in_namespace> sessions;
   std::map<std::string_view, Gateway*> gateways;
@@ -62,6 +66,13 @@ struct Namespace {
   /// The one that was last asked for, or null.
   Queue* recent_queue = nullptr;
   LinkedList<Queue, &Queue::in_with_last_attempts> queues_with_last_attempts;
+
+  // The class ConcurrencyKeys keeps these.
+  KeyedTable<ConcurrencyKey> concurrency_keys;
+
+  // The class Controls keeps these.
+  std::map<codec::ControlId, ControlRecord> controls;
+  std::map<std::string, Throttle, std::less<>> throttles;
 
   // Lifecycle keeps these.
   std::map<std::string_view, std::unique_ptr<BrokerRecord>> broker_records;

@@ -7,9 +7,11 @@ namespace jobstream::core {
 Profile::~Profile() { table_.table_.erase(this); }
 
 std::optional<std::uint16_t> Profile::serves(std::string_view type, std::string_view tenant) const {
+  if (type != job_type) return std::nullopt;
+  if (properties.all_tenants) return 0;
   const auto& tenants = properties.tenants;
   const auto found = std::lower_bound(tenants.begin(), tenants.end(), tenant);
-  if (type != job_type || found == tenants.end() || *found != tenant) return std::nullopt;
+  if (found == tenants.end() || *found != tenant) return std::nullopt;
   return static_cast<std::uint16_t>(found - tenants.begin());
 }
 

@@ -20,7 +20,7 @@ class Profile : public codec::Registration, public boost::intrusive_ref_counter<
   Profile& operator=(const Profile&) = delete;
   ~Profile();
 
-  /// The tenant's index in `properties.tenants`, if workers of this profile take such jobs.
+  /// The tenant's index in `properties.tenants`, or 0 with all tenants, if workers of this profile take such jobs.
   [[nodiscard]] std::optional<std::uint16_t> serves(std::string_view type, std::string_view tenant) const;
 
  private:
@@ -32,7 +32,10 @@ using ProfileRef = boost::intrusive_ptr<const Profile>;
 /// Which run a lease or a result belongs to, and the worker that has or had it. It decides which later offer they
 /// answer.
 struct Provenance {
-  [[nodiscard]] const std::string& tenant() const { return profile->properties.tenants[tenant_index]; }
+  /// Empty if the worker serves all tenants.
+  [[nodiscard]] std::string_view tenant() const {
+    return profile->properties.all_tenants ? std::string_view() : profile->properties.tenants[tenant_index];
+  }
 
   ProfileRef profile;
   codec::RunId run = codec::unknown_run;

@@ -1,44 +1,66 @@
 // Job types and their queues. The Backlog owns them, and the Registry keeps the fields about workers.
 #pragma once
 
+#include "codec/base/priority_list.hpp"
 #include "sidecar/core/model/job.hpp"
 #include "sidecar/core/model/stats.hpp"
+#include "sidecar/core/model/throttle.hpp"
 #include "sidecar/core/model/worker.hpp"
 
 namespace jobstream::core {
 
 struct Namespace;
 
-/// Where the jobs of one type and tenant meet the workers that serve them.
-struct Queue {
-  using Jobs = SortedList<Job, &Job::in_queue, &Job::offered_at>;
+/// Stands for every tenant in the name of a queue. No label is empty.
+inline constexpr std::string_view any_tenant;
 
-  [[nodiscard]] std::array<const Jobs*, 4> all_lists() const { return {&waiting, &last_attempts, &bouncing, &held}; }
+/// Where the jobs of one type and tenant meet the workers that serve them. The workers that serve all tenants have a
+/// queue of their own, which never has a job.
+struct Queue {
+  using Jobs = PriorityList<Job, &Job::in_queue, &Job::priority, &Job::offered_at>;
+
+  [[nodiscard]] std::array<const Jobs*, 5> all_lists() const {
+    return {&waiting, &last_attempts, &bouncing, &held, &blocked};
+  }
 
   JobType* type = nullptr;
   std::string tenant;
+  /// Unique in the sidecar.
+  std::uint64_t serial = 0;
 
   /// Those that can take a job now, in the order of their turns.
   LinkedList<WorkerQueueLink, &WorkerQueueLink::in_free_workers> free_workers{};
   std::uint32_t worker_count = 0;
-  std::uint32_t subscribed_worker_count = 0;
+  /// Those whose gateway takes jobs, and those whose gateway is cordoned.
+  std::uint32_t available_worker_count = 0;
+  std::uint32_t cordoned_worker_count = 0;
 
   /// The offered jobs, running ones included.
   std::size_t job_count = 0;
-  /// Jobs that may be unable to go out beside a free worker have lists of their own, so that they block no other.
+  /// Jobs that may be unable to go out beside a free worker have lists of their own, so that they block no other. Those
+  /// in the first three are said to be ready.
   Jobs waiting{};
   Jobs last_attempts{};
   Jobs bouncing{};
   Jobs held{};
+  Jobs blocked{};
+  std::size_t ready_count = 0;
+  std::size_t blocked_count = 0;
   std::size_t waiting_bytes = 0;
-  /// `waiting_bytes` when the queue was last ranked.
-  std::size_t ranked_bytes = 0;
 
-  ListHook in_dispatchable{};
+  /// Among its type's queues: the priority of its first ready job, and a number that grows each time it is served.
+  Place<std::uint64_t> turn{};
+  /// As of its last ranking: `waiting_bytes`, and the priority of its least urgent job.
+  std::size_t ranked_bytes = 0;
+  Place<std::size_t> ranked_urgency{};
+
+  SetHook in_ready{};
+  SetHook in_marked{};
   ListHook in_unranked{};
   ListHook in_type{};
   ListHook in_with_last_attempts{};
-  SetHook by_rank{};
+  SetHook by_bytes{};
+  SetHook by_urgency{};
 };
 
 /// A job type and a tenant.
@@ -55,6 +77,10 @@ struct TypeSeries {
 };
 
 struct JobType {
+  [[nodiscard]] bool has_free_worker_for_any_tenant() const {
+    return any_tenant_queue != nullptr && !any_tenant_queue->free_workers.empty();
+  }
+
   std::string name;
   std::size_t waiting = 0;
   std::size_t active = 0;
@@ -66,6 +92,13 @@ struct JobType {
   LinkedList<Queue, &Queue::in_type> queues{};
   LinkedList<Stream, &Stream::in_type> streams{};
   TypeSeries* series = nullptr;
+  Queue* any_tenant_queue = nullptr;
+  /// Null without a pause or a rate.
+  Throttle* throttle = nullptr;
+  /// The queues that have a ready job, and those of them that a worker of their own may be free for.
+  SortedList<Queue, &Queue::in_ready, &Queue::turn> ready_queues{};
+  SortedList<Queue, &Queue::in_marked, &Queue::turn> marked_queues{};
+  ListHook in_dispatchable{};
 };
 
 }  // namespace jobstream::core

@@ -49,6 +49,7 @@ struct Session {
 struct Gateway : Session {
   /// Its subscription has ended, and the session lasts only until the reports that it had sent are read.
   [[nodiscard]] bool is_disconnecting() const { return in_disconnecting.is_linked(); }
+  [[nodiscard]] bool takes_jobs() const { return subscribed && !is_cordoned; }
 
   std::string topic;
   Instant last_report_due_at = never;
@@ -56,6 +57,7 @@ struct Gateway : Session {
 
   // The Registry keeps these.
   bool subscribed = false;
+  bool is_cordoned = false;
   LinkedList<Stream, &Stream::in_gateway> stream_order;
   absl::flat_hash_map<const Profile*, std::unique_ptr<Stream>> streams;
   absl::flat_hash_map<std::string_view, std::unique_ptr<Worker>> workers;

@@ -46,6 +46,17 @@ struct NamespaceCounters {
 inline constexpr std::size_t max_labelled_types = 1000;
 inline constexpr std::string_view other_types_label = "_other";
 
+/// The reasons to wait that someone has asked for, and that more workers would not remove.
+enum class Block : std::uint8_t { paused, rate_limited, concurrency_limit, cordoned };
+
+}  // namespace jobstream::core
+
+template <>
+inline constexpr auto jobstream::codec::names<jobstream::core::Block> =
+    std::to_array<std::string_view>({"paused", "rate_limited", "concurrency_limit", "cordoned"});
+
+namespace jobstream::core {
+
 struct TypeSample {
   std::string label;
   TypeCounters counters;
@@ -54,6 +65,13 @@ struct TypeSample {
   std::size_t free_slots = 0;
   std::size_t revoked_slots = 0;
   Millis oldest_waiting{};
+  CountBy<Block> blocked{};
+};
+
+struct ThrottleSample {
+  std::string job_type;
+  bool is_paused = false;
+  double per_second = 0;
 };
 
 struct NamespaceSample {
@@ -65,7 +83,10 @@ struct NamespaceSample {
   std::size_t workers = 0;
   std::size_t unmatched_leases = 0;
   std::size_t kept_results = 0;
+  std::size_t cordoned_gateways = 0;
   std::vector<TypeSample> types{};
+  /// One for each type that has a label, a pause or a rate.
+  std::vector<ThrottleSample> throttles{};
 };
 
 /// A copy of every figure, which another thread may format.

@@ -25,7 +25,7 @@ struct Worker {
   /// Both are null once the worker is removed. It stays until its leases are reported.
   Stream* stream = nullptr;
   JobType* type = nullptr;
-  /// One for each tenant, in the profile's order.
+  /// One for each tenant, in the profile's order, or one to its type's queue for any tenant.
   std::vector<WorkerQueueLink> queues{};
   std::uint32_t capacity = 0;
   std::uint32_t taken_slots = 0;
@@ -34,7 +34,8 @@ struct Worker {
   /// What it last added to its job type's counts.
   std::uint32_t counted_free_slots = 0;
   std::uint32_t counted_revoked_slots = 0;
-  std::uint16_t next_tenant = 0;
+  /// Of two free workers, the one with the lower number has waited longer for a job.
+  std::uint64_t turn = 0;
   bool reclaim_grows = false;
   ListHook in_stream{};
   ListHook in_free_workers{};

@@ -8,8 +8,8 @@ std::size_t expected_after(std::size_t sent_bytes) { return std::min(sent_bytes 
 
 }  // namespace
 
-[[gnu::noinline]] LogEntry LogEntry::about(const Session& session, std::variant<Ended, Pushed> what) {
-  return {session.role, session.space->name, session.name, std::move(what)};
+[[gnu::noinline]] LogEntry LogEntry::about(const Session& session, What what) {
+  return {session.role, session.space->name, session.name, session.principal, std::move(what)};
 }
 
 std::uint64_t Outbox::push(const Lease& lease, std::uint64_t deadline_unix_ms) {
@@ -20,15 +20,15 @@ std::uint64_t Outbox::push(const Lease& lease, std::uint64_t deadline_unix_ms) {
   PushChannel& channel = worker.gateway->pushes;
   codec::PushWriter& writer = push_with_room(*worker.gateway, job.cost_bytes());
 
-  const PushChannel::GroupId group{worker.stream->number, lease.provenance.tenant_index, broker.serial,
-                                   deadline_unix_ms};
+  const PushChannel::GroupId group{worker.stream->number, job.queue().serial, broker.serial, deadline_unix_ms};
   if (!writer.has_group() || group != channel.group) {
     channel.group = group;
     writer.start_group({profile.job_type, job.queue().tenant, broker.name, profile.properties.worker_name,
                         profile.properties.lease, deadline_unix_ms,
                         worker.gateway->features.moves ? broker.term : codec::no_term});
   }
-  writer.add_job({lease.id, job.key(), worker.id, job.attempt(), job.headers(), job.variables(), job.run()},
+  writer.add_job({lease.id, job.key(), worker.id, job.attempt(), job.headers(), job.variables(), job.run(),
+                  job.priority(), job.concurrency_key_text(), job.checkpoint()},
                  profile.properties.fetch_variables);
   if (writer.size_bytes() >= codec::batch_bytes) seal(channel);
   if (logs_pushes_) {
@@ -101,6 +101,20 @@ void Outbox::send_roster(Broker& broker, const codec::Roster& roster) {
   charge(channel, channel.open_bytes() - before_bytes);
 }
 
+void Outbox::send_controls(Broker& broker, std::span<const Control> controls) {
+  constexpr std::size_t controls_per_message = 100;
+  EventChannel& channel = broker.events;
+  while (!controls.empty()) {
+    const auto some = controls.first(std::min(controls.size(), controls_per_message));
+    seal(channel);
+    codec::EventsWriter& writer = events_with_room(broker, 0);
+    const std::size_t before_bytes = channel.open_bytes();
+    writer.add_controls({some.begin(), some.end()});
+    charge(channel, channel.open_bytes() - before_bytes);
+    controls = controls.subspan(some.size());
+  }
+}
+
 codec::EventsWriter& Outbox::events_with_room(Broker& broker, std::size_t more_bytes) {
   EventChannel& channel = broker.events;
   if (channel.open && channel.open->message().size() + more_bytes <= codec::batch_bytes) return *channel.open;
@@ -157,10 +171,6 @@ std::vector<Message> Outbox::close(Broker& broker, codec::Ending ending) {
   last_events_.emplace_back(broker.envelope, std::move(last));
   has_new_output_ = true;
   return std::exchange(channel.sealed, {});
-}
-
-void Outbox::log_end(const Session& session, codec::Ending ending) {
-  log_.push_back(LogEntry::about(session, LogEntry::Ended{session.epoch, ending}));
 }
 
 Output& Outbox::take_output() {

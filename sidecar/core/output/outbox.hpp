@@ -25,6 +25,7 @@ class Outbox {
   void announce(Gateway& gateway, const Broker& broker);
   void send_roster(Gateway& gateway, const codec::Roster& roster);
   void send_roster(Broker& broker, const codec::Roster& roster);
+  void send_controls(Broker& broker, std::span<const Control> controls);
   /// With `result`, close() can take the event back. Returns its bytes, which last until the next call.
   std::string_view tell(Broker& broker, const codec::Event& event, Provenance result = {});
   /// Makes sure that the session has a message to send, if an empty one.
@@ -33,7 +34,7 @@ class Outbox {
   /// These leave only the `ended` notice to be sent. The second returns the messages that it took back.
   void close(Gateway& gateway, codec::Ending ending);
   std::vector<Message> close(Broker& broker, codec::Ending ending);
-  void log_end(const Session& session, codec::Ending ending);
+  void log(LogEntry entry) { log_.push_back(std::move(entry)); }
 
   Output& take_output();
   /// `pinned_push_bytes` is what the transport has published and some subscriber has yet to take.

@@ -32,8 +32,15 @@ struct Output {
     bool connection_gone = false;
   };
 
+  /// A message on a debug topic. It gets one try.
+  struct Copy {
+    std::string topic;
+    codec::Buffer body;
+  };
+
   std::vector<Pushes> pushes;
   std::vector<Events> events;
+  std::vector<Copy> copies;
 };
 
 /// Something that the core did and that its owner may want to log.
@@ -51,12 +58,37 @@ struct LogEntry {
     std::uint32_t attempt = 0;
   };
 
-  static LogEntry about(const Session& session, std::variant<Ended, Pushed> what);
+  struct Controlled {
+    Control control;
+    /// It was set before, and the session has only brought it here.
+    bool is_restored = false;
+  };
 
-  codec::Role role;
-  std::string space;
-  std::string name;
-  std::variant<Ended, Pushed> what;
+  /// No session has done this.
+  struct PauseEnded {
+    std::string job_type;
+  };
+
+  struct Cancelled {
+    std::string broker;
+    Key key;
+  };
+
+  struct Evicted {
+    std::string gateway;
+  };
+
+  struct Drained {};
+
+  using What = std::variant<Ended, Pushed, Controlled, PauseEnded, Cancelled, Evicted, Drained>;
+
+  static LogEntry about(const Session& session, What what);
+
+  codec::Role role = codec::Role::operator_;
+  std::string space{};
+  std::string name{};
+  std::string principal{};
+  What what;
 };
 
 }  // namespace jobstream::core

@@ -6,8 +6,20 @@ namespace {
 Queue::Jobs& list_for(const Job& job) {
   Queue& queue = job.queue();
   if (job.state() == JobState::held) return queue.held;
+  if (job.is_blocked()) return queue.blocked;
   if (job.is_on_last_attempt()) return queue.last_attempts;
   return job.is_bouncing() ? queue.bouncing : queue.waiting;
+}
+
+/// Of equals, it is a blocked one if there is any, and the newest. It is null if no job waits.
+Job* least_urgent_of(const Queue& queue) {
+  Job* found = nullptr;
+  for (const Queue::Jobs* jobs : {&queue.waiting, &queue.last_attempts, &queue.bouncing, &queue.held}) {
+    Job* job = jobs->last();
+    if (job != nullptr && (found == nullptr || found->place() < job->place())) found = job;
+  }
+  Job* blocked = queue.blocked.last();
+  return blocked != nullptr && (found == nullptr || blocked->priority() <= found->priority()) ? blocked : found;
 }
 
 }  // namespace
@@ -29,11 +41,14 @@ Queue& Backlog::queue_for(Namespace& space, std::string_view job_type, std::stri
     type->series = series_for(space, job_type);
     std::optional<TypeCounters>& others = space.other_types_counters;
     type->counters = type->series != nullptr ? &type->series->counters : others ? &*others : &others.emplace();
+    if (const auto found = space.throttles.find(job_type); found != space.throttles.end())
+      type->throttle = &found->second;
     space.types.emplace(type->name, std::move(made));
   }
-  auto made = std::make_unique<Queue>(Queue{.type = type, .tenant = std::string(tenant)});
+  auto made = std::make_unique<Queue>(Queue{.type = type, .tenant = std::string(tenant), .serial = ++queues_made_});
   Queue& queue = *made;
   type->queues.push_back(queue);
+  if (tenant == any_tenant) type->any_tenant_queue = &queue;
   space.queues.emplace(QueueId(type->name, queue.tenant), std::move(made));
   return queue;
 }
@@ -71,6 +86,7 @@ void Backlog::erase_if_unused(Queue& queue) {
   JobType& type = *queue.type;
   Namespace& space = *type.space;
   space.recent_queue = nullptr;
+  if (type.any_tenant_queue == &queue) type.any_tenant_queue = nullptr;
   space.queues.erase(space.queues.find(QueueId(type.name, queue.tenant)));
   if (!type.queues.empty()) return;
   if (TypeSeries* series = type.series) {
@@ -97,34 +113,82 @@ void Backlog::remove_offered(const Job& job) {
 
 void Backlog::enqueue(Job& job) {
   Queue& queue = job.queue();
-  list_for(job).add(job);
+  Queue::Jobs& list = list_for(job);
+  list.add(job);
   queue.waiting_bytes += job.cost_bytes();
   ++queue.type->waiting;
+  mark_unranked(queue);
+  if (&list == &queue.blocked) ++queue.blocked_count;
+  if (&list == &queue.blocked || &list == &queue.held) return;
+
+  ++queue.ready_count;
   if (!queue.last_attempts.empty() && !queue.in_with_last_attempts.is_linked())
     queue.type->space->queues_with_last_attempts.push_back(queue);
-  mark_unranked(queue);
+  if (!queue.in_ready.is_linked() || job.priority() > queue.turn.priority) update_turn(queue);
   if (!queue.free_workers.empty()) mark_dispatchable(queue);
+  if (queue.type->has_free_worker_for_any_tenant()) mark_dispatchable(*queue.type);
 }
 
 void Backlog::dequeue(Job& job) {
   Queue& queue = job.queue();
-  list_for(job).remove(job);
+  Queue::Jobs& list = list_for(job);
+  list.remove(job);
   queue.waiting_bytes -= job.cost_bytes();
   --queue.type->waiting;
-  if (queue.last_attempts.empty()) queue.in_with_last_attempts.unlink();
   mark_unranked(queue);
+  if (&list == &queue.blocked) --queue.blocked_count;
+  if (&list == &queue.blocked || &list == &queue.held) return;
+
+  --queue.ready_count;
+  if (queue.last_attempts.empty()) queue.in_with_last_attempts.unlink();
+  update_turn(queue);
 }
 
-Job* Backlog::most_expendable() {
-  unranked_.clear_and_dispose([this](Queue* queue) { ranking_.place(*queue, queue->waiting_bytes); });
-  if (ranking_.empty()) return nullptr;
-  Queue& heaviest = ranking_.back();
-  Job* newest = nullptr;
-  for (Queue::Jobs* jobs : {&heaviest.waiting, &heaviest.last_attempts, &heaviest.bouncing, &heaviest.held}) {
-    if (!jobs->empty() && (newest == nullptr || jobs->back().offered_at() > newest->offered_at()))
-      newest = &jobs->back();
+void Backlog::mark_dispatchable(Queue& queue) {
+  if (queue.in_ready.is_linked() && !queue.in_marked.is_linked()) queue.type->marked_queues.add(queue);
+  if (queue.in_ready.is_linked() || queue.tenant == any_tenant) mark_dispatchable(*queue.type);
+}
+
+void Backlog::update_turn(Queue& queue) {
+  if (queue.ready_count == 0) {
+    queue.in_ready.unlink();
+    return unmark(queue);
   }
-  return newest;
+  codec::Priority priority = INT32_MIN;
+  for (const Queue::Jobs* jobs : {&queue.waiting, &queue.last_attempts, &queue.bouncing}) {
+    if (!jobs->empty()) priority = std::max(priority, jobs->highest_priority());
+  }
+  if (!queue.in_ready.is_linked()) return set_turn(queue, {priority, ++last_turn_});
+  if (priority != queue.turn.priority) set_turn(queue, {priority, queue.turn.order});
+}
+
+void Backlog::end_turn(Queue& queue) {
+  if (queue.in_ready.is_linked() && queue.turn.order != last_turn_)
+    set_turn(queue, {queue.turn.priority, ++last_turn_});
+}
+
+void Backlog::set_turn(Queue& queue, Place<std::uint64_t> turn) {
+  const bool is_marked = queue.in_marked.is_linked();
+  unmark(queue);
+  queue.type->ready_queues.place(queue, turn);
+  if (is_marked) queue.type->marked_queues.add(queue);
+}
+
+Backlog::Expendable Backlog::find_expendable() {
+  unranked_.clear_and_dispose([this](Queue* queue) { rank(*queue); });
+  if (by_bytes_.empty()) return {};
+  const Queue& heaviest = by_bytes_.back();
+  return {least_urgent_of(by_urgency_.back()),
+          heaviest.blocked.empty() ? least_urgent_of(heaviest) : heaviest.blocked.last()};
+}
+
+void Backlog::rank(Queue& queue) {
+  queue.by_bytes.unlink();
+  queue.by_urgency.unlink();
+  const Job* job = least_urgent_of(queue);
+  if (job == nullptr) return;
+  by_bytes_.place(queue, queue.waiting_bytes);
+  by_urgency_.place(queue, Place<std::size_t>{job->priority(), queue.waiting_bytes});
 }
 
 std::size_t Backlog::cost_bytes(const Queue& queue) {

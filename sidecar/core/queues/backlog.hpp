@@ -20,23 +20,36 @@ class Backlog {
   /// These count a job for as long as it is offered. The second may destroy its queue.
   void add_offered(const Job& job);
   void remove_offered(const Job& job);
+  /// For an offered job that is in no list.
+  void on_resized(const Job& job, std::size_t before_bytes) {
+    memory_.offered_bytes += job.cost_bytes() - before_bytes;
+  }
 
-  /// The job's state must not change between these two.
+  /// The job's state, and whether it is blocked, must not change between these two.
   void enqueue(Job& job);
   void dequeue(Job& job);
 
-  /// Notes that one of the queue's jobs may be able to go out now.
-  void mark_dispatchable(Queue& queue) {
-    const bool has_job = !queue.waiting.empty() || !queue.last_attempts.empty() || !queue.bouncing.empty();
-    if (has_job && !queue.in_dispatchable.is_linked()) dispatchable_.push_back(queue);
+  /// These note that a job of the queue, or of the type, may be able to go out now.
+  void mark_dispatchable(Queue& queue);
+  void mark_dispatchable(JobType& type) {
+    if (!type.ready_queues.empty() && !type.in_dispatchable.is_linked()) dispatchable_.push_back(type);
   }
-  /// The queue that has been marked longest, or null.
-  [[nodiscard]] Queue* next_dispatchable() { return dispatchable_.empty() ? nullptr : &dispatchable_.front(); }
-  static void unmark(Queue& queue) { queue.in_dispatchable.unlink(); }
+  /// The type that has been marked longest, or null.
+  [[nodiscard]] JobType* next_dispatchable() { return dispatchable_.empty() ? nullptr : &dispatchable_.front(); }
+  static void unmark(JobType& type) { type.in_dispatchable.unlink(); }
+  static void unmark(Queue& queue) { queue.in_marked.unlink(); }
   [[nodiscard]] bool any_dispatchable() const { return !dispatchable_.empty(); }
+  /// The queue has sent a job, and goes behind the others that are as urgent.
+  void end_turn(Queue& queue);
 
-  /// The newest job of the queue with the most waiting bytes, or null.
-  Job* most_expendable();
+  /// What could give way when memory is short. Both are null if no job waits.
+  struct Expendable {
+    /// Of the heaviest queue that has such a job.
+    Job* least_urgent = nullptr;
+    /// Of the queue with the most waiting bytes: its last blocked job, or else its least urgent.
+    Job* of_heaviest_queue = nullptr;
+  };
+  Expendable find_expendable();
 
   /// Charged while a queue has jobs, so that a flood of job types cannot escape the limit.
   static std::size_t cost_bytes(const Queue& queue);
@@ -46,13 +59,20 @@ class Backlog {
   /// Null if every series is in use.
   TypeSeries* series_for(Namespace& space, std::string_view job_type);
   void erase(TypeSeries& series);
+  /// After a change of its ready jobs.
+  void update_turn(Queue& queue);
+  static void set_turn(Queue& queue, Place<std::uint64_t> turn);
   void mark_unranked(Queue& queue);
+  void rank(Queue& queue);
 
   JobMemory& memory_;
-  LinkedList<Queue, &Queue::in_dispatchable> dispatchable_;
+  LinkedList<JobType, &JobType::in_dispatchable> dispatchable_;
+  std::uint64_t queues_made_ = 0;
+  std::uint64_t last_turn_ = 0;
   // Ranking every change would slow each job, so queues are ranked only when memory is short.
   LinkedList<Queue, &Queue::in_unranked> unranked_;
-  SortedList<Queue, &Queue::by_rank, &Queue::ranked_bytes> ranking_;
+  SortedList<Queue, &Queue::by_bytes, &Queue::ranked_bytes> by_bytes_;
+  SortedList<Queue, &Queue::by_urgency, &Queue::ranked_urgency> by_urgency_;
   /// Longest idle first.
   LinkedList<TypeSeries, &TypeSeries::in_idle> idle_series_;
   std::size_t series_count_ = 0;

@@ -72,8 +72,10 @@ void Sessions::note_deposal(const Broker& broker, codec::Term term) const {
 
 Namespace& Sessions::open_namespace(std::string_view name) {
   Namespace& space = namespaces_[std::string(name)];
-  if (space.name.empty()) space.attendance.young_until = clock_.now() + limits_.reclaim_window;
+  if (!space.name.empty()) return space;
   space.name = name;
+  space.serial = ++namespaces_opened_;
+  space.attendance.young_until = clock_.now() + limits_.reclaim_window;
   return space;
 }
 

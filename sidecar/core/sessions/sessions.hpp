@@ -78,6 +78,7 @@ class Sessions {
   Disconnecting disconnecting_;
   Deserted deserted_;
   std::uint64_t next_serial_ = 1;
+  std::uint64_t namespaces_opened_ = 0;
 };
 
 }  // namespace jobstream::core

@@ -12,6 +12,7 @@ Lease& Leases::grant(Worker& worker, std::uint16_t tenant_index, Job& job, Milli
   lease.started_at = clock_.now();
   lease.is_last_attempt = job.is_on_last_attempt();
   if (lease.is_last_attempt) ++worker.gateway->last_attempts_running;
+  if (ConcurrencyKey* key = job.concurrency_key()) keys_.set_key(lease, key);
   extend(lease, duration);
   worker.gateway->leases.insert(std::move(made));
   registry_.take_slot(worker, tenant_index);
@@ -21,6 +22,7 @@ Lease& Leases::grant(Worker& worker, std::uint16_t tenant_index, Job& job, Milli
 void Leases::rebind(Lease& lease, Job& job) {
   lease.job = &job;
   if (!job.is_offered()) return;
+  keys_.set_key(lease, job.concurrency_key());
   Provenance& provenance = lease.provenance;
   provenance.run = job.run();
   provenance.attempt = job.attempt();
@@ -59,6 +61,7 @@ void Leases::erase(Lease& lease) {
   Worker& worker = *lease.worker;
   const bool was_revoked = lease.is_revoked();
   if (!was_revoked) part_from_job(lease);
+  if (lease.concurrency_key != nullptr) keys_.set_key(lease, nullptr);
   pool_.recycle(worker.gateway->leases.extract(lease));
   registry_.free_slot(worker, was_revoked);
 }

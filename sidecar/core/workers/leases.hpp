@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sidecar/core/model/clock.hpp"
+#include "sidecar/core/queues/concurrency_keys.hpp"
 #include "sidecar/core/workers/registry.hpp"
 
 namespace jobstream::core {
@@ -8,13 +9,13 @@ namespace jobstream::core {
 /// Owns the leases, with their slots and their deadlines. What a lease's end means for its job is for Lifecycle.
 class Leases {
  public:
-  Leases(const Clock& clock, Backlog& backlog, Registry& registry, std::uint64_t first_id)
-      : clock_(clock), backlog_(backlog), registry_(registry), next_id_(first_id) {}
+  Leases(const Clock& clock, Backlog& backlog, ConcurrencyKeys& keys, Registry& registry, std::uint64_t first_id)
+      : clock_(clock), backlog_(backlog), keys_(keys), registry_(registry), next_id_(first_id) {}
 
   /// Takes one of the worker's slots for the job.
   Lease& grant(Worker& worker, std::uint16_t tenant_index, Job& job, Millis duration);
   /// Follows a job whose record has moved or has been offered again.
-  static void rebind(Lease& lease, Job& job);
+  void rebind(Lease& lease, Job& job);
   static void note_push(Lease& lease, std::uint64_t seq) { lease.push_seq = seq; }
   static void backdate(Lease& lease, Millis ran) { lease.started_at -= ran; }
   void extend(Lease& lease, Millis duration);
@@ -41,6 +42,7 @@ class Leases {
 
   const Clock& clock_;
   Backlog& backlog_;
+  ConcurrencyKeys& keys_;
   Registry& registry_;
   std::map<Instant, DeadlineGroup> deadlines_;
   Pool pool_;

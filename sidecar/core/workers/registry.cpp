@@ -1,6 +1,18 @@
 #include "sidecar/core/workers/registry.hpp"
 
 namespace jobstream::core {
+namespace {
+
+void count_in_queues(const Worker& worker, bool entering) {
+  const auto adjust = [entering](std::uint32_t& count) { entering ? ++count : --count; };
+  for (const WorkerQueueLink& link : worker.queues) {
+    adjust(link.queue->worker_count);
+    if (worker.gateway->takes_jobs()) adjust(link.queue->available_worker_count);
+    if (worker.gateway->is_cordoned) adjust(link.queue->cordoned_worker_count);
+  }
+}
+
+}  // namespace
 
 using codec::Code;
 using codec::Refusal;
@@ -20,14 +32,13 @@ std::uint64_t Registry::add(Gateway& gateway, std::string_view worker_id, const 
   }
 
   if (worker->stream == nullptr) {
+    const auto serve = [&](std::string_view tenant) {
+      worker->queues.push_back({worker, &backlog_.queue_for(*gateway.space, wanted.job_type, tenant)});
+    };
     worker->queues.reserve(wanted.properties.tenants.size());
-    for (const std::string& tenant : wanted.properties.tenants) {
-      Queue& queue = backlog_.queue_for(*gateway.space, wanted.job_type, tenant);
-      ++queue.worker_count;
-      if (gateway.subscribed) ++queue.subscribed_worker_count;
-      worker->queues.push_back({worker, &queue});
-    }
-    worker->next_tenant = 0;
+    std::ranges::for_each(wanted.properties.tenants, serve);
+    if (wanted.properties.all_tenants) serve(any_tenant);
+    count_in_queues(*worker, true);
     worker->type = worker->queues.front().queue->type;
     worker->stream = &stream_for(gateway, wanted, *worker->type);
     worker->stream->workers.push_back(*worker);
@@ -90,11 +101,8 @@ void Registry::remove(Worker& worker) {
     gateway.space->streams.erase(stream.number);
     gateway.streams.erase(stream.profile.get());
   }
-  for (const WorkerQueueLink& link : std::exchange(worker.queues, {})) {
-    --link.queue->worker_count;
-    if (gateway.subscribed) --link.queue->subscribed_worker_count;
-    backlog_.erase_if_unused(*link.queue);
-  }
+  count_in_queues(worker, false);
+  for (const WorkerQueueLink& link : std::exchange(worker.queues, {})) backlog_.erase_if_unused(*link.queue);
   erase_if_unused(worker);
 }
 
@@ -105,15 +113,17 @@ void Registry::erase_if_unused(Worker& worker) {
   --worker_count_;
 }
 
-void Registry::set_subscribed(Gateway& gateway, bool subscribed) {
-  if (std::exchange(gateway.subscribed, subscribed) == subscribed) return;
-  for (Stream& stream : gateway.stream_order) {
-    for (Worker& worker : stream.workers) {
-      for (const WorkerQueueLink& link : worker.queues)
-        subscribed ? ++link.queue->subscribed_worker_count : --link.queue->subscribed_worker_count;
-      update_availability(worker);
-    }
-  }
+void Registry::set_standing(Gateway& gateway, bool subscribed, bool is_cordoned) {
+  const auto for_each_worker = [&](auto action) {
+    for (Stream& stream : gateway.stream_order) std::ranges::for_each(stream.workers, action);
+  };
+  for_each_worker([](const Worker& worker) { count_in_queues(worker, false); });
+  gateway.subscribed = subscribed;
+  gateway.is_cordoned = is_cordoned;
+  for_each_worker([this](Worker& worker) {
+    count_in_queues(worker, true);
+    update_availability(worker);
+  });
 }
 
 void Registry::set_capacity(Worker& worker, std::uint32_t capacity) {
@@ -123,7 +133,7 @@ void Registry::set_capacity(Worker& worker, std::uint32_t capacity) {
 
 void Registry::take_slot(Worker& worker, std::uint16_t tenant_index) {
   ++worker.taken_slots;
-  worker.next_tenant = tenant_index + 1U < worker.queues.size() ? static_cast<std::uint16_t>(tenant_index + 1U) : 0;
+  worker.turn = ++last_turn_;
   update_availability(worker);
   if (!worker.in_free_workers.is_linked()) return;
 
@@ -159,7 +169,7 @@ void Registry::end_rests(Instant now) {
 }
 
 void Registry::update_availability(Worker& worker) {
-  const bool is_free = worker.stream != nullptr && worker.gateway->subscribed && worker.taken_slots < worker.capacity;
+  const bool is_free = worker.stream != nullptr && worker.gateway->takes_jobs() && worker.taken_slots < worker.capacity;
   if (worker.type != nullptr) {
     JobType& type = *worker.type;
     type.free_slots -= std::exchange(worker.counted_free_slots, is_free ? worker.capacity - worker.taken_slots : 0);
@@ -175,10 +185,8 @@ void Registry::update_availability(Worker& worker) {
     return;
   }
   worker.stream->free_workers.push_back(worker);
-  // Queues are served in the order that they are marked. Starting after the tenant that was served last therefore
-  // makes tenants take turns.
-  for (std::size_t step = 0; step < worker.queues.size(); ++step) {
-    WorkerQueueLink& link = worker.queues[(worker.next_tenant + step) % worker.queues.size()];
+  worker.turn = ++last_turn_;
+  for (WorkerQueueLink& link : worker.queues) {
     link.queue->free_workers.push_back(link);
     backlog_.mark_dispatchable(*link.queue);
   }

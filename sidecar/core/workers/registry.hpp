@@ -18,8 +18,9 @@ class Registry {
   std::size_t remove_stream(Gateway& gateway, const codec::Registration& registration);
   std::size_t remove_all(Gateway& gateway);
 
-  /// Only the workers of a subscribed gateway take jobs.
-  void set_subscribed(Gateway& gateway, bool subscribed);
+  /// Only the workers of a gateway that is subscribed and not cordoned take jobs.
+  void set_subscribed(Gateway& gateway, bool subscribed) { set_standing(gateway, subscribed, gateway.is_cordoned); }
+  void set_cordoned(Gateway& gateway, bool is_cordoned) { set_standing(gateway, gateway.subscribed, is_cordoned); }
   void set_capacity(Worker& worker, std::uint32_t capacity);
   /// A worker that is still free afterwards goes behind the other free ones.
   void take_slot(Worker& worker, std::uint16_t tenant_index);
@@ -40,6 +41,7 @@ class Registry {
   void remove(Worker& worker);
   std::size_t remove(Stream& stream);
   void erase_if_unused(Worker& worker);
+  void set_standing(Gateway& gateway, bool subscribed, bool is_cordoned);
   void update_availability(Worker& worker);
 
   Backlog& backlog_;
@@ -48,6 +50,7 @@ class Registry {
   std::size_t max_workers_;
   std::size_t worker_count_ = 0;
   std::uint64_t next_stream_;
+  std::uint64_t last_turn_ = 0;
 };
 
 }  // namespace jobstream::core

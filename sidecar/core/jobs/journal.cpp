@@ -1,0 +1,101 @@
+#include "sidecar/core/jobs/journal.hpp"
+
+namespace jobstream::core {
+namespace {
+
+codec::JobSubject subject_of(const Job& job) {
+  if (job.is_offered()) return {job.broker().name, job.key(), job.queue().type->name, job.queue().tenant};
+  if (job.lease() == nullptr) return {job.broker().name, job.key()};
+  return {job.broker().name, job.key(), job.lease()->provenance.profile->job_type};
+}
+
+codec::JobSubject subject_of(const Broker& broker, const codec::OfferedJob& offer) {
+  return {broker.name, offer.key, offer.job_type, offer.tenant};
+}
+
+}  // namespace
+
+codec::JobTimes Journal::times_of(const Job& job) const {
+  const Instant started_at = job.lease() != nullptr ? job.lease()->started_at : clock_.now();
+  // A reclaimed job may have started before this sidecar had its offer.
+  const Instant offered_at = job.is_offered() ? std::min(job.first_offered_at(), started_at) : started_at;
+  return {std::chrono::duration_cast<Millis>(started_at - offered_at), clock_.since(started_at)};
+}
+
+[[gnu::noinline]] void Journal::publish_offer(const Broker& broker, const codec::OfferedJob& offer) {
+  topics_.publish(broker.space->name,
+                  {"offered", subject_of(broker, offer), offer.priority, offer.concurrency_key, offer.again});
+}
+
+[[gnu::noinline]] void Journal::publish_lease(const Job& job, codec::DebugEvent event) {
+  const Lease& lease = *job.lease();
+  event.job = subject_of(job);
+  event.gateway = lease.worker->gateway->name;
+  event.worker_id = lease.worker->id;
+  event.attempt = lease.provenance.attempt;
+  topics_.publish(job.broker().space->name, event);
+}
+
+void Journal::reclaimed(const Job& job) {
+  if (topics_.is_watched()) publish_lease(job, {"reclaimed"});
+}
+
+void Journal::progressed(const Job& job) {
+  if (topics_.is_watched())
+    publish_lease(job, {.name = "progress", .ran = times_of(job).ran, .variables = job.checkpoint()});
+}
+
+void Journal::finished(const Job& job, const codec::Event& result) {
+  const Lease& lease = *job.lease();
+  const codec::JobSubject subject = subject_of(job);
+  const codec::JobTimes times = result.times.value_or(codec::JobTimes());
+  const std::string_view code =
+      result.code ? codec::truncate_utf8(*result.code, codec::max_label_bytes) : std::string_view();
+  ended_.add(*job.broker().space,
+             {subject.broker, subject.key, subject.job_type, subject.tenant, lease.provenance.attempt, result.kind,
+              code, lease.worker->gateway->name, clock_.unix_ms(), times});
+  if (!topics_.is_watched()) [[likely]]
+    return;
+  publish_lease(job, {.name = codec::name_of(result.kind),
+                      .waited = times.waited,
+                      .ran = times.ran,
+                      .error = result.kind == codec::EventKind::failed ? std::optional(result.error) : std::nullopt,
+                      .code = result.code,
+                      .retry_after_ms = result.retry_after_ms,
+                      .variables = result.variables});
+}
+
+void Journal::requeued(const Job& job, const Gateway& gateway, std::string_view reason) {
+  if (!topics_.is_watched()) return;
+  topics_.publish(job.broker().space->name,
+                  {.name = "requeued", .job = subject_of(job), .gateway = gateway.name, .reason = reason});
+}
+
+void Journal::withdrawn(const Job& job) {
+  if (topics_.is_watched()) topics_.publish(job.broker().space->name, {"withdrawn", subject_of(job)});
+}
+
+void Journal::returned(const Job& job, codec::Returned reason) {
+  const std::string_view gateway = job.lease() != nullptr ? job.lease()->worker->gateway->name : std::string_view();
+  note_return(*job.broker().space,
+              {.name = "returned", .job = subject_of(job), .gateway = gateway, .attempt = job.attempt()}, reason,
+              times_of(job));
+}
+
+void Journal::refused(const Broker& broker, const codec::OfferedJob& offer, codec::Returned reason) {
+  note_return(*broker.space, {"returned", subject_of(broker, offer)}, reason, {});
+}
+
+void Journal::note_return(const Namespace& space, codec::DebugEvent event, codec::Returned reason,
+                          codec::JobTimes times) {
+  event.reason = codec::name_of(reason);
+  event.waited = times.waited;
+  event.ran = times.ran;
+  if (topics_.is_watched()) topics_.publish(space.name, event);
+  if (reason == codec::Returned::full) return;
+  const codec::JobSubject& job = event.job;
+  ended_.add(space, {job.broker, job.key, job.job_type, job.tenant, event.attempt, codec::EventKind::returned,
+                     event.reason, event.gateway, clock_.unix_ms(), times});
+}
+
+}  // namespace jobstream::core

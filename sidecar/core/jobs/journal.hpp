@@ -1,0 +1,48 @@
+#pragma once
+
+#include "sidecar/core/jobs/ended_jobs.hpp"
+#include "sidecar/core/output/debug_topics.hpp"
+
+namespace jobstream::core {
+
+/// Tells what happens to jobs to those who only watch: the debug topics, and the memory of ended jobs. No job's fate
+/// depends on it.
+class Journal {
+ public:
+  Journal(const Clock& clock, DebugTopics& topics) : clock_(clock), topics_(topics) {}
+
+  [[nodiscard]] codec::JobTimes times_of(const Job& job) const;
+
+  // Every job passes these two, so they only ask whether anyone watches.
+  void offered(const Broker& broker, const codec::OfferedJob& offer) {
+    if (topics_.is_watched()) [[unlikely]]
+      publish_offer(broker, offer);
+  }
+  void pushed(const Job& job) {
+    if (topics_.is_watched()) [[unlikely]]
+      publish_lease(job, {.name = "pushed", .waited = times_of(job).waited});
+  }
+
+  // These three are for a job that has its lease.
+  void reclaimed(const Job& job);
+  void progressed(const Job& job);
+  void finished(const Job& job, const codec::Event& result);
+
+  void requeued(const Job& job, const Gateway& gateway, std::string_view reason);
+  void withdrawn(const Job& job);
+  void returned(const Job& job, codec::Returned reason);
+  void refused(const Broker& broker, const codec::OfferedJob& offer, codec::Returned reason);
+
+  [[nodiscard]] const EndedJobs& ended_jobs() const { return ended_; }
+
+ private:
+  void publish_offer(const Broker& broker, const codec::OfferedJob& offer);
+  void publish_lease(const Job& job, codec::DebugEvent event);
+  void note_return(const Namespace& space, codec::DebugEvent event, codec::Returned reason, codec::JobTimes times);
+
+  const Clock& clock_;
+  DebugTopics& topics_;
+  EndedJobs ended_;
+};
+
+}  // namespace jobstream::core
