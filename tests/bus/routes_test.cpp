@@ -15,7 +15,8 @@ BOOST_AUTO_TEST_CASE(the_probes_fail_while_the_event_loop_hangs) {
       {}, [] { return std::uint64_t{1}; }, Instant(), 0);
   std::atomic<Instant> last_turn_at = std::chrono::steady_clock::now() - 1min;
   const std::atomic<bool> no = false;
-  const server::Routes routes{mailbox, core, {}, last_turn_at, no, no};
+  const server::History history(core.clock().now());
+  const server::Routes routes{mailbox, core, history, {}, last_turn_at, no, no};
   BOOST_TEST(routes("/healthz").status == 503);
   BOOST_TEST(routes("/readyz").status == 503);
 

@@ -205,7 +205,9 @@ BOOST_FIXTURE_TEST_CASE(a_blocked_job_gives_way_to_another_keys, ShortOfMemory) 
 
 BOOST_AUTO_TEST_CASE(a_limit_needs_a_key_and_is_at_least_one) {
   Peer& b = broker();
-  const auto offer = [&](const char* fields) { return b.send("offer", fmt::format(R"("jobs":[{{"key":1,"job_type":"t",{}}}])", fields)); };
+  const auto offer = [&](const char* fields) {
+    return b.send("offer", fmt::format(R"("jobs":[{{"key":1,"job_type":"t",{}}}])", fields));
+  };
   BOOST_TEST(contains(offer(R"("concurrency_limit":2)"), "concurrency_limit must be given with a concurrency_key"));
   BOOST_TEST(contains(offer(R"("concurrency_key":"a","concurrency_limit":0)"), "invalid: jobs[0]: concurrency_limit"));
   BOOST_TEST(contains(offer(R"("concurrency_key":"")"), "invalid: jobs[0]: concurrency_key"));

@@ -25,7 +25,8 @@ BOOST_AUTO_TEST_CASE(a_pause_lets_running_jobs_finish_and_takes_offers) {
   gw.add("w1", 9);
   b.offer({1});
   pass(5ms);
-  BOOST_TEST(op.control(pause) == R"({"controls":[{"kind":"pause","name":"pay","set_at":5,"by":"operator ann"}],"brokers":1})");
+  BOOST_TEST(op.control(pause) ==
+             R"({"controls":[{"kind":"pause","name":"pay","set_at":5,"by":"operator ann"}],"brokers":1})");
   b.offer({2, 3});
   BOOST_TEST(gw.complete_all() == "1");
   BOOST_TEST(b.news() == "1:completed");
@@ -162,8 +163,10 @@ BOOST_AUTO_TEST_CASE(controls_belong_to_their_namespace) {
 BOOST_AUTO_TEST_CASE(their_number_is_limited_and_lifted_ones_make_room) {
   std::vector<std::string> cordons;
   cordons.reserve(codec::max_controls);
-  while (cordons.size() < codec::max_controls) cordons.push_back(fmt::format(R"({{"kind":"cordon","name":"g{}"}})", cordons.size()));
-  BOOST_TEST(op.send("control", fmt::format(R"("controls":[{}])", fmt::join(cordons, ","))).ends_with(R"("brokers":1})"));
+  while (cordons.size() < codec::max_controls)
+    cordons.push_back(fmt::format(R"({{"kind":"cordon","name":"g{}"}})", cordons.size()));
+  BOOST_TEST(
+      op.send("control", fmt::format(R"("controls":[{}])", fmt::join(cordons, ","))).ends_with(R"("brokers":1})"));
   BOOST_TEST(contains(op.control(pause), "limit_exceeded: a sidecar keeps 10000 pauses, rates and cordons"));
   op.control(R"("kind":"cordon","name":"g7","lifted":true)");
   BOOST_TEST(contains(op.control(pause), R"("brokers":1)"));

@@ -89,7 +89,9 @@ class CoreRig : server::Transport {
   [[nodiscard]] Millis silence_of(core::ConnectionId connection) const;
   Delivery send(const codec::Envelope& envelope, codec::Buffer& body, Traffic traffic) override;
   bool publish(const std::string& topic, codec::Buffer& body, std::uint64_t maybe_unread) override;
-  void publish_copy(const std::string& topic, codec::Buffer& body) override { copies[topic].emplace_back(Value(body.view())); }
+  void publish_copy(const std::string& topic, codec::Buffer& body) override {
+    copies[topic].emplace_back(Value(body.view()));
+  }
   [[nodiscard]] std::uint64_t unix_ms() const { return static_cast<std::uint64_t>((now_ - Instant()) / Millis(1)); }
   [[nodiscard]] std::size_t pinned_push_bytes() const override { return pinned_bytes; }
 

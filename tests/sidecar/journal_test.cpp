@@ -75,7 +75,9 @@ BOOST_AUTO_TEST_CASE(a_released_broker_gets_neither_progress_nor_times) {
 }
 
 BOOST_AUTO_TEST_CASE(it_is_a_small_map) {
-  const auto send = [&](const std::string& fields) { return gw.send("progress", R"("jobs":[{"lease":1)" + fields + "}]"); };
+  const auto send = [&](const std::string& fields) {
+    return gw.send("progress", R"("jobs":[{"lease":1)" + fields + "}]");
+  };
   BOOST_TEST(contains(send(""), "invalid: jobs[0]: variables"));
   BOOST_TEST(contains(send(fmt::format(R"(,"variables":{{"x":"{}"}})", std::string(4091, 'x'))), "4096 bytes"));
   BOOST_TEST(send(fmt::format(R"(,"variables":{{"x":"{}"}})", std::string(4000, 'x'))) == R"({"stale":[1]})");
@@ -126,7 +128,8 @@ BOOST_AUTO_TEST_CASE(successes_push_out_only_each_other) {
   core::EndedJobs ended;
   const core::Namespace& space = core().namespaces().at("default");
   ended.add(space, {.broker = "b", .key = {0}, .event = codec::EventKind::failed});
-  for (std::uint64_t key = 1; key <= 50'000; ++key) ended.add(space, {"partition-1", {key}, "charge-card", "<default>"});
+  for (std::uint64_t key = 1; key <= 50'000; ++key)
+    ended.add(space, {"partition-1", {key}, "charge-card", "<default>"});
   BOOST_TEST(ended.find(space, {0}).size() == 1);
   BOOST_TEST(ended.find(space, {1}).empty());
   BOOST_TEST(ended.find(space, {30'000}).size() == 1);
@@ -185,7 +188,8 @@ BOOST_AUTO_TEST_CASE(a_large_result_is_left_out_and_messages_stay_small) {
   b.offer(keys);
   gw.report("complete", 1, fmt::format(R"("variables":{{"x":"{}"}})", std::string(70'000, 'x')));
   BOOST_TEST(contains(copies["events/default/"].back().to_json(), R"("variables_bytes":700)"));
-  for (const Variables& message : copies["events/default/"]) BOOST_TEST(message.view().msgpack().size() < 17 * kibibyte);
+  for (const Variables& message : copies["events/default/"])
+    BOOST_TEST(message.view().msgpack().size() < 17 * kibibyte);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

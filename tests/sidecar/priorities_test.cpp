@@ -157,7 +157,8 @@ BOOST_AUTO_TEST_CASE(its_lease_is_taken_over_by_an_offer_of_any_tenant) {
   BOOST_TEST(contains(b.find(2), "workers_busy"));
   gw.report("complete", 1);
   BOOST_TEST(b.news() == "1:completed");
-  BOOST_TEST(contains(gw.add("w2", 1, R"("all_tenants":true,"tenants":["a"])"), "tenants must be empty with all_tenants"));
+  BOOST_TEST(
+      contains(gw.add("w2", 1, R"("all_tenants":true,"tenants":["a"])"), "tenants must be empty with all_tenants"));
 }
 
 BOOST_AUTO_TEST_SUITE_END()
