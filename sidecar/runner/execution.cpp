@@ -1,6 +1,7 @@
 #include "sidecar/runner/execution.hpp"
 
 #include <fcntl.h>
+#include <sys/wait.h>
 
 #include <array>
 #include <csignal>
@@ -20,8 +21,6 @@ constexpr Millis exit_check_period = 20ms;
 /// After the exit, output may still be on its way through a filter such as `tee`.
 constexpr Millis result_patience = 500ms;
 constexpr Millis log_patience = 50ms;
-/// JSON takes more room than the MessagePack that it becomes, above all when it is indented.
-constexpr std::size_t max_json_expansion = 4;
 /// A command that writes this much beyond what is kept is taken to write for ever.
 constexpr std::size_t max_dropped_bytes = 64 * mebibyte;
 constexpr std::size_t max_line_bytes = 8 * kibibyte;
@@ -43,7 +42,8 @@ class Supervisor {
  public:
   Supervisor(Process& process, const Supervision& supervision)
       : process_(process), supervision_(supervision), unwritten_(supervision.input) {
-    for (const auto* pipe : {&process.input, &process.output, &process.errors}) fcntl(pipe->get(), F_SETFL, O_NONBLOCK);
+    for (const auto* pipe : {&process.input, &process.output, &process.errors, &process.progress})
+      fcntl(pipe->get(), F_SETFL, O_NONBLOCK);
   }
 
   Execution run() && {
@@ -58,18 +58,20 @@ class Supervisor {
     execution_.status = process_.wait();
     if (execution_.ending == Ending::exited) await_end_of_output();
     if (!error_line_.empty()) supervision_.on_error_line(error_line_);
+    // The last line needs no line end, unless the command may have been cut off in the middle of it.
+    if (execution_.ending == Ending::exited && WIFEXITED(execution_.status)) on_progress("\n");
     return std::move(execution_);
   }
 
  private:
   Ending await_exit() {
     const std::stop_callback on_stop(supervision_.stop, [this] { process_.wakeup.signal(); });
-    const Millis longest_wait = process_.exit_fd() < 0 ? exit_check_period : 1h;
     while (!process_.has_exited()) {
       const Instant now = Clock::now();
       if (supervision_.stop.stop_requested()) return Ending::stopped;
       if (now >= supervision_.deadline) return Ending::timed_out;
       if (execution_.output_bytes > max_kept_bytes() + max_dropped_bytes) return Ending::flooded;
+      const Millis longest_wait = process_.exit_fd() < 0 ? exit_check_period : 1h;
       serve_pipes(std::min(supervision_.deadline, now + longest_wait), process_.exit_fd(), process_.wakeup.fd());
     }
     return Ending::exited;
@@ -100,8 +102,12 @@ class Supervisor {
   }
 
   void serve_pipes(Instant until, int exit_fd = -1, int wakeup_fd = -1) {
-    std::array entries{pollfd{process_.input.get(), POLLOUT, 0}, bus::readable(process_.output.get()),
-                       bus::readable(process_.errors.get()), bus::readable(exit_fd), bus::readable(wakeup_fd)};
+    std::array entries{pollfd{process_.input.get(), POLLOUT, 0},
+                       bus::readable(process_.output.get()),
+                       bus::readable(process_.errors.get()),
+                       bus::readable(process_.progress.get()),
+                       bus::readable(exit_fd),
+                       bus::readable(wakeup_fd)};
     bus::poll_for(entries, until - Clock::now());
     if (entries[0].revents != 0) write_input();
     read_pipes();
@@ -111,13 +117,14 @@ class Supervisor {
     const ssize_t count = write(process_.input.get(), unwritten_.data(), unwritten_.size());
     if (count > 0) unwritten_.remove_prefix(static_cast<std::size_t>(count));
     // A program is free to ignore its input.
-    if (unwritten_.empty() || (count < 0 && errno != EAGAIN)) process_.input.reset();
+    if (unwritten_.empty() || (count < 0 && errno != EAGAIN)) process_.close_input();
   }
 
   /// Returns whether there may be more.
   bool read_pipes() {
     const bool had_output = read_piece(process_.output, &Supervisor::on_output);
-    return read_piece(process_.errors, &Supervisor::on_errors) || had_output;
+    const bool had_progress = read_piece(process_.progress, &Supervisor::on_progress);
+    return read_piece(process_.errors, &Supervisor::on_errors) || had_output || had_progress;
   }
 
   bool read_piece(bus::Descriptor& pipe, void (Supervisor::*on_piece)(std::string_view)) {
@@ -157,6 +164,8 @@ class Supervisor {
       error_line_.clear();
     }
   }
+
+  void on_progress(std::string_view piece) { supervision_.on_progress(piece); }
 
   Process& process_;
   const Supervision& supervision_;

@@ -13,6 +13,8 @@ namespace jobstream::runner {
 
 /// How much of a stream's end goes into a failure.
 inline constexpr std::size_t tail_bytes = 2 * kibibyte;
+/// JSON takes more room than the MessagePack that it becomes, above all when it is indented.
+inline constexpr std::size_t max_json_expansion = 4;
 
 struct Supervision {
   std::string input;
@@ -20,6 +22,8 @@ struct Supervision {
   Instant deadline = never;
   std::stop_token stop;
   std::function<void(std::string_view)> on_error_line;
+  /// Gets what the command writes to its progress descriptor, in pieces of any length.
+  std::function<void(std::string_view)> on_progress;
 };
 
 struct Execution {

@@ -5,6 +5,7 @@
 #include "codec/msgpack/json.hpp"
 #include "sidecar/runner/environment.hpp"
 #include "sidecar/runner/program.hpp"
+#include "sidecar/runner/progress.hpp"
 
 namespace jobstream::runner {
 namespace {
@@ -40,7 +41,8 @@ void require_started(const Execution& execution, const std::string& path, const 
 JobRunner::JobRunner(Options options)
     : options_(std::move(options)),
       path_(find_program(options_.command.front())),
-      inherited_environment_(inheritable_environment()) {
+      progress_fd_(choose_progress_fd()),
+      common_environment_(common_environment(progress_fd_)) {
   if (const std::string problem = find_start_problem(path_); !problem.empty()) throw std::invalid_argument(problem);
 }
 
@@ -67,11 +69,12 @@ void JobRunner::run(Job job) {
   if (must_resume) resume_after_pause();
 }
 
-std::optional<Outcome> JobRunner::run_command(const Job& job, const std::stop_token& stop) {
+std::optional<Outcome> JobRunner::run_command(Job& job, const std::stop_token& stop) {
   if (stop.stop_requested()) return std::nullopt;
+  const std::size_t max_result_bytes = job.max_result_bytes();
   Execution execution;
   try {
-    execution = execute(job, stop);
+    execution = execute(job, max_result_bytes, stop);
   } catch (const std::length_error& error) {
     return Failure{.error = error.what(), .code = "cannot_run"};
   }
@@ -83,24 +86,27 @@ std::optional<Outcome> JobRunner::run_command(const Job& job, const std::stop_to
     log(job, "goes back to its queue, because its command was stopped along with this worker");
     return std::nullopt;
   }
-  return outcome_of(execution, job.max_result_bytes(), [&](std::string_view warning) { warn(job, warning); });
+  return outcome_of(execution, max_result_bytes, [&](std::string_view warning) { warn(job, warning); });
 }
 
-Execution JobRunner::execute(const Job& job, const std::stop_token& stop) {
+Execution JobRunner::execute(Job& job, std::size_t max_result_bytes, const std::stop_token& stop) {
   // A look after the exit is not enough, because a broken script may have been mended by then.
   require_startable(path_);
-  Process process(path_, options_.command, environment_for(job, inherited_environment_));
+  Process process(path_, options_.command, environment_for(job, common_environment_), progress_fd_);
   for (const auto& [name, value] : {std::pair("variables", job.variables()), std::pair("headers", job.headers())}) {
     if (const std::string_view loss = codec::find_json_loss(value.msgpack()); !loss.empty())
       warn(job, std::string("its ") + name + " have " + std::string(loss));
   }
   const std::string prefix = "job " + job.key().to_string() + ": ";
+  ProgressReader progress([&](const Variables& value) { job.progress(value); },
+                          [&](std::string_view warning) { warn(job, warning); });
   Execution execution =
       supervise(process, {.input = job.variables().to_json() + '\n',
-                          .max_result_bytes = job.max_result_bytes(),
+                          .max_result_bytes = max_result_bytes,
                           .deadline = options_.timeout > 0ms ? Clock::now() + options_.timeout : never,
                           .stop = stop,
-                          .on_error_line = [&](std::string_view line) { options_.log(prefix + std::string(line)); }});
+                          .on_error_line = [&](std::string_view line) { options_.log(prefix + std::string(line)); },
+                          .on_progress = [&](std::string_view piece) { progress.read(piece, Clock::now()); }});
   require_started(execution, path_, options_.command.front());
   const std::lock_guard lock(mutex_);
   pause_ = 0ms;

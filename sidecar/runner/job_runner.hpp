@@ -15,7 +15,7 @@ namespace jobstream::runner {
 /// Trouble that is this worker's own fails no job: the job goes back to its queue.
 class JobRunner {
  public:
-  /// Three pipes, the exit's descriptor and a wake-up.
+  /// Three pipes from the command, a wake-up, and its input or else its exit's descriptor.
   static constexpr std::size_t descriptors_per_command = 5;
 
   struct Options {
@@ -41,8 +41,8 @@ class JobRunner {
 
  private:
   /// Nothing means that the job goes back. Throws if this worker cannot run the program.
-  std::optional<Outcome> run_command(const Job& job, const std::stop_token& stop);
-  Execution execute(const Job& job, const std::stop_token& stop);
+  std::optional<Outcome> run_command(Job& job, const std::stop_token& stop);
+  Execution execute(Job& job, std::size_t max_result_bytes, const std::stop_token& stop);
   bool was_ended_by_shutdown(const Execution& execution);
   /// Returns false if it is paused already.
   bool pause();
@@ -53,7 +53,8 @@ class JobRunner {
 
   const Options options_;
   const std::string path_;
-  const std::vector<std::string> inherited_environment_;
+  const int progress_fd_;
+  const std::vector<std::string> common_environment_;
   std::stop_source stop_all_;
   /// Shared by the running jobs, until they are reported.
   std::shared_mutex reporting_;

@@ -13,10 +13,7 @@ namespace {
 
 using Warn = std::function<void(std::string_view)>;
 
-Variables as_text(std::string_view output) {
-  if (output.empty()) return {};
-  return codec::is_utf8(output) ? Variables().set("stdout", output) : Variables().set_binary("stdout", output);
-}
+Variables as_text(std::string_view output) { return output.empty() ? Variables() : wrap_text("stdout", output); }
 
 Variables variables_of(const std::string& output, const Warn& warn) {
   try {
@@ -86,6 +83,10 @@ Outcome outcome_of(const Execution& execution, std::size_t max_result_bytes, con
   if (execution.output_is_open)
     warn("a process that the command left behind still holds its stdout; the result is what had come so far");
   return variables_of(execution.output, warn);
+}
+
+Variables wrap_text(std::string_view name, std::string_view text) {
+  return codec::is_utf8(text) ? Variables().set(name, text) : Variables().set_binary(name, text);
 }
 
 bool ended_by_stop_signal(const Execution& execution) {

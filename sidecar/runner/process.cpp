@@ -44,15 +44,23 @@ void leave_terminal() {
   ioctl(terminal.get(), TIOCNOTTY);
 }
 
+/// Lets the next program have `fd` as `target`. `own_fd` moves away if it has that number.
+void pass_on(int fd, int target, int& own_fd) {
+  if (own_fd == target) own_fd = fcntl(own_fd, F_DUPFD_CLOEXEC, 0);
+  dup2(fd, target);
+  fcntl(target, F_SETFD, 0);  // which dup2 leaves out if the two are equal
+}
+
 /// Runs between fork and exec, so it may only make system calls. posix_spawn has no way to set the death signal.
 [[noreturn]] void exec_in_child(const char* path, char** arguments, char** environment, std::array<int, 3> streams,
-                                const Family& family, pid_t parent, int failure_fd) {
+                                int progress, int progress_fd, const Family& family, pid_t parent, int failure_fd) {
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   family.join();
   for (int target = 0; const int stream : streams) dup2(stream, target++);
-  close(streams[0]);  // which leaves a descriptor free for the next call
+  close(streams[0]);  // which leaves a descriptor free for each of the next two calls
   leave_terminal();
+  pass_on(progress, progress_fd, failure_fd);
   restore_descriptor_limit();
   sigset_t none;
   sigemptyset(&none);
@@ -71,11 +79,19 @@ std::vector<std::string> current_environment() {
   return entries;
 }
 
+int choose_progress_fd() {
+  // Some shells know no descriptor above 9, and scripts that need their own mostly start at 3 or at 9.
+  int fd = 7;
+  while (fcntl(fd, F_GETFD) == 0) ++fd;
+  return fd;
+}
+
 Process::Process(const std::string& path, const std::vector<std::string>& arguments,
-                 const std::vector<std::string>& environment) {
+                 const std::vector<std::string>& environment, int progress_fd) {
   Pipe to_input;
   Pipe from_output;
   Pipe from_errors;
+  Pipe from_progress;
   Pipe from_failure;
   auto argument_pointers = c_strings(arguments);
   auto environment_pointers = c_strings(environment);
@@ -83,8 +99,8 @@ Process::Process(const std::string& path, const std::vector<std::string>& argume
   pid_ = fork();
   if (pid_ == 0) {
     exec_in_child(path.c_str(), argument_pointers.data(), environment_pointers.data(),
-                  {to_input.read_end.get(), from_output.write_end.get(), from_errors.write_end.get()}, family_, parent,
-                  from_failure.write_end.get());
+                  {to_input.read_end.get(), from_output.write_end.get(), from_errors.write_end.get()},
+                  from_progress.write_end.get(), progress_fd, family_, parent, from_failure.write_end.get());
   }
   int error = errno;
   from_failure.write_end.reset();
@@ -93,15 +109,20 @@ Process::Process(const std::string& path, const std::vector<std::string>& argume
     if (error == E2BIG) throw std::length_error("the environment is too large; put large data in variables");
     throw std::system_error(error, std::generic_category(), "cannot run " + codec::quote(path));
   }
-  exit_fd_ = Descriptor(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)));
   input = std::move(to_input.write_end);
   output = std::move(from_output.read_end);
   errors = std::move(from_errors.read_end);
+  progress = std::move(from_progress.read_end);
 }
 
 Process::~Process() {
   signal(SIGKILL);
   wait();
+}
+
+void Process::close_input() {
+  input.reset();
+  exit_fd_ = Descriptor(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)));
 }
 
 // Once the child has been waited for, its process ID may belong to another process, which must not get the signal.

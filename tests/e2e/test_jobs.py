@@ -51,6 +51,7 @@ def test_a_command_gets_its_job_and_its_arguments_untouched(lab, sidecar):
     assert seen["env"] == {
         **{"KEY": "a;`id`", "ATTEMPT": "1", "JOB_TYPE": "t", "TENANT": "acme", "BROKER": "b"},
         **{"HEADERS": '{"trace-id":"7","n":[1]}', "HEADER_TRACE_ID": "7", "HEADER_N": "[1]"},
+        **{"PRIORITY": "0", "PROGRESS_FD": "7"},
     }
 
 
@@ -84,7 +85,7 @@ def test_stdin_is_streamed_and_a_bad_line_loses_no_result(lab, sidecar):
     work(lab, sidecar, "--", "cat")
     activator = lab.jobstream("activate", "--connect", sidecar.endpoint, stdin=subprocess.PIPE, bufsize=0)
     activator.popen.stdin.write(b'{"job_type": "t", "variables": {"n": 1}}\n')
-    assert until(activator.json_lines) == [{"event": "completed", "key": 1, "variables": {"n": 1}}]
+    assert until(activator.outcomes) == [{"event": "completed", "key": 1, "variables": {"n": 1}}]
     activator.popen.stdin.write(b'{"job_type": "unserved"}\n{"job_tpye": "t"}\n')
     assert events_by_key(activator, 2)[2] == {"event": "returned", "reason": "cancelled"}
     assert 'stdin, line 3: unknown field "job_tpye"' in activator.stderr()

@@ -109,6 +109,11 @@ class Process:
     def json_lines(self):
         return [json.loads(line) for line in self.stdout().split("\n")[:-1]]
 
+    def outcomes(self):
+        """The lines of `activate`, without their times, which differ from run to run."""
+        times = ("waited_ms", "ran_ms")
+        return [{name: value for name, value in line.items() if name not in times} for line in self.json_lines()]
+
     def proc_state(self):
         return Path(f"/proc/{self.popen.pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
 

@@ -14,6 +14,6 @@ def activate(lab, sidecar, jobs, *flags, **options):
 
 def events_by_key(activator, exit_code=0):
     assert activator.wait() == exit_code, activator.stderr()
-    events = {event.pop("key"): event for event in activator.json_lines()}
+    events = {event.pop("key"): event for event in activator.outcomes()}
     assert len(events) == len(activator.json_lines())
     return events

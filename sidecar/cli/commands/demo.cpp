@@ -27,7 +27,7 @@ class Child : public runner::Process {
  public:
   explicit Child(std::vector<std::string> arguments)
       : Process(std::filesystem::read_symlink("/proc/self/exe"), with_program_name(std::move(arguments)),
-                clean_environment()) {}
+                clean_environment(), runner::choose_progress_fd()) {}
 
   /// Empty at the end of the stream.
   std::string read_line(const bus::Descriptor& stream) {

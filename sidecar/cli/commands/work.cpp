@@ -89,7 +89,7 @@ int work(WorkOptions options) {
   options.connection.on_notice = [&](const Notice& notice) {
     print_notice(notice);
     if (notice.code == "results_dropped") has_failed = true;
-    if (!options.sidecars.discover.empty() || notice.code == "limit_exceeded") return;
+    if (!options.sidecars.discover.empty() || notice.code == "limit_exceeded" || notice.code == "unsupported") return;
     if (notice.kind == Notice::Kind::connected) refusing_sidecars.erase(notice.endpoint);
     if (notice.kind == Notice::Kind::refused || notice.kind == Notice::Kind::failed)
       refusing_sidecars.insert(notice.endpoint);
@@ -148,6 +148,7 @@ Command add_work_command(CLI::App& program) {
              [&properties](const auto& lists) { properties.fetch_variables = split_variable_names(lists); });
   add_list(command, "--tenant", "TENANT", "Serve this tenant instead of the default one", properties.tenants,
            check_label);
+  add_switch(command, "--all-tenants", "Serve every tenant, in turns", properties.all_tenants)->excludes("--tenant");
   add_duration(command, "--reclaim",
                "How long running jobs wait for this gateway when its session breaks, or it is killed",
                properties.reclaim, 0ms, codec::max_reclaim)
