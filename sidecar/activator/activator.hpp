@@ -6,12 +6,14 @@
 #include <thread>
 
 #include "jobstream/broker.hpp"
+#include "sidecar/activator/lanes.hpp"
 #include "sidecar/activator/outcome_spool.hpp"
 
 namespace jobstream::activator {
 
 /// The stand-in broker. It is not durable: its jobs live in its memory, and are gone when it is.
-/// The client library recovers from lost connections; this class retries failed jobs and counts outcomes.
+/// The client library recovers from lost connections; this class limits the open jobs, retries failed ones and counts
+/// outcomes.
 class Activator {
  public:
   struct Counts {
@@ -31,9 +33,11 @@ class Activator {
   Activator& operator=(const Activator&) = delete;
   ~Activator();
 
-  /// Waits while the job's type has a full backlog, or many outcomes or retries wait. Throws std::invalid_argument if
-  /// an open job has the key.
+  /// Offers the job, or defers it while its lane has a backlog. Waits only while the lanes are full, or many outcomes
+  /// or retries wait. Throws std::invalid_argument if an offered job has the key.
   void submit(const Offer& offer);
+  /// Throws the same if that was so for a deferred job when its turn came. That job has no outcome.
+  void check_deferred_keys() const;
   /// Returns true once every job has had its last outcome, or false after `timeout`.
   bool wait(std::chrono::milliseconds timeout);
   /// Cancels the jobs that are still open, and waits for their outcomes.
@@ -47,29 +51,41 @@ class Activator {
  private:
   using Clock = std::chrono::steady_clock;
 
-  struct OpenJob {
+  struct OfferedJob {
+    Lanes::Place place;
     /// Kept only if it may be retried.
-    std::optional<Offer> offer;
+    std::unique_ptr<Offer> offer;
     std::size_t retries_used = 0;
   };
 
+  /// Throws Error if the client has given up. The job is then reported as abandoned.
+  void offer_admitted(const Offer& offer, Lanes::Place place);
+  void offer_successors(Lanes::Place ended);
+  bool drop_if_repeated(const Key& key);
   void on_outcome(const Outcome& outcome);
   void report_final_outcomes();
   void retry_when_due();
 
   std::function<void(const Outcome&)> report_;
   std::size_t retries_;
-  std::size_t max_due_retries_;
+
+  /// Taken before `mutex_`, and held until the jobs that the lanes admit are offered, which keeps those in order.
+  std::mutex lanes_mutex_;
+  std::condition_variable lanes_have_room_;
+  Lanes lanes_{{}};
+
   mutable std::mutex mutex_;
   std::condition_variable all_done_;
   std::condition_variable retry_added_;
   std::condition_variable retry_taken_;
-  std::map<Key, OpenJob> open_jobs_;
+  std::map<Key, OfferedJob> offered_jobs_;
+  std::optional<Key> repeated_key_;
   /// By the time each is due. The failure is kept, to be reported if the retry cannot be offered.
   std::multimap<Clock::time_point, Outcome> due_retries_;
   std::map<TypeAndTenant, bool> reported_unserved_;
   Counts counts_;
   bool stopping_ = false;
+  bool cancelled_ = false;
   OutcomeSpool final_outcomes_;
   GatewayStreamer streamer_;
   std::thread retrier_;

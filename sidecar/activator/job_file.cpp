@@ -1,5 +1,7 @@
 #include "sidecar/activator/job_file.hpp"
 
+#include <array>
+#include <limits>
 #include <map>
 #include <utility>
 
@@ -18,6 +20,8 @@ using Kind = Value::Kind;
 constexpr std::size_t max_job_text_bytes = 256 * mebibyte;
 constexpr const char* job_too_long = "the job is over 256 MiB";
 constexpr const char* array_not_closed = "the input ends inside its JSON array";
+constexpr auto job_fields = std::to_array<std::string_view>(
+    {"key", "job_type", "tenant", "headers", "variables", "priority", "concurrency_key", "concurrency_limit"});
 
 Key key_of(Value value) {
   if (value.kind() == Kind::string) return value.as<std::string>();
@@ -37,13 +41,24 @@ Variables map_of(std::string_view name, Value value) {
   return Variables(value);
 }
 
+template <std::integral Integer>
+Integer integer_of(std::string_view name, Value value, Integer min) {
+  constexpr Integer max = std::numeric_limits<Integer>::max();
+  if (value.kind() == Kind::integer && value.as<double>() >= min && value.as<double>() <= max)
+    return value.as<Integer>();
+  throw std::invalid_argument(std::string(name) + " must be a whole number from " + std::to_string(min) + " to " +
+                              std::to_string(max) + ", not " + value.to_json().substr(0, 80));
+}
+
 Offer to_offer(Value item, std::size_t default_key) {
   if (item.kind() != Kind::map) throw std::invalid_argument("a job must be a JSON object");
   Offer offer{.key = default_key, .job_type = ""};
+  bool has_limit = false;
   for (const auto& [name, value] : item.entries()) {
-    if (name != "key" && name != "job_type" && name != "tenant" && name != "headers" && name != "variables") {
-      throw std::invalid_argument("unknown field " + codec::excerpt(name) +
-                                  "; a job has key, job_type, tenant, headers and variables");
+    if (std::ranges::find(job_fields, name) == job_fields.end()) {
+      throw std::invalid_argument(
+          "unknown field " + codec::excerpt(name) +
+          "; a job has key, job_type, tenant, headers, variables, priority, concurrency_key and concurrency_limit");
     }
     if (value.kind() == Kind::nil) continue;
     if (name == "key") offer.key = key_of(value);
@@ -51,8 +66,16 @@ Offer to_offer(Value item, std::size_t default_key) {
     if (name == "tenant") offer.tenant = label_of(name, value);
     if (name == "headers") offer.headers = map_of(name, value);
     if (name == "variables") offer.variables = map_of(name, value);
+    if (name == "priority") offer.priority = integer_of<std::int32_t>(name, value, INT32_MIN);
+    if (name == "concurrency_key") offer.concurrency_key = label_of(name, value);
+    if (name == "concurrency_limit") {
+      offer.concurrency_limit = integer_of<std::uint32_t>(name, value, 1);
+      has_limit = true;
+    }
   }
   if (offer.job_type.empty()) throw std::invalid_argument("job_type is missing");
+  if (has_limit && offer.concurrency_key.empty())
+    throw std::invalid_argument("concurrency_limit needs a concurrency_key");
   return offer;
 }
 

@@ -1,36 +1,26 @@
 #include "sidecar/activator/outcome_spool.hpp"
 
-#include <fcntl.h>
-
-#include <cstdlib>
+#include "sidecar/activator/unnamed_file.hpp"
 
 namespace jobstream::activator {
-namespace {
-
-bus::Descriptor open_unnamed_file() {
-  const char* folder = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe): nothing changes the environment
-  std::string path = std::string(folder != nullptr && *folder != '\0' ? folder : "/tmp") + "/jobstream-XXXXXX";
-  bus::Descriptor file(mkostemp(path.data(), O_CLOEXEC));
-  if (file.get() >= 0) unlink(path.c_str());
-  return file;
-}
-
-}  // namespace
 
 void OutcomeSpool::push(const Outcome& outcome) {
   const std::array<std::string_view, 3> parts{outcome.variables.view().msgpack(), outcome.error, outcome.code};
-  Entry entry{.outcome = {}, .part_bytes = {parts[0].size(), parts[1].size(), parts[2].size()}};
+  Entry entry{.outcome = {.kind = outcome.kind,
+                          .key = outcome.key,
+                          .retry_after = outcome.retry_after,
+                          .reason = outcome.reason,
+                          .run = outcome.run,
+                          .waited = outcome.waited,
+                          .ran = outcome.ran},
+              .part_bytes = {parts[0].size(), parts[1].size(), parts[2].size()}};
   const std::lock_guard lock(mutex_);
   waiting_bytes_ += sizeof entry + entry.payload_bytes();
   if (waiting_bytes_ > budget_bytes_ && entry.payload_bytes() > sizeof entry) entry.file_offset = append_to_file(parts);
-  if (entry.file_offset) {
-    entry.outcome = {.kind = outcome.kind,
-                     .key = outcome.key,
-                     .retry_after = outcome.retry_after,
-                     .reason = outcome.reason,
-                     .run = outcome.run};
-  } else {
-    entry.outcome = outcome;
+  if (!entry.file_offset) {
+    entry.outcome.variables = outcome.variables;
+    entry.outcome.error = outcome.error;
+    entry.outcome.code = outcome.code;
   }
   entries_.push_back(std::move(entry));
   has_entry_.notify_one();

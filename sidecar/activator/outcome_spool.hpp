@@ -16,7 +16,7 @@ class OutcomeSpool {
  public:
   explicit OutcomeSpool(std::size_t budget_bytes) : budget_bytes_(budget_bytes) {}
 
-  /// Never waits for the reader.
+  /// Never waits for the reader. The checkpoint is not printed, and so not kept.
   void push(const Outcome& outcome);
   /// Waits for the next outcome. Returns nothing once it is closed and empty.
   std::optional<Outcome> take();

@@ -68,5 +68,7 @@ def test_results_that_wait_for_their_reader_take_little_memory(lab, connect):
     assert activator.proc_status("VmHWM") < 64 * 1024
     with activator.popen.stdout as lines:
         for key, line in zip(range(1, 401), lines, strict=True):
-            assert json.loads(line) == {"event": "completed", "key": key, "variables": result}
+            outcome = json.loads(line)
+            assert outcome.pop("waited_ms") >= 0 and outcome.pop("ran_ms") >= 0
+            assert outcome == {"event": "completed", "key": key, "variables": result}
     assert activator.wait() == 0

@@ -31,7 +31,7 @@ def test_a_result_without_a_line_is_delivered_again_and_not_made_again(lab, gate
 
     home = second if then == "the broker moves" else first
     heir = lab.run(*activate, "--connect", home.endpoint, "--term", 2, "--again")
-    assert (heir.code, heir.json_lines()) == (0, [{"event": "completed", "key": 1, "variables": {"pid": pid}}])
+    assert (heir.code, heir.outcomes()) == (0, [{"event": "completed", "key": 1, "variables": {"pid": pid}}])
     assert len(gate.starts()) == 1
     assert home.metric("commands_total", op="confirm") == 1
 
@@ -78,7 +78,7 @@ def test_a_deposed_leader_says_so_and_exits_though_its_input_is_open(lab, gate, 
 
     gate.open()
     assert new.wait() == 0
-    assert new.json_lines() == [{"event": "completed", "key": 1, "variables": {"pid": pid}}]
+    assert new.outcomes() == [{"event": "completed", "key": 1, "variables": {"pid": pid}}]
     assert len(gate.starts()) == 1
 
 

@@ -40,7 +40,7 @@ class RunningJob:
         self.gate.open()
         assert self.broker.wait() == 0, self.broker.stderr()
         ((_, _, pid),) = self.gate.starts()
-        assert self.broker.json_lines() == [{"event": "completed", "key": 1, "variables": {"pid": pid}}]
+        assert self.broker.outcomes() == [{"event": "completed", "key": 1, "variables": {"pid": pid}}]
 
     def seconds_from_a_kill_to_the_next_start(self):
         killed_at = time.monotonic()

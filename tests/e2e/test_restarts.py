@@ -45,7 +45,7 @@ def test_a_running_job_starts_only_once(lab, gate, fault):
 
     gate.open()
     assert activator.wait() == 0
-    assert activator.json_lines() == [{"event": "completed", "key": 1, "variables": {"pid": pid}}]
+    assert activator.outcomes() == [{"event": "completed", "key": 1, "variables": {"pid": pid}}]
     assert len(gate.starts()) == 1
 
 

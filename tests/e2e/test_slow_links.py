@@ -24,7 +24,7 @@ def test_a_large_message_crosses_in_one_session(lab, slow):
     jobs = lab.job_file([{"job_type": "t", "variables": given}])
     broker = lab.run("activate", "--connect", link(sidecar.endpoint, "offer", "event"), jobs)
 
-    assert broker.json_lines() == [{"event": "completed", "key": 1, "variables": result}]
+    assert broker.outcomes() == [{"event": "completed", "key": 1, "variables": result}]
     assert sidecar.metric("commands_total", op="hello") == 2
     assert sidecar.metric("jobs_pushed_total") == 1
 

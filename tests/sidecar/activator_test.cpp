@@ -1,5 +1,6 @@
 // What keeps the memory of `activate` bounded.
 #include "sidecar/activator/job_file.hpp"
+#include "sidecar/activator/lanes.hpp"
 #include "sidecar/activator/outcome_spool.hpp"
 #include "sidecar/activator/seen_keys.hpp"
 #include "tests/check.hpp"
@@ -47,7 +48,9 @@ BOOST_AUTO_TEST_CASE(outcomes_come_back_from_the_spool_whole_and_in_order) {
                    "code",
                    std::chrono::seconds(key),
                    "",
-                   key};
+                   key,
+                   std::chrono::seconds(key + 1),
+                   std::chrono::seconds(key + 2)};
   };
   std::uint32_t pushed = 0;
   for (std::uint32_t taken = 0; taken < 40; ++taken) {
@@ -60,6 +63,70 @@ BOOST_AUTO_TEST_CASE(outcomes_come_back_from_the_spool_whole_and_in_order) {
   spool.wait_for_room();
   spool.close();
   BOOST_CHECK(!spool.take());
+}
+
+BOOST_AUTO_TEST_CASE(queues_that_share_a_file_keep_their_records_apart_and_use_its_space_again) {
+  activator::PageStore store;
+  std::array queues{activator::PageQueue(store), activator::PageQueue(store)};
+  const auto record = [](std::size_t number) { return std::string(number * 997 % 40'000, static_cast<char>(number)); };
+  constexpr std::size_t waiting = 20;
+  for (std::size_t number = 0; number < 400 + waiting; ++number) {
+    if (number < 400) queues[number % 2].push(record(number));
+    if (number >= waiting) BOOST_REQUIRE(queues[number % 2].pop() == record(number - waiting));
+    BOOST_REQUIRE(store.file_bytes() <= waiting * 40'000);
+  }
+  BOOST_CHECK(queues[0].empty() && queues[1].empty() && store.file_bytes() == 0);
+}
+
+BOOST_AUTO_TEST_CASE(a_deferred_job_comes_back_whole_when_one_of_its_lane_ends) {
+  activator::Lanes lanes({.share = {1, mebibyte}});
+  const auto first = lanes.add({.key = 1, .job_type = "t", .priority = -2, .concurrency_key = "k"});
+  const auto other = lanes.add({.key = 2, .job_type = "t", .priority = -1, .concurrency_key = "k"});
+  BOOST_CHECK(!lanes.add({.key = "3",
+                          .job_type = "t",
+                          .tenant = "acme",
+                          .headers = Variables().set("h", 1),
+                          .variables = Variables().set("v", 2),
+                          .again = true,
+                          .priority = -2,
+                          .concurrency_key = "k",
+                          .concurrency_limit = 7}));
+  if (!first || !other) throw std::logic_error("the first job of a lane was deferred");
+  BOOST_CHECK(lanes.leave(*other).empty());
+  const Offer job = lanes.leave(*first).at(0).offer;
+  BOOST_CHECK(job.key == Key("3") && job.job_type == "t" && job.tenant == "acme" && job.again);
+  BOOST_TEST(job.headers.to_json() + job.variables.to_json() == R"({"h":1}{"v":2})");
+  BOOST_CHECK(job.priority == -2 && job.concurrency_key == "k" && job.concurrency_limit == 7);
+}
+
+BOOST_AUTO_TEST_CASE(backlogs_leave_memory_for_other_lanes_until_there_are_too_many) {
+  activator::Lanes lanes({.reduced_share = {1, mebibyte}, .memory_bytes = mebibyte});
+  std::deque<activator::Lanes::Place> places;
+  const auto add = [&](std::int32_t priority) {
+    if (const auto place = lanes.add({.key = 1, .job_type = "t", .priority = priority})) places.push_back(*place);
+  };
+  for (int count = 0; count < 10'000; ++count) add(count % 2);
+  const std::size_t bulk_places = places.size();
+  BOOST_CHECK(bulk_places < 10'000 && !lanes.is_full());
+  std::size_t urgent_jobs = 0;
+  while (!lanes.is_full()) add(static_cast<std::int32_t>(2 + urgent_jobs++));
+  BOOST_TEST(places.size() == bulk_places + urgent_jobs);
+
+  std::size_t ended = 0;
+  for (; !places.empty(); places.pop_front(), ++ended) {
+    for (const auto& next : lanes.leave(places.front())) places.push_back(next.place);
+  }
+  BOOST_CHECK(ended == 10'000 + urgent_jobs && !lanes.is_full());
+}
+
+BOOST_AUTO_TEST_CASE(lanes_are_full_when_their_file_is) {
+  activator::Lanes lanes({.share = {1, mebibyte}, .file_bytes = mebibyte});
+  const Offer job{.key = 1, .job_type = "t", .variables = Variables().set("v", std::string(100 * kibibyte, 'x'))};
+  for (int count = 0; count < 12; ++count) {
+    BOOST_REQUIRE(!lanes.is_full());
+    lanes.add(job);
+  }
+  BOOST_CHECK(lanes.is_full());
 }
 
 BOOST_AUTO_TEST_SUITE_END()

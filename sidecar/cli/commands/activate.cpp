@@ -2,14 +2,18 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <set>
+
 #include "bus/zmq/descriptor.hpp"
 #include "codec/base/key_view.hpp"
 #include "codec/base/text.hpp"
+#include "codec/messages/control.hpp"
 #include "codec/msgpack/json.hpp"
 #include "sidecar/activator/activator.hpp"
 #include "sidecar/activator/job_file.hpp"
 #include "sidecar/cli/commands/commands.hpp"
 #include "sidecar/cli/terminal.hpp"
+#include "sidecar/cli/units.hpp"
 
 namespace jobstream::cli {
 namespace {
@@ -18,8 +22,7 @@ using namespace std::chrono_literals;
 using activator::Activator;
 
 struct ActivateOptions {
-  // The limit is far above the library's default, since reading stops while any one job type has this many jobs open.
-  GatewayStreamer::Options broker{.endpoint = default_command_endpoint, .max_pending_jobs = 100'000};
+  GatewayStreamer::Options broker{.endpoint = default_command_endpoint};
   std::string path = "-";
   std::size_t retries = 0;
   std::size_t term = 0;
@@ -97,6 +100,33 @@ void print_outcome(const Outcome& outcome) {
   print(outcome.to_json());
 }
 
+/// Says when a pause, a rate or a cordon begins or ends. A sidecar also tells of those that ended long ago.
+class ControlRemarks {
+ public:
+  void operator()(const Control& control) {
+    const bool is_in_force = codec::is_in_force(control, unix_now_ms());
+    const bool was_in_force = in_force_.erase(codec::id_of(control)) > 0;
+    if (is_in_force) in_force_.insert(codec::id_of(control));
+    if (is_in_force || was_in_force) print_remark(describe(control) + ", by " + control.by);
+  }
+
+ private:
+  static std::string describe(const Control& control) {
+    const std::string name = codec::quote(control.name);
+    if (control.kind == Control::Kind::cordon)
+      return fmt::format("the gateway {} is {}", name, control.lifted ? "uncordoned" : "cordoned");
+    if (control.kind == Control::Kind::rate) {
+      return control.lifted ? fmt::format("the type {} is no longer limited", name)
+                            : fmt::format("the type {} is limited to {:g}/s at this sidecar", name, control.per_second);
+    }
+    if (control.lifted) return fmt::format("the type {} is resumed", name);
+    return fmt::format("the type {} is paused{}", name,
+                       control.until_unix_ms == 0 ? "" : " until " + format_unix_ms(control.until_unix_ms));
+  }
+
+  std::set<codec::ControlId> in_force_;
+};
+
 std::string describe(const Activator::Counts& counts) {
   return fmt::format("{} completed, {} failed, {} open{}", counts.completed, counts.failed, counts.open(),
                      counts.retried > 0 ? fmt::format(", {} retries", counts.retried) : "");
@@ -137,6 +167,7 @@ int activate(ActivateOptions options) {
   bool had_trouble = false;
   options.broker.term = options.term;
   options.broker.on_outcome = print_outcome;
+  options.broker.on_control = ControlRemarks();
   options.broker.connection.on_notice = [&](const Notice& notice) {
     if (notice.kind == Notice::Kind::closed || (notice.kind == Notice::Kind::connected && !had_trouble)) return;
     had_trouble = true;
@@ -150,7 +181,12 @@ int activate(ActivateOptions options) {
       offer.again = options.again;
       activator.submit(offer);
     };
-    input.read_jobs(submit, [&] { return !gave_up; });
+    input.read_jobs(submit, [&] {
+      activator.check_deferred_keys();
+      return !gave_up;
+    });
+    while (!activator.wait(100ms)) activator.check_deferred_keys();
+    activator.check_deferred_keys();
   } catch (const std::invalid_argument& error) {
     // The jobs before the bad line get a moment to finish, and each gets its line on stdout either way.
     print_remark(error.what());
@@ -158,8 +194,6 @@ int activate(ActivateOptions options) {
     return exit_bad_input;
   } catch (const Error&) {
     return exit_failure;  // on_notice has printed the cause
-  }
-  while (!activator.wait(1h)) {
   }
   return activator.counts().failed > 0 || gave_up ? exit_failure : 0;
 }
@@ -171,7 +205,9 @@ Command add_activate_command(CLI::App& program) {
       "activate", "Offer jobs from a file and print their results: a stand-in broker, NOT DURABLE");
   const auto options = std::make_shared<ActivateOptions>();
   GatewayStreamer::Options& broker = options->broker;
-  add_text(command, "FILE", "", "JSON Lines of {key?, job_type, tenant?, headers?, variables?}; - is stdin",
+  add_text(command, "FILE", "",
+           "JSON Lines of {key?, job_type, tenant?, headers?, variables?, priority?, concurrency_key?, "
+           "concurrency_limit?}; - is stdin",
            options->path);
   add_text(command, "--connect", "ENDPOINT", "The sidecar's command socket", broker.endpoint, check_remote_endpoint);
   add_count(command, "--retries", "How many more times a failed job is offered", options->retries, 0, 1'000'000);
