@@ -55,7 +55,8 @@ def main() -> None:
     arguments = parse_arguments()
     sizes = Sizes(arguments.seconds)
     if arguments.tiny:
-        sizes = Sizes(arguments.seconds, types=20, waiting_jobs=5000, gateways=20, kills=2, moves=2, long_job_ms=100)
+        sizes = replace(sizes, types=20, waiting_jobs=5000, priorities=50, customers=500)
+        sizes = replace(sizes, gateways=20, kills=2, moves=2, long_job_ms=100)
     lines = [line for line in LINES if line.row in arguments.only]
     charted = [plain("value", system) for system in SYSTEMS] if arguments.chart else []
     needed = [trial for line in lines for trial in (line.trial, *line.against)]

@@ -114,6 +114,18 @@ def _scale(shape: str) -> Iterator[Line]:
     yield Line("job-memory", "a waiting job beyond its payload", backlog, "waiting_job_bytes", (), 160, 96)
 
 
+def _steering() -> Iterator[Line]:
+    plain_backlog = Trial("plain backlog", Work(), trials.drain_plain)
+    ten_tenants = Trial("ten tenants", Work(), trials.drain_ten_tenants)
+    for row, trial, against, most_cost in (
+        ("priorities", Trial("1,000 priorities", Work(), trials.drain_priorities), plain_backlog, 2),
+        ("keys", Trial("100,000 keys", Work(), trials.drain_keys), plain_backlog, 2),
+        ("tenants", Trial("100,000 tenants", Work(), trials.drain_tenants), ten_tenants, 1),
+    ):
+        yield Line(row, f"jobs/s, {trial.label}", trial, "jobs_per_s", (against,), 1 / most_cost)
+        yield Line(row, f"sidecar CPU a job, {trial.label}", trial, "server_cpu_us", (against,), most_cost)
+
+
 def _idle() -> Iterator[Line]:
     trial = Trial("idle", Work(), trials.idle)
     yield Line("idle", "resident memory", trial, "resident_mib", (), 25, 12)
@@ -149,7 +161,7 @@ def _without_targets() -> Iterator[Line]:
 
 def _all_lines() -> list[Line]:
     lines = [line for part in (_against_peers, _failover, _scale) for shape in SHAPES for line in part(shape)]
-    lines += [*_idle(), _scrape(), *_cluster(), *_without_targets()]
+    lines += [*_steering(), *_idle(), _scrape(), *_cluster(), *_without_targets()]
     rows = [line.row for line in lines]
     return sorted(lines, key=lambda line: rows.index(line.row))
 

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,8 +12,9 @@ from xml.etree import ElementTree
 import pytest
 
 from bench.figures import judge
-from bench.processes import BUILD
+from bench.processes import BUILD, new_rig
 from bench.rows import LINES, ROWS, SHAPES, SYSTEMS, Line, plain
+from bench.servers import start_sidecar
 
 
 @pytest.mark.heavy
@@ -43,6 +45,18 @@ def test_every_scenario_counts_jobs_and_the_report_is_whole(tmp_path: Path) -> N
     assert {result["shape"] for result in report["results"] if result["row"] == "throughput"} == set(SHAPES)
     assert all(f"| {row} " in run.stdout for row in ROWS)
     assert set(SYSTEMS.values()) <= {element.text for element in ElementTree.parse(chart_path).iter()}
+
+
+def test_a_drainer_stops_at_jobs_of_one_key_that_run_together() -> None:
+    with new_rig() as rig:
+        sidecar = start_sidecar(rig)
+        drainer = sidecar.client("drainer", "--group-by", "key")
+        drainer.expect("paused")
+        # These jobs are stamped like those of one key, but have none.
+        sidecar.client("filler", "--jobs", 1000).expect("offered")
+        drainer.signal(signal.SIGUSR1)
+        sidecar.process.until("the drainer has stopped", lambda: not drainer.running())
+        assert "broke its key's limit" in drainer.log.read_text()
 
 
 @pytest.mark.parametrize(

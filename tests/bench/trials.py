@@ -4,7 +4,7 @@ import signal
 import time
 from dataclasses import dataclass
 
-from .processes import PATIENCE_S, Event, Process, Rig, require
+from .processes import PATIENCE_S, BenchError, Event, Process, Rig, require
 from .servers import Server, Sidecar, start_peer, start_sidecar
 
 # Room for the jobs that are running, or on their way to or from the queue, while a backlog is served.
@@ -19,6 +19,9 @@ class Sizes:
     seconds: float
     types: int = 10_000
     waiting_jobs: int = 1_000_000
+    priorities: int = 1000
+    # Concurrency keys, or tenants.
+    customers: int = 100_000
     gateways: int = 1000
     kills: int = 40
     moves: int = 20
@@ -160,6 +163,50 @@ def backlog(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
     waiting_jobs = sidecar.metric("jobs_waiting")
     sample = _collect(sidecar, producer, [worker], work, sizes)
     return [sample | {"waiting_job_bytes": job_bytes - sample["payload_bytes"], "waiting_in_window": waiting_jobs}]
+
+
+def _drain(rig: Rig, work: Work, sizes: Sizes, group_by: str, groups: int) -> list[Sample]:
+    """The whole backlog is offered, and only then worked off. The drainer stops at a job that comes out of turn."""
+    sidecar = start_sidecar(rig, "--job-memory", "2GiB")
+    jobs, grouping = sizes.waiting_jobs, ["--group-by", group_by, "--groups", groups]
+    # The order is checked to within the capacity, so a small backlog needs a small one.
+    drainer = sidecar.client("drainer", *grouping, "--capacity", min(4096, jobs // 50))
+    drainer.expect("paused")
+    watched = ["--watch", sidecar.process.pid, "--watch", drainer.pid]
+    filler = sidecar.client("filler", *grouping, "--jobs", jobs, "--seed", sizes.seed, "--shape", work.shape, *watched)
+    filler.expect("offered")
+    sidecar.wait_for_metric("jobs_waiting", jobs)
+    drainer.signal(signal.SIGUSR1)
+    drainer.expect("ready")
+    try:
+        sample = _collect(sidecar, filler, [drainer], work, sizes)
+    except BenchError:
+        if not drainer.running():
+            raise drainer.error("gave up") from None
+        raise
+    # The broker's client would offer such a job again, and no outcome would show it.
+    require(sidecar.metric("jobs_returned_total") == 0, "the sidecar returned jobs")
+    return [sample]
+
+
+def drain_plain(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
+    return _drain(rig, work, sizes, "priority", 1)
+
+
+def drain_priorities(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
+    return _drain(rig, work, sizes, "priority", sizes.priorities)
+
+
+def drain_keys(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
+    return _drain(rig, work, sizes, "key", sizes.customers)
+
+
+def drain_ten_tenants(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
+    return _drain(rig, work, sizes, "tenant", 10)
+
+
+def drain_tenants(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
+    return _drain(rig, work, sizes, "tenant", sizes.customers)
 
 
 def failover(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:

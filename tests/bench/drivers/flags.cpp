@@ -11,6 +11,7 @@ namespace bench {
 const char* const usage = R"(Usage: jobstream-bench SYSTEM ROLE [FLAGS]
 
   jobstream  producer | worker | holder   with `jobstream serve`; a holder keeps its jobs until it is stopped
+  jobstream  filler | drainer             a filler offers --jobs at once; a drainer takes them after SIGUSR1
   jobstream  burster | mover | sleeper    with several sidecars; the first two offer jobs that a sleeper sleeps through
   nats       producer | worker            with `nats-server`
   jetstream  producer | worker            with `nats-server -js`
@@ -40,6 +41,9 @@ Producer:
 Burster, which offers for --window-ms:
   --seed N              Chooses the bursts (default: 0)
   --long-job-ms N       One job in ten takes this long, and the others 50 ms (default: 2000)
+Filler and drainer, which need the same values:
+  --group-by priority|key|tenant    What the jobs differ in (default: priority)
+  --groups N            How many values of that they get, at random by --seed (default: 1, the plain case)
 Mover:
   --moves N             How often its partition goes to the next sidecar (default: 20)
 Worker, or sleeper for the first two:
@@ -66,6 +70,7 @@ Flags::Flags(std::span<char*> words) : reclaim_ms(static_cast<std::size_t>(jobst
   const std::map<std::string, std::string*> texts{{"--server", &server},
                                                   {"--push", &push},
                                                   {"--shape", &shape},
+                                                  {"--group-by", &group_by},
                                                   {"--secret-key", &secret_key_file},
                                                   {"--server-key", &server_key_file}};
   const std::map<std::string, std::size_t*> numbers{{"--value-bytes", &value_bytes},
@@ -79,6 +84,7 @@ Flags::Flags(std::span<char*> words) : reclaim_ms(static_cast<std::size_t>(jobst
                                                     {"--gateways", &gateways},
                                                     {"--reclaim-ms", &reclaim_ms},
                                                     {"--seed", &seed},
+                                                    {"--groups", &groups},
                                                     {"--long-job-ms", &long_job_ms},
                                                     {"--moves", &moves}};
 
@@ -105,8 +111,11 @@ Flags::Flags(std::span<char*> words) : reclaim_ms(static_cast<std::size_t>(jobst
     }
   }
   if (shape != "value" && shape != "fields") throw std::invalid_argument("--shape must be value or fields");
+  if (group_by != "priority" && group_by != "key" && group_by != "tenant")
+    throw std::invalid_argument("--group-by must be priority, key or tenant");
   if (value_bytes < 256) throw std::invalid_argument("--value-bytes must be at least 256");
-  if (in_flight == 0 || types == 0) throw std::invalid_argument("--in-flight and --types must be above 0");
+  if (in_flight == 0 || types == 0 || groups == 0)
+    throw std::invalid_argument("--in-flight, --types and --groups must be above 0");
 }
 
 }  // namespace bench

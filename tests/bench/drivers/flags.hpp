@@ -22,6 +22,8 @@ struct Flags {
   std::size_t seed = 0;
   std::size_t long_job_ms = 2000;
   std::size_t moves = 20;
+  std::string group_by = "priority";
+  std::size_t groups = 1;
   std::vector<int> watched_pids;
   std::size_t capacity = 4096;
   std::size_t types = 1;

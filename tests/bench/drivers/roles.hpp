@@ -8,6 +8,9 @@ void jobstream_producer(const Flags& flags);
 void jobstream_worker(const Flags& flags);
 void jobstream_holder(const Flags& flags);
 
+void jobstream_filler(const Flags& flags);
+void jobstream_drainer(const Flags& flags);
+
 void jobstream_sleeper(const Flags& flags);
 void jobstream_burster(const Flags& flags);
 void jobstream_mover(const Flags& flags);
