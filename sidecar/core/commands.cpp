@@ -197,7 +197,7 @@ codec::Reported Core::report(Gateway& gateway, Op op, const codec::List<codec::R
 void Core::decline(Lease& lease) {
   // A job that never started does not count towards a rate.
   Throttle* throttle = lease.job->is_offered() ? lease.job->queue().type->throttle : nullptr;
-  if (throttle != nullptr && lease.push_seq != 0) controls_.on_declined(*throttle);
+  if (throttle != nullptr && lease.push_seq != 0) controls_.on_declined(*throttle, lease.started_at);
   jobs_.decline(lease);
 }
 

@@ -94,6 +94,15 @@ BOOST_AUTO_TEST_CASE(under_a_rate_tenants_take_turns_and_a_decline_does_not_coun
   BOOST_TEST(gw.news() == "1 2");
 }
 
+BOOST_AUTO_TEST_CASE(a_late_decline_does_not_let_two_jobs_start_together) {
+  limit("1");
+  gw.add("w1", 9);
+  b.offer({1, 2, 3});
+  pass(1s);
+  gw.report("decline", 1);
+  BOOST_TEST(gw.news() == "1 2");
+}
+
 BOOST_AUTO_TEST_CASE(every_control_stops_a_job_for_a_stream) {
   const std::string stream = R"("stream":)" + Variables::from_json(gw.add("w1", 9))["stream"].to_json();
   limit("1");

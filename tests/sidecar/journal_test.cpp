@@ -65,6 +65,16 @@ BOOST_AUTO_TEST_CASE(a_broker_that_comes_back_gets_what_it_missed) {
   BOOST_TEST(contains(back.last_message, R"({"row":2})"));
 }
 
+BOOST_AUTO_TEST_CASE(a_failure_that_was_kept_comes_with_its_checkpoint) {
+  b.offer({1});
+  b.send("bye");
+  gw.report("progress", 1, R"("variables":{"row":2})");
+  gw.report("fail", 1, R"("error":"no")");
+  Peer& back = broker(R"("features":["steering"])");
+  back.offer({1}, R"("again":true)");
+  BOOST_TEST(back.news() == "1:progress 1:failed");
+}
+
 BOOST_AUTO_TEST_CASE(a_released_broker_gets_neither_progress_nor_times) {
   Peer& released = broker();
   released.offer({1});

@@ -59,6 +59,21 @@ BOOST_AUTO_TEST_CASE(it_comes_before_the_turns_of_tenants) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_tenant_gains_nothing_from_an_urgent_job_that_cannot_go) {
+  Peer& gw = gateway();
+  Peer& b = broker();
+  gw.add("w1", 1, R"("all_tenants":true)");
+  b.offer({1}, R"("tenant":"a","priority":9)");
+  for (int releases = 0; releases < 2; ++releases) gw.report("release", 1);
+  b.offer({2, 3}, R"("tenant":"a")");
+  b.offer({4, 5}, R"("tenant":"b","priority":1)");
+  gw.report("release", 1);
+  // The job's pause is over, and its stream still rests.
+  pass(15ms);
+  gw.report("complete", 4);
+  BOOST_TEST(gw.news() == "1 1#2 1#3 4 5");
+}
+
 BOOST_AUTO_TEST_CASE(a_peek_lists_the_most_urgent_first) {
   Peer& gw = gateway();
   Peer& b = broker();
@@ -108,6 +123,19 @@ BOOST_AUTO_TEST_CASE(an_urgent_backlog_that_cannot_move_does_not_stop_other_work
   b.offer({6, 7}, large_job(R"("priority":0)"));
   BOOST_TEST(b.news() == "5:full 4:full");
   BOOST_TEST(gw.complete_all() == "6 7");
+}
+
+BOOST_AUTO_TEST_CASE(a_job_that_could_start_gives_way_last_unless_it_can_never_fit) {
+  CoreRig rig({.reclaim_window = 0ms, .job_memory_bytes = 30 * kibibyte});
+  Peer& gw = rig.gateway();
+  Peer& b = rig.broker();
+  gw.add("w1", 9);
+  for (int key = 1; key <= 40; ++key) b.offer({key}, fmt::format(R"("job_type":"unserved","tenant":"{}")", key));
+  b.news();
+  b.offer({100}, fmt::format(R"("variables":{{"x":"{}"}})", std::string(40'000, 'x')));
+  BOOST_TEST(b.news() == "100:full");
+  b.offer({101}, fmt::format(R"("variables":{{"x":"{}"}})", std::string(1000, 'x')));
+  BOOST_TEST(gw.news() == "101");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -23,6 +23,15 @@ Partition::Partition(World& world, Scenario& scenario, std::string broker_name)
     std::size_t size_bytes = world.one_in(50) ? scenario.limits.max_job_bytes : world.between(0, 600);
     if (scenario.large_inputs && world.one_in(30)) size_bytes = large_payload_bytes;
     offer.variables.set("padding", std::string(size_bytes, 'x'));
+    if (scenario.steers) offer.priority = world.one_of({0, 0, 0, 1, 7, -1});
+    if (scenario.steers && world.one_in(2)) {
+      // Keys hold for each sidecar, so only those of one partition can be checked across the cluster.
+      offer.concurrency_limit = world.one_in(3) ? 2 : 1;
+      offer.concurrency_key = name + '/' + offer.job_type + '/' + std::to_string(offer.concurrency_limit);
+      JobHistory& history = scenario.histories[{name, key}];
+      history.concurrency_key = offer.concurrency_key;
+      history.concurrency_limit = offer.concurrency_limit;
+    }
     jobs[key] = {offer, offer_at};
   }
 }
@@ -40,7 +49,8 @@ void Broker::start() {
   session_ =
       std::make_unique<bus::BrokerSession>(setup_for(*wire_, notices_, *this, codec::Role::broker, scenario_, world()),
                                            bus::OfferTable::Limits{world().one_of<std::size_t>({4, 1000}), mebibyte},
-                                           bus::BrokerOptions{partition_.term, partition_.confirms});
+                                           bus::BrokerOptions{partition_.term, partition_.confirms, true, true});
+  for (const auto& [id, control] : partition_.controls) session_->restore(control);
   wire_->session = session_.get();
   wire_->on_send = [this](std::string_view body) { on_request(body); };
   wake();
@@ -59,11 +69,39 @@ void Broker::kill() {
 void Broker::on_request(std::string_view body) {
   const codec::Request request = codec::read_request(body);
   const auto* offers = std::get_if<codec::List<codec::OfferedJob>>(&request.arguments);
+  if (request.op == codec::Op::hello) owed_controls_ = partition_.controls;
+  if (const auto* changes = std::get_if<codec::List<codec::ControlChange>>(&request.arguments)) {
+    changes->for_each([&](const codec::ControlChange& change) {
+      const auto owed = owed_controls_.find(codec::id_of(change.control));
+      if (owed != owed_controls_.end() && !codec::supersedes(owed->second, change.control)) owed_controls_.erase(owed);
+    });
+  }
   if (offers == nullptr || !leads()) return;
+  check(owed_controls_.empty() || is_released || sidecar_.is_released,
+        "a session has every control before its first offer");
   offers->for_each([&](const codec::OfferedJob& offer) {
     check(!std::exchange(partition_.jobs.at(offer.key.to_key()).is_fresh, false) || !offer.again,
           "a fresh job is not offered `again`, which would hold it");
   });
+}
+
+void Broker::set_control(const Control& control) {
+  if (!alive() || paused || !leads()) return;
+  session_->set_control(control, world().elapsed_ms());
+  wake();
+}
+
+void Broker::take_updates() {
+  const std::vector<bus::Update> updates = session_->take_updates();
+  for (const bus::Update& update : updates) {
+    if (const auto* control = std::get_if<Control>(&update.content)) {
+      partition_.controls[codec::id_of(*control)] = *control;
+    } else {
+      const auto& [key, value] = std::get<bus::Progress>(update.content);
+      check(value["job"].as<std::string>() == name() + '/' + key.to_string(), "progress belongs to its job");
+    }
+  }
+  session_->on_updates_delivered(updates.size());
 }
 
 void Broker::leave() {
@@ -87,20 +125,21 @@ void Broker::cancel_one() {
 Instant Broker::turn() {
   if (!leads()) {
     session_->advance(world().now());
-    take_notices(notices_, *this, world(), true);
+    take_notices(notices_, *this, world(), scenario_, true);
     if (!session_->is_over()) return session_->next_due();
     kill();
     return never;
   }
   Instant next_offer_at = never;
   do {
+    take_updates();
     for (const Outcome& outcome : session_->take_outcomes()) read(outcome);
     while (!unstored_.empty() && unstored_.begin()->first <= world().now())
       store(unstored_.extract(unstored_.begin()).mapped());
     next_offer_at = offer_due_jobs();
     session_->advance(world().now());
   } while (session_->has_outcomes());
-  take_notices(notices_, *this, world());
+  take_notices(notices_, *this, world(), scenario_);
   check(open_jobs_.size() - unstored_.size() == session_->pending_count(), "the broker's client loses no job");
   return std::min({next_offer_at, session_->next_due(), unstored_.empty() ? never : unstored_.begin()->first});
 }
@@ -152,8 +191,9 @@ void Broker::read(const Outcome& outcome) {
   } else if (reason == "too_large") {
     check(job.offer.variables.view().msgpack().size() > scenario_.limits.max_job_bytes,
           "only a large job is too large");
+  } else if (reason == "cancelled" && open.cancelled_in_life == 0) {
+    check(scenario_.histories[{name(), outcome.key}].was_cancelled_by_operator, "only a cancelled job is cancelled");
   } else if (reason == "cancelled") {
-    check(open.cancelled_in_life > 0, "only a cancelled job is cancelled");
     if (job.times_offered == 1 && !scenario_.created_namespace && partition_.term == codec::no_term)
       scenario_.cancelled[{name(), outcome.key}] = {&sidecar_, open.cancelled_in_life};
   } else {
@@ -179,6 +219,7 @@ void Broker::store(const Outcome& outcome) {
   history.has_safe_result = false;
   if (job.offer.run != 0) ++job.offer.run;
   job.offer.again = false;
+  job.offer.checkpoint = outcome.checkpoint;
   job.is_fresh = true;
   job.offer_at = world().now() + 1ms + world().up_to(200ms);
 }

@@ -31,6 +31,7 @@ struct Partition {
   bool is_released = false;
   std::map<Key, Job> jobs;
   std::size_t undone = 0;
+  std::map<codec::ControlId, Control> controls;
   /// One beside each sidecar.
   std::vector<Broker*> brokers;
   Broker* leader = nullptr;
@@ -51,6 +52,7 @@ class Broker : public Party {
   [[nodiscard]] bool leads() const { return partition_.leader == this; }
   [[nodiscard]] Sidecar& sidecar() const { return sidecar_; }
   void cancel_one();
+  void set_control(const Control& control);
   void leave();
 
  private:
@@ -65,6 +67,7 @@ class Broker : public Party {
   Instant turn() override;
   Instant offer_due_jobs();
   std::optional<std::uint64_t> some_stream();
+  void take_updates();
   void read(const Outcome& outcome);
   void store(const Outcome& outcome);
   void on_request(std::string_view body);
@@ -78,6 +81,8 @@ class Broker : public Party {
   std::multimap<Instant, Outcome> unstored_;
   /// The executions whose result this process has had.
   std::set<std::uint64_t> results_seen_;
+  /// Those that the current session has yet to send.
+  std::map<codec::ControlId, Control> owed_controls_;
   std::vector<Notice> notices_;
   std::unique_ptr<SimulatedWire> wire_;
   std::unique_ptr<bus::BrokerSession> session_;

@@ -46,6 +46,33 @@ void Simulation::inject_any_fault() {
   }
 }
 
+void Simulation::steer() {
+  if (!scenario_.gentle && world_.one_in(2)) {
+    return any_of(sidecars_).cancel_some_job([this](const std::string& broker, const Key& key) {
+      scenario_.histories[{broker, key}].was_cancelled_by_operator = true;
+    });
+  }
+  using Kind = Control::Kind;
+  const Kind kind = world_.one_of({Kind::pause, Kind::rate, Kind::cordon});
+  Control control{kind, kind == Kind::cordon ? any_of(gateways_).name() : any_of(job_types), world_.one_in(2)};
+  if (kind == Kind::rate && !control.lifted) control.per_second = world_.one_of({0.5, 4.0, 30.0});
+  if (kind != Kind::cordon && world_.one_in(4)) return any_of(partitions_).leader->set_control(control);
+  const bool is_timed = kind == Kind::pause && !control.lifted && world_.one_in(2);
+  for (Sidecar& sidecar : sidecars_) {
+    if (!world_.one_in(4)) sidecar.set_control(control, is_timed ? std::optional<Millis>(700ms) : std::nullopt);
+  }
+}
+
+void Simulation::lift_all_controls() {
+  for (Sidecar& sidecar : sidecars_) {
+    for (const char* job_type : job_types) {
+      sidecar.set_control({Control::Kind::pause, job_type, true});
+      sidecar.set_control({Control::Kind::rate, job_type, true});
+    }
+    for (const Gateway& gateway : gateways_) sidecar.set_control({Control::Kind::cordon, gateway.name(), true});
+  }
+}
+
 Party& Simulation::any_party() {
   switch (world_.between(0, 2)) {
     case 0: return any_of(sidecars_);

@@ -54,7 +54,8 @@ bool Gateway::takes_jobs_of(const Sidecar& sidecar) const {
 
 void Gateway::add_worker(const std::string& job_type) {
   Worker worker{job_type, static_cast<std::uint32_t>(world().one_of({1, 2, 8}))};
-  worker.properties.tenants = {tenants.begin(), tenants.end()};
+  worker.properties.all_tenants = scenario_.steers && world().one_in(2);
+  if (!worker.properties.all_tenants) worker.properties.tenants = {tenants.begin(), tenants.end()};
   worker.properties.lease = scenario_.large_inputs ? 60s : world().one_of<Millis>({600ms, 2s, 60s});
   if (!scenario_.holds_grow) worker.properties.reclaim = scenario_.gentle ? 4s : world().one_of<Millis>({0ms, 1500ms});
   if (world().one_in(3)) worker.properties.fetch_variables = {"absent"};
@@ -147,7 +148,7 @@ void Gateway::erase_finished_links() {
 }
 
 void Gateway::take_events() {
-  take_notices(notices_, *this, world());
+  take_notices(notices_, *this, world(), scenario_);
   for (const bus::GatewayEvent& event : std::exchange(state_->tasks().events(), {})) {
     if (const auto* started = std::get_if<bus::TaskStarted>(&event)) begin(*started);
     if (const auto* revoked = std::get_if<bus::TaskRevoked>(&event)) stop(revoked->task);
@@ -170,6 +171,7 @@ void Gateway::begin(const bus::TaskStarted& started) {
     check(!history.has_safe_result, "a result that its broker confirms is never made again");
   }
   ++history.live_executions;
+  if (scenario_.steers) check_steering(*started.data, history);
   history.last_start_at = world().now();
   if (world().now() - history.counting_since > 1s) {
     history.counting_since = world().now();
@@ -188,6 +190,32 @@ void Gateway::begin(const bus::TaskStarted& started) {
       executions_, [&](const auto& entry) { return entry.second.capacity_name == capacity_name; });
   check(running <= capacities_.at(capacity_name),
         "workers never run more than their capacity, for all sidecars together");
+  if (scenario_.steers && world().one_in(4)) report_progress(scenario_.executions_started);
+}
+
+void Gateway::check_steering(const bus::JobData& data, const JobHistory& history) const {
+  const Value checkpoint(data.checkpoint.empty() ? codec::empty_map : data.checkpoint);
+  check(data.checkpoint.empty() ||
+            checkpoint["job"].as<std::string>() == std::string(data.broker) + '/' + data.key.to_string(),
+        "a checkpoint belongs to its job");
+  if (!scenario_.gentle || scenario_.has_released_peers) return;
+  check(scenario_.has_had_fault || checkpoint.get_or<std::uint64_t>("execution", 0) == history.last_progress,
+        "an attempt starts from the last progress of the one before");
+  if (history.concurrency_key.empty()) return;
+  std::uint32_t running = 0;
+  for (auto& [id, other] : scenario_.histories) {
+    if (other.concurrency_key == history.concurrency_key && other.live_executions > 0 && scenario_.protects(other))
+      ++running;
+  }
+  check(running <= history.concurrency_limit, "gentle faults take no concurrency key over its limit");
+}
+
+void Gateway::report_progress(std::uint64_t number) {
+  const Execution& execution = executions_.at(number);
+  const auto value =
+      Variables().set("execution", number).set("job", execution.job.first + '/' + execution.job.second.to_string());
+  bus::TaskTable::set_progress(*state_->find_running(execution.task), value.view().msgpack());
+  scenario_.histories[execution.job].last_progress = number;
 }
 
 void Gateway::stop(bus::TaskId task) {
@@ -215,6 +243,7 @@ void Gateway::finish(std::uint64_t number, Execution& execution) {
   check(task != nullptr, "a task lasts until the application reports it");
   if (op != Op::release && !scenario_.has_released_peers && scenario_.confirming.contains(broker))
     scenario_.histories[execution.job].has_safe_result = true;
+  if (scenario_.steers && world().one_in(4)) report_progress(number);
   bus::TaskTable::listen_for_fate(*task);
   unsettled_[execution.task] = {execution.job, number};
   state_->tasks().report(*task, {op, op == Op::release ? "" : result.view().msgpack(), std::move(failure)},

@@ -44,6 +44,8 @@ class Gateway : public Party {
   void erase_finished_links();
   void take_events();
   void begin(const bus::TaskStarted& started);
+  void check_steering(const bus::JobData& data, const JobHistory& history) const;
+  void report_progress(std::uint64_t number);
   void stop(bus::TaskId task);
   void finish(std::uint64_t number, Execution& execution);
   void hear(const Notice& notice) const;

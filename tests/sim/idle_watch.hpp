@@ -36,7 +36,10 @@ class IdleWatch {
   [[nodiscard]] bool has_waiting_job(const Gateway& gateway, const bus::LocalWorker& worker) const {
     const std::string& job_type = worker.registration.job_type;
     const auto takes_its_jobs = [&](const Sidecar& sidecar) {
-      return sidecar.alive() && gateway.takes_jobs_of(sidecar);
+      if (!sidecar.alive() || !gateway.takes_jobs_of(sidecar)) return false;
+      const core::Namespace& space = sidecar.core().namespaces().at("default");
+      const core::Gateway* session = core::find_in(space.gateways, gateway.name());
+      return !space.throttles.contains(job_type) && (session == nullptr || !session->is_cordoned);
     };
     const auto has_one_waiting = [&](const Sidecar& sidecar) {
       return takes_its_jobs(sidecar) &&
@@ -46,9 +49,10 @@ class IdleWatch {
     };
     const auto has_one_queued = [&](Gateway& other) {
       return other.alive() && std::ranges::any_of(other.state().workers().all(), [&](const auto& entry) {
-               return std::ranges::any_of(entry.second->slots->queue, [&](const bus::Task& task) {
-                 return task.worker->registration.job_type == job_type;
-               });
+               bool has_one = false;
+               entry.second->slots->queue.for_each(
+                   [&](const bus::Task& task) { has_one |= task.worker->registration.job_type == job_type; });
+               return has_one;
              });
     };
     return std::ranges::any_of(sidecars_, has_one_waiting) ||

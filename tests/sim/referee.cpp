@@ -7,7 +7,7 @@ using codec::EventKind;
 using codec::Op;
 
 bool is_final(const codec::Event& event) {
-  return event.kind != EventKind::activated && event.kind != EventKind::requeued;
+  return event.kind != EventKind::activated && event.kind != EventKind::requeued && event.kind != EventKind::progress;
 }
 
 std::uint64_t execution_of(std::string_view variables) {
@@ -37,7 +37,8 @@ void Referee::before_request(std::string_view body) {
       std::erase_if(cancelled_at_, [&](const auto& entry) { return entry.first.first == leader.broker; });
     });
   }
-  if (std::holds_alternative<codec::List<codec::Report>>(request.arguments) && request.op != Op::extend) {
+  if (std::holds_alternative<codec::List<codec::Report>>(request.arguments) && request.op != Op::extend &&
+      request.op != Op::progress) {
     before_reports(static_cast<const core::Gateway&>(*session), request);
   }
 }
@@ -63,7 +64,10 @@ void Referee::after_request(std::string_view body) const {
     const core::Job* job = static_cast<const core::Broker*>(session)->record->jobs.find(offer.key);
     if (offer.again || job == nullptr || !job->is_offered() || job->lease() != nullptr || job->lost_leases() > 0)
       return;
-    check(job->state() == core::JobState::waiting && (job->queue().free_workers.empty() || !core_.has_push_room()),
+    if (!offer.concurrency_key.empty() || job->queue().type->throttle != nullptr) return;
+    const bool has_free_worker =
+        !job->queue().free_workers.empty() || job->queue().type->has_free_worker_for_any_tenant();
+    check(job->state() == core::JobState::waiting && (!has_free_worker || !core_.has_push_room()),
           "a fresh job with a free worker goes out at once");
   });
 }

@@ -24,6 +24,12 @@ struct JobHistory {
   bool is_excused = false;
   /// Those whose result its broker has stored.
   std::set<std::uint64_t> stored_executions;
+  /// As its broker offers it.
+  std::string concurrency_key;
+  std::uint32_t concurrency_limit = 0;
+  /// The execution that last reported progress, or 0.
+  std::uint64_t last_progress = 0;
+  bool was_cancelled_by_operator = false;
 };
 
 struct Scenario {
@@ -55,6 +61,8 @@ struct Scenario {
   bool discovery = false;
   /// The workers leave their holds at the default.
   bool holds_grow = false;
+  /// Jobs have priorities, concurrency keys and progress, some workers serve all tenants, and operators act.
+  bool steers = false;
   /// How seldom a handler fails or releases its job.
   std::size_t failures_one_in = 8;
   /// Enough for several round trips.
@@ -65,6 +73,7 @@ struct Scenario {
 
   std::map<JobId, JobHistory> histories;
   std::uint64_t executions_started = 0;
+  bool has_had_fault = false;
   std::vector<Instant> cuts;
   /// The jobs whose outcome was `cancelled`, with the sidecar that is told and which of its lives.
   std::map<JobId, std::pair<const Sidecar*, std::uint64_t>> cancelled;
@@ -81,12 +90,13 @@ inline bus::Session::Setup setup_for(SimulatedWire& wire, std::vector<Notice>& n
   return {wire, notices, "address " + std::to_string(wire.address()), connection, role, creates, world.bits()};
 }
 
-inline void take_notices(std::vector<Notice>& notices, const Party& party, const World& world,
+inline void take_notices(std::vector<Notice>& notices, const Party& party, const World& world, const Scenario& scenario,
                          bool may_be_deposed = false) {
   for (const Notice& notice : std::exchange(notices, {})) {
     world.narrate(party.name() + ": " + notice.message);
     const bool is_refused = notice.kind == Notice::Kind::failed || notice.kind == Notice::Kind::refused;
     const bool lacks_room = notice.message.find("--max-workers") != std::string::npos;
+    if (scenario.has_released_peers && notice.code == "unsupported") continue;
     check(!is_refused || lacks_room || (may_be_deposed && notice.code == "deposed"),
           "no client is refused but a deposed leader, and a worker that finds no room");
   }

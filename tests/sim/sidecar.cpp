@@ -28,6 +28,7 @@ void Sidecar::start() {
   ++life_;
   const auto probe = [this](core::ConnectionId connection) { return silence_of(connection); };
   process_ = std::make_unique<Process>(limits_, name(), probe, world());
+  if (is_watched) process_->core.on_subscription("events/", true);
   wake();
 }
 
@@ -59,6 +60,39 @@ void Sidecar::crowd_out(const std::string& gateway, Millis duration) {
       const codec::Buffer body = codec::draft_add_worker({"idle", Properties()}, 1).finish(1, token);
       process_->service.handle({"stranger", std::to_string(core.worker_count())}, body.view(), "local");
     }
+  });
+}
+
+void Sidecar::operate(codec::RequestDraft request) {
+  const codec::Hello hello{.role = codec::Role::operator_, .name = "operator"};
+  const std::string token = process_->core.hello(hello, {"operator"}, "local").session;
+  const codec::Buffer body = request.finish(1, token);
+  world().narrate("an operator to " + name() + ": " + Value(body.view()).to_json());
+  execute({"operator"}, body.view(), "operator", 0);
+}
+
+void Sidecar::set_control(const Control& control, std::optional<Millis> duration) {
+  if (is_released) return;
+  post([this, control, duration](core::Core& /*core*/) {
+    codec::RequestDraft request(codec::Op::control);
+    request.start_list("controls");
+    codec::Writer writer(request.add_item());
+    codec::write_control(writer, control, duration);
+    operate(std::move(request));
+  });
+}
+
+void Sidecar::cancel_some_job(std::function<void(const std::string& broker, const Key& key)> on_cancel) {
+  if (is_released) return;
+  post([this, tell = std::move(on_cancel)](core::Core& core) {
+    std::vector<const core::Job*> jobs;
+    for (const auto& [name, broker] : core.namespaces().at("default").broker_records)
+      std::ranges::copy(broker->jobs.sorted_by(&core::Job::key), std::back_inserter(jobs));
+    if (jobs.empty()) return;
+    const core::Job& job = *jobs[world().between(0, jobs.size() - 1)];
+    tell(job.broker().name, job.key().to_key());
+    operate(std::move(
+        codec::RequestDraft(codec::Op::cancel_job).field("broker", job.broker().name).field("key", job.key())));
   });
 }
 
@@ -105,18 +139,35 @@ void Sidecar::handle(const LinkRef& link, const Packet& packet) {
     if (world().narrator)
       world().narrate(link->client->name() + " to " + name() + ": " + Value(packet.body).to_json().substr(0, 400));
     const std::string body = is_released || link->client->is_released ? as_released(packet.body) : packet.body;
-    process.referee.before_request(body);
-    process.service.handle(envelope, body, "local", link->number);
-    process.referee.after_request(body);
+    execute(envelope, body, link->client->name(), link->number);
   }
 }
 
+void Sidecar::execute(const codec::Envelope& envelope, std::string_view body, const std::string& sender,
+                      core::ConnectionId connection) {
+  Process& process = *process_;
+  const codec::Request request = is_watched ? codec::read_request(body) : codec::Request();
+  if (SteeringReferee::must_catch_up_for(request)) process.service.flush(*this);
+  process.steering_referee.before_request(request, sender);
+  process.referee.before_request(body);
+  process.service.handle(envelope, body, "local", connection);
+  process.referee.after_request(body);
+  // The reply goes before the debug messages, so the referee knows the controls before it sees what they have let go.
+  if (request.op == codec::Op::control) process.service.flush(*this);
+}
+
+void Sidecar::publish_copy(const std::string& /*topic*/, codec::Buffer& body) {
+  process_->steering_referee.on_debug_message(Value(body.view()));
+}
+
 Sidecar::Delivery Sidecar::send(const codec::Envelope& envelope, codec::Buffer& body, Traffic traffic) {
+  codec::Incoming message;
+  if (is_watched && traffic == Traffic::urgent) codec::read_incoming(body.view(), message);
+  if (message.kind == codec::Incoming::Kind::ok) process_->steering_referee.on_controls(message.controls);
   const auto route = process_->routes.find(envelope.front());
   if (route == process_->routes.end()) return Delivery::gone;
   if (route->second->down.size() >= window_ + (traffic == Traffic::urgent ? 100 : 0)) return Delivery::no_room;
-  codec::Incoming message;
-  codec::read_incoming(body.view(), message);
+  if (message.kind == codec::Incoming::Kind::unknown) codec::read_incoming(body.view(), message);
   if (message.kind == codec::Incoming::Kind::events) process_->referee.on_events(message);
   if (world().narrator)
     world().narrate(name() + " to " + route->second->client->name() + ": " + message.body.to_json().substr(0, 400));

@@ -3,6 +3,7 @@
 #include "sidecar/server/service.hpp"
 #include "tests/sim/network.hpp"
 #include "tests/sim/referee.hpp"
+#include "tests/sim/steering_referee.hpp"
 
 namespace jobstream::sim {
 
@@ -26,6 +27,11 @@ class Sidecar : public Party, server::Transport {
   void post(std::function<void(core::Core&)> command);
   /// Evicts a gateway, whose room for workers a stranger then takes for a while.
   void crowd_out(const std::string& gateway, Millis duration);
+  /// These two are an operator's commands. The second tells `on_cancel` which job it has chosen.
+  void set_control(const Control& control, std::optional<Millis> duration = {});
+  void cancel_some_job(std::function<void(const std::string& broker, const Key& key)> on_cancel);
+  /// Someone reads its debug topic.
+  bool is_watched = false;
   [[nodiscard]] const core::Core& core() const { return process_->core; }
 
  private:
@@ -40,6 +46,7 @@ class Sidecar : public Party, server::Transport {
     server::Access access;
     server::Service service{core, access};
     Referee referee;
+    SteeringReferee steering_referee;
     std::vector<std::function<void()>> inbox;
     std::map<std::string, LinkRef> routes;
     std::map<std::string, LinkRef> subscribers;
@@ -49,6 +56,10 @@ class Sidecar : public Party, server::Transport {
   Instant turn() override;
   [[nodiscard]] std::optional<Millis> silence_of(core::ConnectionId connection) const;
   void handle(const LinkRef& link, const Packet& packet);
+  void execute(const codec::Envelope& envelope, std::string_view body, const std::string& sender,
+               core::ConnectionId connection);
+  void operate(codec::RequestDraft request);
+  void publish_copy(const std::string& topic, codec::Buffer& body) override;
   Delivery send(const codec::Envelope& envelope, codec::Buffer& body, Traffic traffic) override;
   bool publish(const std::string& topic, codec::Buffer& body, std::uint64_t maybe_unread) override;
   [[nodiscard]] std::size_t pinned_push_bytes() const override;

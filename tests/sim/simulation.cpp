@@ -16,6 +16,7 @@ Simulation::Simulation(std::uint64_t seed, bool trace)
   for (std::size_t left = world_.between(1, 3); left > 0; --left) {
     Sidecar& sidecar = sidecars_.emplace_back(world_, network_, "sidecar-" + std::to_string(left), scenario_.limits);
     sidecar.is_released = scenario_.has_released_peers && world_.one_in(3);
+    sidecar.is_watched = scenario_.steers;
     network_.add_address(sidecar);
     // As with a name that has an IPv4 and an IPv6 address.
     if (scenario_.discovery && !scenario_.gentle && world_.one_in(6)) network_.add_address(sidecar);
@@ -40,6 +41,7 @@ void Simulation::choose_scenario() {
   scenario_.has_released_peers = world_.one_in(5);
   scenario_.discovery = !scenario_.has_released_peers && world_.one_in(2);
   scenario_.holds_grow = world_.one_in(3);
+  scenario_.steers = world_.one_in(2);
   scenario_.failures_one_in = world_.one_of<std::size_t>({2, 8, 8});
   scenario_.reaction_time = 100ms + 12 * longest_delay_;
   core::Limits& limits = scenario_.limits;
@@ -71,6 +73,8 @@ void Simulation::inject_faults(Totals& totals) {
   for (const Instant end = world_.now() + 20s; world_.now() < end; ++totals.faults) {
     // Gentle faults come one at a time, with room to recover between them.
     pass(scenario_.gentle ? 2500ms + world_.up_to(1s) : world_.up_to(world_.one_of<Millis>({5ms, 300ms, 2s})));
+    scenario_.has_had_fault = true;
+    if (scenario_.steers && !scenario_.created_namespace) world_.after(world_.up_to(1s), [this] { steer(); });
     scenario_.gentle ? inject_gentle_fault() : inject_any_fault();
   }
 }
@@ -90,6 +94,7 @@ void Simulation::run(Totals& totals) {
     check(scenario_.has_released_peers || scenario_.created_namespace, "a deposed leader is told so, and gives up");
     broker.kill();
   }
+  if (scenario_.steers && scenario_.has_had_fault) lift_all_controls();
   check(world_.run(5min, [this] { return std::ranges::all_of(partitions_, &Partition::all_done); }),
         "once the faults stop, every job finishes");
 

@@ -38,6 +38,9 @@ class Simulation {
 
   void inject_gentle_fault();
   void inject_any_fault();
+  /// An operator or a broker sets or lifts some control, or an operator cancels a job.
+  void steer();
+  void lift_all_controls();
   /// A sidecar, a gateway or a leader.
   Party& any_party();
   void restart(Party& party, Millis longest_downtime);

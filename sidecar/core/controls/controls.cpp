@@ -103,6 +103,7 @@ void Controls::set_rate(Throttle& throttle, double per_second) {
   const Instant now = clock_.now();
   const bool had_rate = throttle.has_rate();
   throttle.per_second = per_second;
+  throttle.last_push_at = never;
   if (!throttle.has_rate()) return set_next_at(throttle, now);
   throttle.interval = std::chrono::ceil<Instant::duration>(std::chrono::duration<double>(1 / per_second));
   throttle.max_lag = throttle.interval * (std::max<std::int64_t>(std::llround(std::floor(per_second)), 1) - 1);
@@ -111,13 +112,15 @@ void Controls::set_rate(Throttle& throttle, double per_second) {
 }
 
 void Controls::on_pushed(Throttle& throttle) {
-  if (throttle.has_rate())
-    set_next_at(throttle, std::max(throttle.next_at, clock_.now() - throttle.max_lag) + throttle.interval);
+  if (!throttle.has_rate()) return;
+  throttle.last_push_at = clock_.now();
+  set_next_at(throttle, std::max(throttle.next_at, clock_.now() - throttle.max_lag) + throttle.interval);
 }
 
-void Controls::on_declined(Throttle& throttle) {
-  if (!throttle.has_rate()) return;
-  set_next_at(throttle, std::max(throttle.next_at - throttle.interval, clock_.now() - throttle.max_lag));
+/// Taking back an earlier push could let the jobs after it come closer together than the rate allows.
+void Controls::on_declined(Throttle& throttle, Instant pushed_at) {
+  if (pushed_at != throttle.last_push_at) return;
+  set_next_at(throttle, throttle.next_at - throttle.interval);
   wake(throttle);
 }
 

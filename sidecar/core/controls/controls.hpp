@@ -22,7 +22,7 @@ class Controls {
 
   /// These count a job towards its type's rate, and take that back.
   void on_pushed(Throttle& throttle);
-  void on_declined(Throttle& throttle);
+  void on_declined(Throttle& throttle, Instant pushed_at);
 
   void on_timer();
   [[nodiscard]] Instant next_due() const;

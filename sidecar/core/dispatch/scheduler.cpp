@@ -144,13 +144,13 @@ void Scheduler::settle() {
 bool Scheduler::make_room(std::size_t more_bytes) {
   while (is_over_limit(more_bytes)) {
     keys_.balance();
-    Job* job = choose_job_to_shed();
-    const bool results_crowd = memory_.results_bytes > limits_.job_memory_bytes / 2;
-    if (results_crowd && (job == nullptr || place(*job).obstacle == Obstacle::none)) {
+    Job* job = next_to_shed();
+    const bool could_start = job != nullptr && place(*job).obstacle == Obstacle::none;
+    if (memory_.results_bytes > limits_.job_memory_bytes / 2 && (job == nullptr || could_start)) {
       jobs_.drop_oldest_result();
     } else if (job != nullptr) {
       mark<"a job is returned for lack of room">();
-      jobs_.give_back(*job, Returned::full);
+      jobs_.give_back(could_start ? shed_instead_of(*job, more_bytes) : *job, Returned::full);
     } else {
       return false;
     }
@@ -159,13 +159,28 @@ bool Scheduler::make_room(std::size_t more_bytes) {
 }
 
 /// The least urgent job gives way, unless that would let a backlog which cannot move stop work which can.
-Job* Scheduler::choose_job_to_shed() {
-  const auto [least_urgent, of_heaviest_queue] = backlog_.find_expendable();
-  if (least_urgent == of_heaviest_queue) return least_urgent;
-  const Obstacle own = place(*least_urgent).obstacle;
-  const bool is_other_stuck = &least_urgent->queue() != &of_heaviest_queue->queue() &&
-                              place(*of_heaviest_queue).obstacle != Obstacle::workers_busy;
-  return own == Obstacle::none || (own == Obstacle::workers_busy && is_other_stuck) ? of_heaviest_queue : least_urgent;
+Job* Scheduler::next_to_shed() {
+  Job* least_urgent = backlog_.least_urgent();
+  if (least_urgent == nullptr) return nullptr;
+  const Queue& heaviest = *backlog_.by_waiting_bytes().rbegin();
+  if (&heaviest == &least_urgent->queue() || place(*least_urgent).obstacle != Obstacle::workers_busy)
+    return least_urgent;
+  Job* other = Backlog::least_urgent_of(heaviest);
+  const Obstacle obstacle = place(*other).obstacle;
+  return obstacle == Obstacle::workers_busy || obstacle == Obstacle::none ? least_urgent : other;
+}
+
+/// A job that could start now is the last to give way. Otherwise a memory full of blocked jobs could keep out the very
+/// one that they wait for.
+Job& Scheduler::shed_instead_of(Job& startable, std::size_t more_bytes) {
+  const std::size_t others_bytes = backlog_.waiting_bytes() - startable.cost_bytes();
+  if (memory_.total_bytes() + more_bytes > limits_.job_memory_bytes + others_bytes) return startable;
+  const auto& queues = backlog_.by_waiting_bytes();
+  for (auto queue = queues.rbegin(); queue != queues.rend(); ++queue) {
+    Job* job = queue->blocked.empty() ? Backlog::least_urgent_of(*queue) : queue->blocked.last();
+    if (place(*job).obstacle != Obstacle::none) return *job;
+  }
+  return startable;
 }
 
 void Scheduler::dispatch() {
@@ -173,38 +188,44 @@ void Scheduler::dispatch() {
   // Without room for pushes the types stay marked, since nothing else would mark them when there is room again.
   while (JobType* type = outbox_.has_push_room() ? backlog_.next_dispatchable() : nullptr) {
     Backlog::unmark(*type);
-    if (start_next(*type)) backlog_.mark_dispatchable(*type);
+    // A worker for any tenant can take a job of every queue, so there is no need to mark each of them for it.
+    const Choice next =
+        type->has_free_worker_for_any_tenant() ? choose_among(type->ready_queues) : choose_among(type->marked_queues);
+    if (next.job == nullptr) continue;
+    Queue& queue = next.job->queue();
+    start(*next.job, *next.placement.link);
+    backlog_.end_turn(queue);
+    backlog_.mark_dispatchable(*type);
   }
 }
 
-bool Scheduler::start_next(JobType& type) {
-  // A worker for any tenant can take a job of every queue, so there is no need to mark each of them for it.
-  const bool tries_all = type.has_free_worker_for_any_tenant();
-  const auto try_each = [&](auto& queues) {
-    for (auto next = queues.begin(); next != queues.end();) {
-      Queue& queue = *next++;
-      const Obstacle obstacle = start_next(queue);
-      // The type's other queues stay marked too, for when Controls marks the type again.
-      if (obstacle == Obstacle::paused || obstacle == Obstacle::rate_limited) return false;
-      if (obstacle == Obstacle::none) return true;
+template <class Queues>
+Scheduler::Choice Scheduler::choose_among(Queues& queues) const {
+  Choice best;
+  for (auto next = queues.begin(); next != queues.end();) {
+    Queue& queue = *next++;
+    // The first queue's job is the best, unless that queue owes its turn to a more urgent one that cannot go.
+    if (best.job != nullptr && queue.turn.priority <= best.job->priority()) break;
+    const Choice choice = choose_in(queue);
+    // The queues stay marked, for when Controls marks the type again.
+    if (choice.placement.obstacle == Obstacle::paused || choice.placement.obstacle == Obstacle::rate_limited) break;
+    if (choice.job == nullptr) {
       Backlog::unmark(queue);
+    } else if (best.job == nullptr || choice.job->priority() > best.job->priority()) {
+      best = choice;
     }
-    return false;
-  };
-  return tries_all ? try_each(type.ready_queues) : try_each(type.marked_queues);
+  }
+  return best;
 }
 
-Obstacle Scheduler::start_next(Queue& queue) {
+Scheduler::Choice Scheduler::choose_in(const Queue& queue) const {
   Placement placement;
   for (Job* job : candidates_of(queue)) {
     if (job == nullptr) break;
     placement = place(*job);
-    if (placement.link == nullptr) continue;
-    start(*job, *placement.link);
-    backlog_.end_turn(queue);
-    break;
+    if (placement.link != nullptr) return {job, placement};
   }
-  return placement.obstacle;
+  return {nullptr, placement};
 }
 
 }  // namespace jobstream::core

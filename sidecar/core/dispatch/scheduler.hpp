@@ -37,19 +37,27 @@ class Scheduler {
   [[nodiscard]] bool can_dispatch() const { return backlog_.any_dispatchable() && outbox_.has_push_room(); }
 
  private:
+  /// The job that is to go out next and its worker, or null and the obstacle.
+  struct Choice {
+    Job* job = nullptr;
+    Placement placement{};
+  };
+
   void offer_to_stream(Job& job, std::uint64_t stream_number);
   /// For a job that runs already, or can start now. Returns false if there is no room.
   bool make_room(std::size_t more_bytes);
   [[nodiscard]] bool is_over_limit(std::size_t more_bytes) const {
     return memory_.total_bytes() + more_bytes > limits_.job_memory_bytes;
   }
-  /// The job that gives way next, or null.
-  Job* choose_job_to_shed();
+  /// Null if no job waits.
+  Job* next_to_shed();
+  Job& shed_instead_of(Job& startable, std::size_t more_bytes);
+
   void dispatch();
-  /// Returns whether it has pushed a job.
-  bool start_next(JobType& type);
-  /// Pushes the queue's next job, or says why it has not.
-  Obstacle start_next(Queue& queue);
+  /// `queues` are of one type, in the order of their turns. It unmarks those of which no job can go.
+  template <class Queues>
+  Choice choose_among(Queues& queues) const;
+  [[nodiscard]] Choice choose_in(const Queue& queue) const;
   void start(Job& job, WorkerQueueLink& link);
   [[nodiscard]] Placement place(const Job& job, Stream* only_stream = nullptr) const {
     return find_placement(job, outbox_, clock_, only_stream);

@@ -5,6 +5,7 @@ namespace {
 
 codec::JobSubject subject_of(const Job& job) {
   if (job.is_offered()) return {job.broker().name, job.key(), job.queue().type->name, job.queue().tenant};
+  if (job.result() != nullptr) return {job.broker().name, job.key(), job.result()->provenance.profile->job_type};
   if (job.lease() == nullptr) return {job.broker().name, job.key()};
   return {job.broker().name, job.key(), job.lease()->provenance.profile->job_type};
 }
@@ -69,6 +70,10 @@ void Journal::requeued(const Job& job, const Gateway& gateway, std::string_view 
   if (!topics_.is_watched()) return;
   topics_.publish(job.broker().space->name,
                   {.name = "requeued", .job = subject_of(job), .gateway = gateway.name, .reason = reason});
+}
+
+void Journal::answered(const Job& job) {
+  if (topics_.is_watched()) topics_.publish(job.broker().space->name, {"answered", subject_of(job)});
 }
 
 void Journal::withdrawn(const Job& job) {

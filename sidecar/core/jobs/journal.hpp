@@ -29,6 +29,8 @@ class Journal {
   void finished(const Job& job, const codec::Event& result);
 
   void requeued(const Job& job, const Gateway& gateway, std::string_view reason);
+  /// Its kept result answers an offer.
+  void answered(const Job& job);
   void withdrawn(const Job& job);
   void returned(const Job& job, codec::Returned reason);
   void refused(const Broker& broker, const codec::OfferedJob& offer, codec::Returned reason);

@@ -24,6 +24,9 @@ bool continues(const Job& record, const codec::OfferedJob& offer) {
   return worker == nullptr || worker->profile->serves(offer.job_type, offer.tenant);
 }
 
+/// For a broker with a roll call. One that shows no sign of earlier jobs need not wait out a new sidecar's.
+bool may_have_past(const Broker& broker) { return broker.roll_call->has_past() || broker.term > 1; }
+
 /// Until an offer says which run counts, the later one is the better guess: a gateway that missed a failure's
 /// confirmation brings that failure while the retry is running.
 bool started_before(const Job& job, Instant when) {
@@ -119,12 +122,13 @@ void Lifecycle::end_run(Job& record) {
     leases_.rebind(*job.lease_, job);
     enter(job, JobState::running);
     tell_activated(*job.lease_);
+    journal_.reclaimed(job);
     if (job.checkpoint() != offer.checkpoint) tell_progress(job);
     return nullptr;
   }
   // A job with a concurrency key waits for the others of its key that a gateway may yet reclaim.
   const bool has_key = job.concurrency_key() != nullptr;
-  if (!job.names_stream_ && broker.roll_call && (offer.again || (has_key && broker.roll_call->has_past()))) {
+  if (!job.names_stream_ && broker.roll_call && (offer.again || (has_key && may_have_past(broker)))) {
     hold_for_roll_call(job, held_until);
     return nullptr;
   }

@@ -60,6 +60,8 @@ TypeCounters* find_counters(const Namespace& space, std::string_view job_type) {
 
 void Lifecycle::deliver(Job& job) {
   mark<"a kept result answers an offer">();
+  journal_.answered(job);
+  if (!job.checkpoint().empty()) tell_progress(job);
   leave(job);
   const std::unique_ptr<KeptResult> result = std::move(job.result_);
   codec::Event event = decoded(result->event);
@@ -167,7 +169,8 @@ bool Lifecycle::take_back(BrokerRecord& broker, codec::KeyView key, KeptResult r
 [[gnu::noinline]] void Lifecycle::keep(Job& job, KeptResult result) {
   job.run_ = result.provenance.run;
   set_lost_leases(job, 0);
-  drop_extras(job);
+  // The checkpoint stays, for the broker to give to a retry.
+  if (job.extras_) ConcurrencyKeys::set_key(*job.extras_, nullptr);
   result.expires_at = clock_.now() + limits_.result_retention + codec::spare_result_lifetime;
   job.result_ = std::make_unique<KeptResult>(std::move(result));
   enter(job, JobState::finished, clock_.now() + limits_.result_retention);

@@ -37,6 +37,8 @@ struct Throttle {
   Instant::duration interval{};
   Instant::duration max_lag{};
   Instant next_at;
+  /// Under this rate.
+  Instant last_push_at = never;
   /// Linked while the next job must wait for `next_at`.
   SetHook by_next_at;
 };

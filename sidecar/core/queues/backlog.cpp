@@ -11,17 +11,6 @@ Queue::Jobs& list_for(const Job& job) {
   return job.is_bouncing() ? queue.bouncing : queue.waiting;
 }
 
-/// Of equals, it is a blocked one if there is any, and the newest. It is null if no job waits.
-Job* least_urgent_of(const Queue& queue) {
-  Job* found = nullptr;
-  for (const Queue::Jobs* jobs : {&queue.waiting, &queue.last_attempts, &queue.bouncing, &queue.held}) {
-    Job* job = jobs->last();
-    if (job != nullptr && (found == nullptr || found->place() < job->place())) found = job;
-  }
-  Job* blocked = queue.blocked.last();
-  return blocked != nullptr && (found == nullptr || blocked->priority() <= found->priority()) ? blocked : found;
-}
-
 }  // namespace
 
 Queue& Backlog::queue_for(Namespace& space, std::string_view job_type, std::string_view tenant) {
@@ -116,6 +105,7 @@ void Backlog::enqueue(Job& job) {
   Queue::Jobs& list = list_for(job);
   list.add(job);
   queue.waiting_bytes += job.cost_bytes();
+  waiting_bytes_ += job.cost_bytes();
   ++queue.type->waiting;
   mark_unranked(queue);
   if (&list == &queue.blocked) ++queue.blocked_count;
@@ -134,6 +124,7 @@ void Backlog::dequeue(Job& job) {
   Queue::Jobs& list = list_for(job);
   list.remove(job);
   queue.waiting_bytes -= job.cost_bytes();
+  waiting_bytes_ -= job.cost_bytes();
   --queue.type->waiting;
   mark_unranked(queue);
   if (&list == &queue.blocked) --queue.blocked_count;
@@ -174,12 +165,19 @@ void Backlog::set_turn(Queue& queue, Place<std::uint64_t> turn) {
   if (is_marked) queue.type->marked_queues.add(queue);
 }
 
-Backlog::Expendable Backlog::find_expendable() {
+Job* Backlog::least_urgent() {
   unranked_.clear_and_dispose([this](Queue* queue) { rank(*queue); });
-  if (by_bytes_.empty()) return {};
-  const Queue& heaviest = by_bytes_.back();
-  return {least_urgent_of(by_urgency_.back()),
-          heaviest.blocked.empty() ? least_urgent_of(heaviest) : heaviest.blocked.last()};
+  return by_urgency_.empty() ? nullptr : least_urgent_of(by_urgency_.back());
+}
+
+Job* Backlog::least_urgent_of(const Queue& queue) {
+  Job* found = nullptr;
+  for (const Queue::Jobs* jobs : {&queue.waiting, &queue.last_attempts, &queue.bouncing, &queue.held}) {
+    Job* job = jobs->last();
+    if (job != nullptr && (found == nullptr || found->place() < job->place())) found = job;
+  }
+  Job* blocked = queue.blocked.last();
+  return blocked != nullptr && (found == nullptr || blocked->priority() <= found->priority()) ? blocked : found;
 }
 
 void Backlog::rank(Queue& queue) {

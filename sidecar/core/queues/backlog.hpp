@@ -42,14 +42,13 @@ class Backlog {
   /// The queue has sent a job, and goes behind the others that are as urgent.
   void end_turn(Queue& queue);
 
-  /// What could give way when memory is short. Both are null if no job waits.
-  struct Expendable {
-    /// Of the heaviest queue that has such a job.
-    Job* least_urgent = nullptr;
-    /// Of the queue with the most waiting bytes: its last blocked job, or else its least urgent.
-    Job* of_heaviest_queue = nullptr;
-  };
-  Expendable find_expendable();
+  /// Of equals, it is one of the heaviest queue. It is null if no job waits.
+  Job* least_urgent();
+  /// Of equals, it is a blocked one if there is any, and the newest. It is null if no job of the queue waits.
+  static Job* least_urgent_of(const Queue& queue);
+  /// The queues that have a waiting job, the heaviest last, as of the last call of least_urgent().
+  [[nodiscard]] const auto& by_waiting_bytes() const { return by_bytes_; }
+  [[nodiscard]] std::size_t waiting_bytes() const { return waiting_bytes_; }
 
   /// Charged while a queue has jobs, so that a flood of job types cannot escape the limit.
   static std::size_t cost_bytes(const Queue& queue);
@@ -67,6 +66,7 @@ class Backlog {
 
   JobMemory& memory_;
   LinkedList<JobType, &JobType::in_dispatchable> dispatchable_;
+  std::size_t waiting_bytes_ = 0;
   std::uint64_t queues_made_ = 0;
   std::uint64_t last_turn_ = 0;
   // Ranking every change would slow each job, so queues are ranked only when memory is short.
