@@ -163,6 +163,8 @@ void BrokerSession::write_offer(PendingOffer& offer, codec::RequestDraft& reques
 void BrokerSession::on_returned(PendingOffer& offer, const codec::Event& event) {
   const std::string_view reason = event.reason;
   if (offer.cancelled) return give_up(offer, "cancelled", event.times);
+  // The sidecar keeps its place among the jobs of its concurrency key, and it will not be offered again.
+  if (offer.stream && offer.line() != nullptr && reason == "full") unsent_cancels_.push_back(offer.key().to_key());
   if (offer.stream || reason == "attempts_exhausted" || reason == "too_large" || reason == "cancelled")
     return give_up(offer, reason, event.times);
   // A drain that times out returns jobs that are still running, and a released sidecar does not say which.

@@ -43,7 +43,7 @@ void BrokerSession::write_controls() {
 }
 
 [[gnu::noinline]] void BrokerSession::on_progress(PendingOffer& offer, std::string_view value) {
-  offers_.set_checkpoint(offer, value);
+  OfferTable::set_checkpoint(offer, value);
   if (!options_.tells_progress) return;
   if (is_application_behind_) {
     untold_progress_.insert(offer.key().to_key());

@@ -8,75 +8,104 @@ namespace jobstream::bus {
 namespace {
 
 constexpr std::size_t offers_per_turn = 64;
-constexpr Millis shortest_pause(10);
-constexpr Millis longest_pause(500);
+
+std::size_t blocked_limit_for(std::size_t limit) {
+  return std::min(limit, SIZE_MAX / OfferTable::blocked_limit_factor) * OfferTable::blocked_limit_factor;
+}
 
 void check_steering(const Offer& offer) {
+  if (offer.concurrency_limit == 0) throw std::invalid_argument("concurrency_limit must be at least 1");
   if (!offer.concurrency_key.empty()) {
     codec::require_label("concurrency_key", offer.concurrency_key);
   } else if (offer.concurrency_limit != 1) {
     throw std::invalid_argument("concurrency_limit needs a concurrency_key");
   }
-  if (offer.concurrency_limit == 0) throw std::invalid_argument("concurrency_limit must be at least 1");
   if (!offer.checkpoint.empty() && offer.checkpoint.view().msgpack().size() > codec::max_progress_bytes)
     throw std::invalid_argument("checkpoint must be 4096 bytes of MessagePack at most");
 }
 
+/// Either may be null.
+PendingOffer* earlier_of(PendingOffer* one, PendingOffer* other) {
+  return other == nullptr || (one != nullptr && one->goes_before(*other)) ? one : other;
+}
+
+/// A full sidecar gives up a less urgent job to make room, so such an offer gets one try whatever its window says.
+bool may_pass_window(const PendingOffer& offer, const PendingLoad& load) {
+  return offer.state == OfferState::fresh && load.has_less_urgent_than(offer.priority);
+}
+
+PendingLoad& load_of(const PendingOffer& offer) {
+  return offer.is_blocked ? offer.queue->blocked_load : offer.queue->load;
+}
+
+OrderedOffers& list_in_queue(const PendingOffer& offer) {
+  return offer.is_follower ? offer.queue->followers : offer.queue->ordered;
+}
+
 }  // namespace
 
-codec::OfferedJob PendingOffer::to_message() const {
-  const std::string_view maps = payload().substr(key_bytes);
-  return {.key = key(),
-          .job_type = queue->job_type(),
-          .tenant = queue->tenant(),
-          .headers = maps.substr(0, headers_bytes),
-          .variables = maps.substr(headers_bytes),
-          .stream = stream,
-          .again = again,
-          .run = run,
-          .priority = priority,
-          .concurrency_key = concurrency_key,
-          .concurrency_limit = concurrency_limit};
-}
+OfferTable::OfferTable(Limits limits, codec::RunId first_run)
+    : limit_{limits.max_pending_jobs, limits.max_pending_bytes},
+      blocked_limit_{blocked_limit_for(limit_.jobs), blocked_limit_for(limit_.bytes)},
+      last_run_(first_run) {}
 
 [[gnu::flatten]] Admission OfferTable::add(const Offer& offer, std::optional<std::uint64_t> stream, bool over_limit) {
   if (find(codec::KeyView::of(offer.key)) != nullptr) return Admission::duplicate;
   check_steering(offer);
   OfferQueue& queue = queue_for(offer);
-  const bool full = queue.offer_count >= limits_.max_pending_jobs || queue.total_bytes >= limits_.max_pending_bytes;
-  if (full && !over_limit) return Admission::busy;
+  KeyLine* line = offer.concurrency_key.empty() ? nullptr : &line_for(offer);
+  const bool is_blocked = line != nullptr && line->offer_count >= offer.concurrency_limit;
+  const bool has_room = is_blocked ? line->load.has_room(offer.priority, limit_) &&
+                                         queue.blocked_load.has_room(offer.priority, blocked_limit_)
+                                   : queue.load.has_room(offer.priority, limit_);
+  if (!has_room && !over_limit) {
+    erase_if_empty(queue);
+    if (line != nullptr) erase_if_empty(*line);
+    return Admission::busy;
+  }
 
+  PendingOffer& pending = insert(offer);
+  pending.queue = &queue;
+  pending.stream = stream;
+  pending.is_blocked = is_blocked;
+  ++queue.offer_count;
+  load_of(pending).add(pending.priority, pending.payload_bytes);
+  if (line != nullptr) {
+    steering_of(pending).line = line;
+    pending.steering->concurrency_limit = offer.concurrency_limit;
+    ++line->offer_count;
+    line->load.add(pending.priority, pending.payload_bytes);
+  }
+  enter_state(pending);
+  return Admission::accepted;
+}
+
+PendingOffer& OfferTable::insert(const Offer& offer) {
   const std::string_view headers = offer.headers.view().msgpack();
   const std::string_view variables = offer.variables.view().msgpack();
   const std::size_t payload_bytes = offer.key.text().size() + headers.size() + variables.size();
   auto made = pool_.make<PendingOffer>(payload_bytes);
   PendingOffer& pending = *made;
-  pending.queue = &queue;
   pending.serial = next_serial_++;
   pending.key_number = offer.key.number();
   pending.payload_bytes = payload_bytes;
   char* end = reinterpret_cast<char*>(&pending + 1);
   for (const auto part : {std::string_view(offer.key.text()), headers, variables})
     end = std::copy(part.begin(), part.end(), end);
-  pending.key_bytes = offer.key.text().size();
+  pending.key_bytes = static_cast<std::uint16_t>(offer.key.text().size());
   pending.headers_bytes = headers.size();
-  pending.stream = stream;
   pending.priority = offer.priority;
-  pending.concurrency_key = offer.concurrency_key;
-  pending.concurrency_limit = offer.concurrency_limit;
-  if (!offer.checkpoint.empty()) set_checkpoint(pending, offer.checkpoint.view().msgpack());
   pending.again = offer.again;
   pending.run = offer.run;
   pending.has_given_run = offer.run != codec::unknown_run;
   while (!offer.again && pending.run == codec::unknown_run) pending.run = ++last_run_;
-  offers_.insert(std::move(made));
+  if (!offer.checkpoint.empty()) set_checkpoint(pending, offer.checkpoint.view().msgpack());
+  return offers_.insert(std::move(made));
+}
 
-  ++queue.offer_count;
-  queue.total_bytes += payload_bytes;
-  queue.fresh.push_back(pending);
-  unsent_bytes_ += pending.message_bytes();
-  update_sendable(queue);
-  return Admission::accepted;
+OfferSteering& OfferTable::steering_of(PendingOffer& offer) {
+  if (!offer.steering) offer.steering = std::make_unique<OfferSteering>();
+  return *offer.steering;
 }
 
 OfferQueue& OfferTable::queue_for(const Offer& offer) {
@@ -84,76 +113,135 @@ OfferQueue& OfferTable::queue_for(const Offer& offer) {
   if (queue != nullptr && queue->job_type() == offer.job_type && queue->tenant() == offer.tenant) return *queue;
   codec::require_label("job_type", offer.job_type);
   codec::require_label("tenant", offer.tenant);
-  queue_name_.assign(offer.job_type).append(1, '\0').append(offer.tenant);
-  queue = queues_.find({0, queue_name_});
+  name_.assign(offer.job_type).append(1, '\0').append(offer.tenant);
+  queue = queues_.find({0, name_});
   if (queue == nullptr) {
     auto made = pool_.make<OfferQueue>();
-    made->name = queue_name_;
+    made->name = name_;
     made->job_type_bytes = offer.job_type.size();
     queue = &queues_.insert(std::move(made));
   }
   return *queue;
 }
 
+[[gnu::noinline]] KeyLine& OfferTable::line_for(const Offer& offer) {
+  name_.assign(offer.job_type).append(1, '\0').append(offer.concurrency_key);
+  if (KeyLine* line = lines_.find({0, name_})) return *line;
+  auto made = pool_.make<KeyLine>();
+  made->name = name_;
+  made->job_type_bytes = offer.job_type.size();
+  return lines_.insert(std::move(made));
+}
+
 void OfferTable::erase(PendingOffer& offer) {
   OfferQueue& queue = *offer.queue;
-  leave_state(offer);
   const std::size_t payload_bytes = offer.payload_bytes;
-  queue.total_bytes -= payload_bytes;
+  leave_state(offer);
+  --queue.offer_count;
+  load_of(offer).remove(offer.priority, payload_bytes);
+  if (KeyLine* line = offer.line()) {
+    --line->offer_count;
+    line->load.remove(offer.priority, payload_bytes);
+    update(*line);
+    erase_if_empty(*line);
+  }
   pool_.recycle(offers_.extract(offer), payload_bytes);
-  if (--queue.offer_count > 0) return update_sendable(queue);
+  update(queue);
+  erase_if_empty(queue);
+}
+
+void OfferTable::erase_if_empty(OfferQueue& queue) {
+  if (queue.offer_count > 0) return;
   if (recent_queue_ == &queue) recent_queue_ = nullptr;
   pool_.recycle(queues_.extract(queue));
 }
 
-void OfferTable::leave_state(PendingOffer& offer) {
-  OfferQueue& queue = *offer.queue;
-  switch (offer.state) {
-    case OfferState::fresh: offer.in_fresh.unlink(); break;
-    case OfferState::returned: queue.returned.remove(offer); break;
-    case OfferState::sent: --queue.sent_count; return;
-  }
-  unsent_bytes_ -= offer.message_bytes();
+void OfferTable::erase_if_empty(KeyLine& line) {
+  if (line.offer_count == 0) pool_.recycle(lines_.extract(line));
 }
 
 void OfferTable::become(PendingOffer& offer, OfferState state) {
   invariant((offer.state == OfferState::sent) != (state == OfferState::sent), "an offer is sent and returned by turns");
   leave_state(offer);
   offer.state = state;
-  if (state == OfferState::sent) {
-    ++offer.queue->sent_count;
-  } else {
-    offer.queue->returned.add(offer);
-    unsent_bytes_ += offer.message_bytes();
+  enter_state(offer);
+}
+
+void OfferTable::leave_state(PendingOffer& offer) {
+  KeyLine* line = offer.line();
+  if (offer.state == OfferState::sent) {
+    if (!offer.is_follower) --offer.queue->sent_count;
+    if (line != nullptr) --line->sent_count;
+    return;
   }
-  update_sendable(*offer.queue);
+  unsent_bytes_ -= offer.message_bytes();
+  if (offer.in_plain.is_linked()) return offer.in_plain.unlink();
+  if (line != nullptr && line->queued != &offer) return line->waiting.remove(offer);
+  list_in_queue(offer).remove(offer);
+  if (line != nullptr) line->queued = nullptr;
 }
 
-void OfferTable::update_sendable(OfferQueue& queue) {
-  if (queue.sent_count >= std::min(queue.offer_count, queue.window)) return queue.in_sendable.unlink();
-  if (!queue.in_sendable.is_linked()) sendable_.push_back(queue);
+void OfferTable::enter_state(PendingOffer& offer) {
+  OfferQueue& queue = *offer.queue;
+  KeyLine* line = offer.line();
+  if (offer.state == OfferState::sent) {
+    if (!offer.is_follower) ++queue.sent_count;
+    if (line != nullptr) ++line->sent_count;
+  } else {
+    unsent_bytes_ += offer.message_bytes();
+    if (line != nullptr) {
+      line->waiting.add(offer);
+    } else if (offer.state == OfferState::fresh && offer.priority == 0) {
+      queue.plain.push_back(offer);
+    } else {
+      queue.ordered.add(offer);
+    }
+  }
+  if (line != nullptr) update(*line);
+  update(queue);
 }
 
-PendingOffer* OfferTable::next_to_send() {
-  if (sendable_.empty()) return nullptr;
-  OfferQueue& queue = sendable_.front();
-  return queue.returned.empty() ? &queue.fresh.front() : &queue.returned.front();
+[[gnu::noinline]] void OfferTable::update(KeyLine& line) {
+  const bool is_follower = line.sent_count > 0;
+  PendingOffer* first = earlier_of(line.queued, line.waiting.first());
+  if (first != nullptr && is_follower && !line.has_room() && !may_pass_window(*first, line.load)) first = nullptr;
+  if (first == line.queued && (first == nullptr || first->is_follower == is_follower)) return;
+  if (PendingOffer* before = std::exchange(line.queued, first)) {
+    list_in_queue(*before).remove(*before);
+    line.waiting.add(*before);
+    update(*before->queue);
+  }
+  if (first == nullptr) return;
+  line.waiting.remove(*first);
+  first->is_follower = is_follower;
+  list_in_queue(*first).add(*first);
+  update(*first->queue);
+}
+
+void OfferTable::update(OfferQueue& queue) {
+  PendingOffer* first = earlier_of(queue.plain.empty() ? nullptr : &queue.plain.front(), queue.ordered.first());
+  const bool may_go = first != nullptr && (queue.has_room() || may_pass_window(*first, queue.load) ||
+                                           may_pass_window(*first, queue.blocked_load));
+  queue.next = earlier_of(may_go ? first : nullptr, queue.followers.first());
+  if (queue.next == nullptr) {
+    if (queue.in_sendable.is_linked()) sendable_.remove(queue);
+    return;
+  }
+  const std::int64_t rank = -std::int64_t{queue.next->priority};
+  if (!queue.in_sendable.is_linked() || rank != queue.rank) sendable_.place(queue, rank);
 }
 
 void OfferTable::on_sent(PendingOffer& offer) {
-  if (++sent_in_turn_ >= offers_per_turn) offer.queue->in_sendable.unlink();
+  if (++sent_in_turn_ >= offers_per_turn) sendable_.remove(*offer.queue);
   become(offer, OfferState::sent);
   if (sent_in_turn_ >= offers_per_turn || !offer.queue->in_sendable.is_linked()) sent_in_turn_ = 0;
 }
 
 void OfferTable::on_given_back(PendingOffer& offer, bool may_be_running, Instant now) {
-  OfferQueue& queue = *offer.queue;
-  queue.window = std::min(queue.window, queue.sent_count - 1);
+  if (!offer.is_follower) narrowed_queues_.narrow(*offer.queue, now);
+  if (KeyLine* line = offer.line()) narrowed_lines_.narrow(*line, now);
   if (may_be_running) offer.again = true;
   become(offer, OfferState::returned);
-  if (queue.by_widen_at.is_linked()) return;
-  queue.pause = std::clamp(2 * queue.pause, shortest_pause, longest_pause);
-  narrowed_.place(queue, now + queue.pause);
 }
 
 void OfferTable::on_session_lost(PendingOffer& offer) {
@@ -167,25 +255,15 @@ void OfferTable::inherit(PendingOffer& offer) {
 }
 
 void OfferTable::widen_due_windows(Instant now) {
-  while (next_due() <= now) {
-    OfferQueue& queue = narrowed_.front();
-    narrowed_.remove(queue);
-    queue.window += std::max<std::size_t>(queue.window / 2, 1);
-    if (queue.window >= queue.offer_count) {
-      queue.window = SIZE_MAX;
-    } else {
-      narrowed_.place(queue, now + queue.pause);
-    }
-    update_sendable(queue);
-  }
+  const auto on_widened = [this](auto& owner) { update(owner); };
+  narrowed_queues_.widen_due(now, on_widened);
+  narrowed_lines_.widen_due(now, on_widened);
 }
 
 void OfferTable::open_all_windows() {
-  narrowed_.clear_and_dispose([this](OfferQueue* queue) {
-    queue->window = SIZE_MAX;
-    queue->pause = {};
-    update_sendable(*queue);
-  });
+  const auto on_widened = [this](auto& owner) { update(owner); };
+  narrowed_queues_.open_all(on_widened);
+  narrowed_lines_.open_all(on_widened);
 }
 
 }  // namespace jobstream::bus

@@ -89,6 +89,7 @@ void BrokerEngine::on_delivered(Batch batch) {
   loop_.keep_spare_outcomes(outcomes);
   session_->on_updates_delivered(batch.updates.size());
   if (session_->has_updates()) io_.wake();
+  if (is_idle()) lowest_priority_ = INT32_MAX;
   progressed_.notify_all();
 }
 
@@ -103,14 +104,23 @@ Admission BrokerEngine::offer(const Offer& offer, std::optional<std::uint64_t> s
   const bool over_limit = when_busy == WhenBusy::accept;
   while (true) {
     if (closing_ || session_->is_over()) throw error_of(*session_);
-    const bool backed_up = !over_limit && (undelivered_outcomes_ >= max_undelivered_outcomes ||
-                                           undelivered_bytes_ >= max_undelivered_bytes);
+    const bool backed_up = !over_limit && is_backed_up(offer.priority);
     const Admission admission = backed_up ? Admission::busy : session_->offer(offer, stream, over_limit);
-    if (admission == Admission::accepted && session_->wants_flush()) flush();
+    if (admission == Admission::accepted) {
+      lowest_priority_ = std::min(lowest_priority_, offer.priority);
+      if (session_->wants_flush()) flush();
+    }
     if (admission != Admission::busy || when_busy == WhenBusy::refuse) return admission;
     // Room is made only by outcomes.
     progressed_.wait(lock);
   }
+}
+
+bool BrokerEngine::is_backed_up(codec::Priority priority) const {
+  // The second share is out of the bulk's reach.
+  const std::size_t shares = priority > lowest_priority_ ? 2 : 1;
+  return undelivered_outcomes_ >= shares * max_undelivered_outcomes ||
+         undelivered_bytes_ >= shares * max_undelivered_bytes;
 }
 
 void BrokerEngine::flush() {

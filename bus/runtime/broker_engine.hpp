@@ -44,6 +44,8 @@ class BrokerEngine {
   void flush();
   /// Returns whether there were any.
   bool publish_events();
+  /// Whether the application is too far behind with its outcomes for an offer of this priority.
+  [[nodiscard]] bool is_backed_up(codec::Priority priority) const;
   [[nodiscard]] bool is_idle() const {
     return session_->pending_count() == 0 && !session_->has_outcomes() && undelivered_outcomes_ == 0 &&
            !session_->has_undelivered_updates();
@@ -61,6 +63,8 @@ class BrokerEngine {
   std::size_t undelivered_outcomes_ = 0;
   std::size_t undelivered_bytes_ = 0;
   std::size_t undelivered_notices_ = 0;
+  /// Of the jobs that were accepted since the client was last idle.
+  codec::Priority lowest_priority_ = INT32_MAX;
   bool closing_ = false;
 };
 

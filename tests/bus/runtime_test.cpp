@@ -93,8 +93,11 @@ BOOST_FIXTURE_TEST_CASE(large_outcomes_that_wait_for_their_callback_delay_offers
   gateway.add_worker({"large"}, jobs.sink());
   int key = 0;
   for (; key < 40 && stuck.try_offer({key, "large"}) == Admission::accepted; ++key) jobs.take().complete(result);
+  const Admission of_urgent = stuck.try_offer({.key = "urgent", .job_type = "large", .priority = 1});
   may_return.count_down();
   BOOST_TEST(key < 40);
+  BOOST_REQUIRE(of_urgent == Admission::accepted);
+  jobs.take().complete();
   BOOST_CHECK(stuck.wait_until_idle(30s) && stuck.try_offer({key, "other"}) == Admission::accepted);
 }
 
