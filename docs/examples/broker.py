@@ -14,6 +14,7 @@ Map = dict[str, Any]
 NAME = f"python-{uuid.uuid4().hex}"  # new for each run, since under one name a key stands for one input for good
 BATCH_JOBS = 100  # a batch must stay under the sidecar's max_message_bytes
 MAX_OFFERED_JOBS = 1_000
+FINAL_REASONS = ("attempts_exhausted", "too_large", "cancelled")  # an operator may cancel any job
 
 
 def receive(socket: "zmq.Socket[bytes]") -> Map:
@@ -54,7 +55,7 @@ def offer_all(socket: "zmq.Socket[bytes]", unfinished: dict[int, Map]) -> None:
             raise ConnectionError("events were lost")
         heard_at = time.monotonic()
         for event in message.get("events", []):
-            if event["event"] == "returned" and event["reason"] not in ("attempts_exhausted", "too_large"):
+            if event["event"] == "returned" and event["reason"] not in FINAL_REASONS:
                 unsent.append(event["key"])
                 paused_until = heard_at + 0.1
             elif event["event"] in ("completed", "failed", "returned"):

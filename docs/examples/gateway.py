@@ -66,7 +66,12 @@ def serve(context: "zmq.Context[Any]", endpoint: str, unreported: list[tuple[Map
             for group in push.get("groups", []):
                 for job in group["jobs"]:
                     op, item = run(job)
-                    unreported.append(({"broker": group["broker"], "key": job["key"]}, op, item))
+                    claim = {
+                        "broker": group["broker"],
+                        "key": job["key"],
+                        "concurrency_key": job.get("concurrency_key"),
+                    }
+                    unreported.append((claim, op, item))
                     call(op, jobs=[{"lease": job["lease"], **item}])
                     unreported.pop()
             heard_at = time.monotonic() if push else heard_at
