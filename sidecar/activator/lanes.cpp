@@ -6,7 +6,7 @@
 namespace jobstream::activator {
 namespace {
 
-constexpr std::size_t job_overhead_bytes = 320;
+constexpr std::size_t job_overhead_bytes = 384;
 constexpr std::size_t lane_overhead_bytes = 384;
 constexpr std::size_t queue_overhead_bytes = 2 * PageStore::page_bytes;
 /// More than one, so that a lane grows back to its share.
