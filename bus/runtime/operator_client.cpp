@@ -1,5 +1,7 @@
 #include "bus/runtime/operator_client.hpp"
 
+#include <pwd.h>
+
 #include "bus/runtime/io_loop.hpp"
 
 namespace jobstream::bus {
@@ -9,9 +11,46 @@ using codec::Op;
 using codec::RequestDraft;
 using std::chrono::steady_clock;
 
+namespace {
+
+/// As a part of a session's name. A container's user often has only a number.
+std::string user_name() {
+  constexpr std::size_t max_length = 32;
+  std::array<char, 4 * kibibyte> strings{};
+  passwd entry{};
+  passwd* found = nullptr;
+  getpwuid_r(getuid(), &entry, strings.data(), strings.size(), &found);
+  if (found == nullptr) return "uid" + std::to_string(getuid());
+  std::string name = std::string(found->pw_name).substr(0, max_length);
+  std::ranges::replace_if(
+      name,
+      [](char letter) {
+        return !codec::is_name({&letter, 1});
+      },
+      '_');
+  return name;
+}
+
+/// Sidecars log the session's name as who did something. The usual one has only the host and the process.
+Connection named_after_user(Connection connection) {
+  if (connection.name.empty())
+    connection.name = user_name() + '-' + checked_connection({}, codec::Role::operator_).name;
+  return checked_connection(std::move(connection), codec::Role::operator_);
+}
+
+}  // namespace
+
+class OperatorSession : public Session {
+ public:
+  using Session::Session;
+
+ private:
+  void complete_hello(codec::Hello& hello) const override { hello.features = {.moves = true, .steering = true}; }
+};
+
 struct OperatorLoop::Link {
   Endpoint endpoint;
-  std::optional<Session> session;
+  std::optional<OperatorSession> session;
   bool asked_for_timeout = false;
   /// Its client is gone.
   bool closing = false;
@@ -19,7 +58,9 @@ struct OperatorLoop::Link {
 
 struct OperatorLoop::Engine {
   Engine(Connection given, std::optional<Millis> given_timeout)
-      : connection(std::move(given)), timeout(given_timeout), loop(connection, codec::Role::operator_) {
+      : connection(named_after_user(std::move(given))),
+        timeout(given_timeout),
+        loop(connection, codec::Role::operator_) {
     // Each client also takes a thread of its caller.
     constexpr std::size_t most_clients = 512;
     const std::size_t spare = count_spare_descriptors(most_clients * descriptors_per_connection);
@@ -42,8 +83,7 @@ struct OperatorLoop::Engine {
   void open_session(Link& link, bool ask_for_timeout) {
     link.asked_for_timeout = ask_for_timeout;
     loop.connect(link.endpoint, [&](Session::Setup setup) -> Session& {
-      // A name for each, since two addresses may lead to one sidecar.
-      setup.connection = checked_connection(connection, codec::Role::operator_);
+      setup.connection = connection;
       setup.greeting_timeout = timeout;
       if (ask_for_timeout)
         setup.connection.session_timeout = std::clamp<Millis>(*timeout, 10s, codec::max_session_timeout);
@@ -83,20 +123,25 @@ struct OperatorLoop::Engine {
     auto lock = loop.lock();
     const Instant started_at = steady_clock::now();
     std::optional<Error> key_trouble;
+    // Being turned away a few times in a row is as good as a time-out, and quicker to report. But a caller who gives a
+    // timeout may be waiting for a port-forward to start.
+    const auto is_turned_away = [&] { return link.session->failed_dials() >= 5; };
     loop.changed().wait_for(lock, timeout.value_or(1600ms), [&] {
       const Notice& notice = link.session->last_notice();
       if (notice.code == "authentication_failed") key_trouble.emplace(notice.code, notice.message);
-      // Being turned away a few times in a row is as good as a time-out, and quicker to report. But a caller who
-      // gives a timeout may be waiting for a port-forward to start.
-      const bool is_turned_away = !timeout && link.session->failed_dials() >= 5;
-      return link.session->is_open() || link.session->is_over() || is_turned_away;
+      return link.session->is_open() || link.session->is_over() || (!timeout && is_turned_away());
     });
     // Not every attempt with a wrong key gets far enough to suspect it.
     if (key_trouble && !link.session->is_open()) throw Error(*key_trouble);
     Millis patience = link.session->is_open() ? 10s : 0s;
     if (timeout && link.session->is_open())
       patience = *timeout - std::chrono::floor<Millis>(steady_clock::now() - started_at);
-    return Variables(Value(loop.call(lock, *link.session, draft, patience)));
+    try {
+      return Variables(Value(loop.call(lock, *link.session, draft, patience)));
+    } catch (const Error& error) {
+      if (error.code() == "unreachable" && !is_turned_away()) throw TimedOut(error);
+      throw;
+    }
   }
 
   /// A lost session proves nothing, and neither does silence. The drain is over when connections are turned away, or a
@@ -171,6 +216,20 @@ Variables OperatorClient::evict(std::string_view gateway, std::optional<std::str
   });
 }
 
+Variables OperatorClient::control(const codec::ControlChange& change) {
+  return engine_.call(link_, [&] {
+    RequestDraft request(Op::control);
+    codec::write_control(request.start_field("controls").array(1), change.control, change.duration);
+    return request;
+  });
+}
+
+Variables OperatorClient::cancel_job(std::string_view broker, const Key& key) {
+  return engine_.call(link_, [&] {
+    return std::move(RequestDraft(Op::cancel_job).field("broker", broker).field("key", codec::KeyView::of(key)));
+  });
+}
+
 void OperatorClient::drain() {
   const Session* session = nullptr;
   std::uint64_t asked_in = 0;
@@ -180,6 +239,18 @@ void OperatorClient::drain() {
     return RequestDraft(Op::drain);
   });
   engine_.wait_until_gone(*session, asked_in);
+}
+
+void OperatorClient::require_steering() const {
+  const auto lock = engine_.loop.lock();
+  if (!link_.session->welcome().features.steering)
+    throw Error("unknown_op", link_.session->endpoint() + " is too old for this command; upgrade that sidecar");
+}
+
+std::optional<std::uint64_t> OperatorClient::instance() const {
+  const auto lock = engine_.loop.lock();
+  const std::optional<codec::Roster>& roster = link_.session->welcome().roster;
+  return roster ? std::optional(roster->instance) : std::nullopt;
 }
 
 }  // namespace jobstream::bus

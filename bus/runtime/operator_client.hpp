@@ -3,11 +3,18 @@
 #include <memory>
 
 #include "codec/base/units.hpp"
+#include "codec/messages/control.hpp"
 #include "jobstream/connection.hpp"
 #include "jobstream/key.hpp"
 #include "jobstream/value.hpp"
 
 namespace jobstream::bus {
+
+/// A sidecar has neither answered nor turned the client away, so more time might help.
+class TimedOut : public Error {
+ public:
+  explicit TimedOut(const Error& error) : Error(error) {}
+};
 
 /// The I/O thread of any number of OperatorClients, so that each needs no more descriptors than its connection.
 class OperatorLoop {
@@ -44,8 +51,15 @@ class OperatorClient {
   Variables status();
   Variables find_job(const Key& key);
   Variables evict(std::string_view gateway, std::optional<std::string_view> epoch);
+  Variables control(const codec::ControlChange& change);
+  Variables cancel_job(std::string_view broker, const Key& key);
   /// Returns once the sidecar has drained and gone. Throws Error if it falls silent instead.
   void drain();
+
+  /// Throws Error if the sidecar that answered last is too old for control() and cancel_job().
+  void require_steering() const;
+  /// Tells the process that answered last from every other. An old sidecar does not say.
+  [[nodiscard]] std::optional<std::uint64_t> instance() const;
 
  private:
   OperatorLoop::Engine& engine_;

@@ -1,9 +1,22 @@
-# What `cmake --install` and `cpack` give: the binary (component `runtime`) and the client library (`development`).
+# What `cmake --install` and `cpack` give: the binary with its shell completion (component `runtime`) and the client
+# library (`development`).
 
 include(CMakePackageConfigHelpers)
 
 if(JOBSTREAM_BUILD_SIDECAR)
   install(TARGETS jobstream COMPONENT runtime)
+endif()
+if(JOBSTREAM_BUILD_SIDECAR AND NOT CMAKE_CROSSCOMPILING)
+  install(FILES ${PROJECT_BINARY_DIR}/sidecar/jobstream.bash RENAME jobstream
+    DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT runtime)
+  # Under /usr, Debian's zsh reads another folder than the usual one. The prefix is not final until the install.
+  install(CODE [[
+    set(zsh_folder site-functions)
+    if(CMAKE_INSTALL_PREFIX MATCHES "/usr$" AND EXISTS /etc/debian_version)
+      set(zsh_folder vendor-completions)
+    endif()]] COMPONENT runtime)
+  install(FILES ${PROJECT_BINARY_DIR}/sidecar/_jobstream
+    DESTINATION "${CMAKE_INSTALL_DATADIR}/zsh/\${zsh_folder}" COMPONENT runtime)
 endif()
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/jobstream)

@@ -32,7 +32,9 @@ void show_help_before_errors(CLI::App& parser) {
 std::vector<Command> add_commands(CLI::App& program) {
   std::vector<Command> commands;
   for (const auto add : {add_serve_command, add_activate_command, add_work_command, add_tap_command, add_status_command,
-                         add_job_command, add_evict_command, add_drain_command, add_keygen_command, add_demo_command}) {
+                         add_job_command, add_pause_command, add_resume_command, add_limit_command, add_cancel_command,
+                         add_cordon_command, add_uncordon_command, add_evict_command, add_drain_command,
+                         add_keygen_command, add_completion_command, add_demo_command}) {
     const Command& command = commands.emplace_back(add(program));
     command.parser.footer("Example:\n  " + command.example);
     show_help_before_errors(command.parser);

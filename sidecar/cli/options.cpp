@@ -1,10 +1,14 @@
 #include "sidecar/cli/options.hpp"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
+
 #include <algorithm>
 
 #include "bus/zmq/endpoint.hpp"
 #include "codec/base/limits.hpp"
 #include "codec/base/text.hpp"
+#include "jobstream/key.hpp"
 #include "sidecar/cli/units.hpp"
 
 namespace jobstream::cli {
@@ -54,6 +58,22 @@ bool may_repeat(const CLI::Option& option) {
   return option.get_multi_option_policy() == CLI::MultiOptionPolicy::TakeAll;
 }
 
+CLI::Option* add_choice(CLI::App& command, const std::string& name, const std::string& help,
+                        const std::vector<std::string>& choices, ReadValue read) {
+  // Our help does not show an option's text, so that is free to carry them.
+  return add_value(command, name, "WORD", help + ": " + absl::StrJoin(choices, ", "), std::move(read))
+      ->option_text(absl::StrJoin(choices, " "));
+}
+
+std::size_t find_choice(const std::string& value, const std::vector<std::string>& choices) {
+  const auto found = std::ranges::find(choices, absl::AsciiStrToLower(value));
+  if (found == choices.end())
+    throw std::invalid_argument(codec::excerpt(value) + " is not one of " + absl::StrJoin(choices, ", "));
+  return static_cast<std::size_t>(found - choices.begin());
+}
+
+std::string choices_of(const CLI::Option& option) { return option.get_option_text(); }
+
 CLI::Option* add_text(CLI::App& command, const std::string& name, const std::string& value_name,
                       const std::string& help, std::string& target, ReadValue check) {
   const auto read = [&target, check = std::move(check)](const std::string& value) {
@@ -102,6 +122,7 @@ CLI::Option* add_duration(CLI::App& command, const std::string& name, const std:
 
 void check_name(const std::string& text) { codec::require_name("it", text); }
 void check_label(const std::string& text) { codec::require_label("it", text); }
+void check_key(const std::string& text) { static_cast<void>(Key(text)); }
 void check_remote_endpoint(const std::string& text) { bus::Endpoint::parse_remote(text); }
 
 std::vector<std::string> SidecarOptions::endpoints() const {

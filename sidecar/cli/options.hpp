@@ -25,6 +25,13 @@ CLI::Option* add_values(CLI::App& command, const std::string& name, const std::s
 /// An option without a value, which is refused if it is given twice.
 CLI::Option* add_switch(CLI::App& command, const std::string& name, const std::string& help, bool& target);
 bool may_repeat(const CLI::Option& option);
+/// An option whose help and completion offer `choices`. `read` checks the value, with find_choice().
+CLI::Option* add_choice(CLI::App& command, const std::string& name, const std::string& help,
+                        const std::vector<std::string>& choices, ReadValue read);
+/// Returns its index, whatever its case, or throws as above.
+std::size_t find_choice(const std::string& value, const std::vector<std::string>& choices);
+/// With spaces between them. It is empty unless the option is from add_choice().
+std::string choices_of(const CLI::Option& option);
 
 /// Refuses empty text.
 CLI::Option* add_text(CLI::App& command, const std::string& name, const std::string& value_name,
@@ -41,6 +48,7 @@ CLI::Option* add_duration(CLI::App& command, const std::string& name, const std:
 
 void check_name(const std::string& text);
 void check_label(const std::string& text);
+void check_key(const std::string& text);
 void check_remote_endpoint(const std::string& text);
 
 /// Where a command that takes several sidecars finds them.

@@ -19,6 +19,7 @@ std::string answers_to_json(const std::vector<Sidecars::Answer>& answers) {
     codec::MapBuilder entry;
     entry.add("endpoint", answer.endpoint);
     if (!answer.error.empty()) entry.add("error", answer.error);
+    if (!answer.same_as.empty()) entry.add("same_as", answer.same_as);
     for (const auto& [name, value] : answer.reply.view().entries()) {
       if (name != "op" && name != "id") entry.add(name, codec::Packed{value.msgpack()});
     }
@@ -37,6 +38,15 @@ void run_on_threads(std::size_t count, const std::function<void()>& task) {
   }
   task();
   for (std::future<void>& other : others) other.get();
+}
+
+void mark_repeats(std::vector<Sidecars::Answer>& answers) {
+  std::map<std::uint64_t, std::string> endpoints_by_instance;
+  for (Sidecars::Answer& answer : answers) {
+    if (!answer.instance) continue;
+    const auto [first, is_new] = endpoints_by_instance.try_emplace(*answer.instance, answer.endpoint);
+    if (!is_new) answer.same_as = first->second;
+  }
 }
 
 }  // namespace
@@ -73,6 +83,13 @@ std::vector<Sidecars::Answer> Sidecars::ask(const Question& question) {
     return !all_fit || std::ranges::find(answers, client.first, &Answer::endpoint) == answers.end();
   });
   for (const Answer& answer : answers) clients_by_endpoint_.try_emplace(answer.endpoint);
+  follow_up(answers, [&](bus::OperatorClient& client, const Answer& /*earlier*/) { return question(client); });
+  mark_repeats(answers);
+  return answers;
+}
+
+void Sidecars::follow_up(std::vector<Answer>& answers, const FollowUp& question) {
+  const bool all_fit = answers.size() <= loop_->max_clients();
   std::atomic<std::size_t> next = 0;
   run_on_threads(std::min(answers.size(), loop_->max_clients()), [&] {
     for (std::size_t index = next++; index < answers.size(); index = next++) {
@@ -82,32 +99,43 @@ std::vector<Sidecars::Answer> Sidecars::ask(const Question& question) {
       ask_one(question, all_fit ? clients_by_endpoint_.at(answer.endpoint) : brief, answer);
     }
   });
-  return answers;
 }
 
-void Sidecars::ask_one(const Question& question, std::optional<bus::OperatorClient>& client, Answer& answer) {
+void Sidecars::ask_one(const FollowUp& question, std::optional<bus::OperatorClient>& client, Answer& answer) {
   try {
     if (!client) client.emplace(answer.endpoint, *loop_);
-    answer.reply = question(*client);
+    answer.reply = question(*client, answer);
+    answer.answered_at = std::chrono::steady_clock::now();
+    answer.instance = client->instance();
+  } catch (const bus::TimedOut& error) {
+    answer = {.endpoint = answer.endpoint, .error = error.what()};
+    if (!timeout_) answer.error += "; a slow link needs --timeout";
   } catch (const Error& error) {
-    answer.error = error.what();
-    if (!timeout_ && answer.error.ends_with("it does not answer")) answer.error += "; a slow link needs --timeout";
+    answer = {.endpoint = answer.endpoint, .error = error.what()};
     // A client that was refused has given up, and the sidecar may yet change its mind.
     if (error.code() != "unreachable") client.reset();
   }
 }
 
 int Sidecars::report(const std::vector<Answer>& answers, const Describe& describe) const {
+  return report_together(answers, [&] {
+    std::string text;
+    for (const Answer& answer : answers) {
+      if (answer.error.empty()) text += describe(answer) + '\n';
+    }
+    return text;
+  });
+}
+
+int Sidecars::report_together(const std::vector<Answer>& answers, const std::function<std::string()>& describe) const {
+  const std::string lines = json_ ? answers_to_json(answers) + '\n' : describe();
+  if (!lines.empty()) print(std::string_view(lines).substr(0, lines.size() - 1));
   int exit_status = 0;
   for (const Answer& answer : answers) {
-    if (!answer.error.empty()) {
-      print_remark(answer.error);
-      exit_status = exit_failure;
-    } else if (!json_) {
-      print(describe(answer));
-    }
+    if (answer.error.empty()) continue;
+    print_remark(answer.error);
+    exit_status = exit_failure;
   }
-  if (json_) print(answers_to_json(answers));
   return exit_status;
 }
 

@@ -16,19 +16,23 @@ std::size_t width_of(const std::string& text) {
 
 }  // namespace
 
-Table::Table(std::vector<std::string> headings) : widths_(headings.size()) {
+Table::Table(std::vector<std::string> headings) {
   for (std::string& heading : headings) {
-    right_aligned_.push_back(heading.starts_with('>'));
-    if (right_aligned_.back()) heading.erase(0, 1);
+    Column& column = columns_.emplace_back(Column{heading.starts_with('>'), !heading.ends_with('?')});
+    if (column.is_right_aligned) heading.erase(0, 1);
+    if (!column.is_shown) heading.pop_back();
+    column.width = width_of(heading);
   }
-  add_row(headings);
+  rows_.push_back(std::move(headings));
 }
 
 void Table::add_row(const std::vector<std::string>& cells) {
   std::vector<std::string>& row = rows_.emplace_back();
-  for (std::size_t column = 0; column < cells.size(); ++column) {
-    row.push_back(codec::printable(cells[column]));
-    widths_[column] = std::max(widths_[column], width_of(row.back()));
+  for (std::size_t index = 0; index < cells.size(); ++index) {
+    Column& column = columns_[index];
+    row.push_back(cells[index].empty() ? "-" : codec::printable(cells[index]));
+    column.is_shown = column.is_shown || !cells[index].empty();
+    column.width = std::max(column.width, width_of(row.back()));
   }
 }
 
@@ -36,9 +40,11 @@ std::string Table::render() const {
   std::string text;
   for (const auto& row : rows_) {
     if (!text.empty()) text += '\n';
-    for (std::size_t column = 0; column < row.size(); ++column) {
-      const std::string padding(widths_[column] - width_of(row[column]), ' ');
-      text += "  " + (right_aligned_[column] ? padding + row[column] : row[column] + padding);
+    for (std::size_t index = 0; index < row.size(); ++index) {
+      const Column& column = columns_[index];
+      if (!column.is_shown) continue;
+      const std::string padding(column.width - width_of(row[index]), ' ');
+      text += "  " + (column.is_right_aligned ? padding + row[index] : row[index] + padding);
     }
     absl::StripTrailingAsciiWhitespace(&text);
   }

@@ -5,7 +5,8 @@
 
 namespace jobstream::cli {
 
-/// Columns of escaped text. A heading that starts with '>' aligns its column to the right.
+/// Columns of escaped text. A heading that starts with '>' aligns its column to the right. One that ends with '?'
+/// is left out if all its cells are empty, and otherwise has a dash for those.
 class Table {
  public:
   explicit Table(std::vector<std::string> headings);
@@ -14,8 +15,13 @@ class Table {
   [[nodiscard]] std::string render() const;
 
  private:
-  std::vector<bool> right_aligned_;
-  std::vector<std::size_t> widths_;
+  struct Column {
+    bool is_right_aligned = false;
+    bool is_shown = true;
+    std::size_t width = 0;
+  };
+
+  std::vector<Column> columns_;
   std::vector<std::vector<std::string>> rows_;
 };
 

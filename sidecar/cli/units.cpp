@@ -64,6 +64,8 @@ std::string format_exactly(std::uint64_t amount, std::span<const Unit> units) {
   return fmt::format("{}{}", amount / unit.factor, unit.name);
 }
 
+double jobs_per_period(Rate rate) { return rate.per_second * std::chrono::duration<double>(rate.period).count(); }
+
 }  // namespace
 
 std::size_t parse_count(std::string_view text) {
@@ -99,6 +101,32 @@ Millis parse_duration(std::string_view text) {
   return Millis(total_ms);
 }
 
+Rate parse_rate(std::string_view text) {
+  double jobs = 0;
+  const auto [slash, error] = std::from_chars(text.begin(), text.end(), jobs);
+  if (error == std::errc() && jobs >= 0 && slash != text.end() && *slash == '/') {
+    std::string period(slash + 1, text.end());
+    if (absl::ascii_isalpha(period[0])) period.insert(0, "1");
+    absl::string_view rest = period;
+    if (const Millis length(take_amount(rest, duration_units).value_or(0)); length > Millis(0) && rest.empty())
+      return {jobs / std::chrono::duration<double>(length).count(), length};
+  }
+  throw std::invalid_argument(codec::excerpt(text) + " is not a rate such as 10/s, 0.5/s, 100/m or 1000/h");
+}
+
+Rate readable_rate(double per_second) {
+  using namespace std::chrono_literals;
+  const std::array rates{Rate{per_second, 1s}, Rate{per_second, 1min}, Rate{per_second, 1h}};
+  // Shares that are added up again are a little off.
+  const auto is_large = [](Rate rate) { return jobs_per_period(rate) > 1 - 1e-6; };
+  const auto is_round = [&](Rate rate) {
+    return is_large(rate) && std::abs(std::remainder(jobs_per_period(rate), 0.01)) < 1e-6;
+  };
+  const auto* best = std::ranges::find_if(rates, is_round);
+  if (best == rates.end()) best = std::ranges::find_if(rates, is_large);
+  return best == rates.end() ? rates.back() : *best;
+}
+
 std::string format_size(std::size_t bytes) { return format_exactly(bytes, size_units); }
 
 std::string format_duration(Millis duration) {
@@ -110,6 +138,13 @@ std::string format_age(Millis age) {
   if (seconds < 1) return fmt::format("{}ms", age.count());
   if (seconds < 120) return fmt::format("{:.1f}s", seconds);
   return seconds < 7200 ? fmt::format("{:.0f}m", seconds / 60) : fmt::format("{:.1f}h", seconds / 3600);
+}
+
+std::string format_rate(Rate rate) {
+  const double jobs = jobs_per_period(rate);
+  std::string period = format_duration(rate.period);
+  if (period[0] == '1' && absl::ascii_isalpha(period[1])) period.erase(0, 1);
+  return jobs < 1000 ? fmt::format("{:.4g}/{}", jobs, period) : fmt::format("{:.0f}/{}", jobs, period);
 }
 
 std::string format_unix_ms(std::uint64_t unix_ms) {

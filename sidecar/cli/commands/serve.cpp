@@ -1,10 +1,8 @@
-#include <absl/strings/ascii.h>
-#include <absl/strings/str_join.h>
+#include <absl/strings/match.h>
 #include <absl/strings/strip.h>
 
 #include <algorithm>
 
-#include "codec/base/text.hpp"
 #include "codec/base/text_file.hpp"
 #include "sidecar/cli/commands/commands.hpp"
 #include "sidecar/cli/settings.hpp"
@@ -30,16 +28,12 @@ struct ServeOptions {
 
 /// `choices` are in the order of Enum.
 template <class Enum>
-void add_choice(CLI::App& command, const std::string& name, const std::string& help, Enum& target,
-                const std::vector<std::string>& choices) {
-  const std::string listed = absl::StrJoin(choices, ", ");
+void add_enum(CLI::App& command, const std::string& name, const std::string& help, Enum& target,
+              const std::vector<std::string>& choices) {
   const auto read = [=, &target](const std::string& value) {
-    const std::string word = absl::AsciiStrToLower(value);
-    const auto found = std::ranges::find(choices, word == "warning" ? "warn" : word);
-    if (found == choices.end()) throw std::invalid_argument(codec::excerpt(value) + " is not one of " + listed);
-    target = static_cast<Enum>(found - choices.begin());
+    target = static_cast<Enum>(find_choice(absl::EqualsIgnoreCase(value, "warning") ? "warn" : value, choices));
   };
-  add_value(command, name, "WORD", help + ": " + listed, read)->default_str(choices[static_cast<std::size_t>(target)]);
+  add_choice(command, name, help, choices, read)->default_str(choices[static_cast<std::size_t>(target)]);
 }
 
 void add_address_options(CLI::App& command, server::Options& options) {
@@ -151,9 +145,9 @@ Command add_serve_command(CLI::App& program) {
   add_text(command, "--authorized-keys", "FILE", "Each public key's roles and namespaces; read again when it changes",
            server.authorized_keys_file);
   add_limit_options(command, server.limits);
-  add_choice(command, "--log-level", "The least that is logged", options->log_level,
-             {"trace", "debug", "info", "warn", "error", "off"});
-  add_choice(command, "--log-format", "The form of log lines", options->log_format, {"text", "json"});
+  add_enum(command, "--log-level", "The least that is logged", options->log_level,
+           {"trace", "debug", "info", "warn", "error", "off"});
+  add_enum(command, "--log-format", "The form of log lines", options->log_format, {"text", "json"});
   add_text(command, "--config", "FILE",
            "Reads `flag = value` lines. JOBSTREAM_FLAG variables outrank them, and flags both", options->config_file);
   return {command, "jobstream serve --listen '*:5570' --push '*:5571' --job-memory 1GiB", [&command, options] {
