@@ -11,7 +11,8 @@ import pytest
 import zmq
 from support.lab import ROOT, free_port, has_ipv6, until
 
-COMMANDS = ["serve", "activate", "work", "tap", "status", "job", "evict", "drain", "keygen", "demo"]
+COMMANDS = ["serve", "activate", "work", "tap", "status", "job", "evict", "drain", "keygen", "demo", "completion"]
+COMMANDS += ["pause", "resume", "limit", "cancel", "cordon", "uncordon"]
 ANY_PORTS = ["--listen", "127.0.0.1:0", "--push", "127.0.0.1:0", "--http", "127.0.0.1:0"]
 
 

@@ -85,6 +85,13 @@ def test_the_installed_demo_works_outside_the_checkout(lab, prefix):
     assert re.search(r"Total: (\d+) jobs, \1 results, \1 correct, \d+ moved, 0 lost", demo.stdout())
 
 
+def test_the_shells_find_the_installed_completion(prefix):
+    script = prefix / "share/bash-completion/completions/jobstream"
+    assert "-F _jobstream" in run("bash", "-c", 'source "$0" && complete -p jobstream', script)
+    look_up = "fpath+=($0); autoload compinit; compinit -u -D; print $_comps[jobstream]"
+    assert run("zsh", "-fc", look_up, prefix / "share/zsh/site-functions") == "_jobstream\n"
+
+
 def providers_of(names):
     """The installed packages behind these names, some of which are virtual."""
     table = run("dpkg-query", "--show", "--showformat=${binary:Package} ${Package} ${Provides}\n")
@@ -102,7 +109,8 @@ def test_deb(tmp_path):
     files = {str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()}
     headers = {f"usr/include/jobstream/{name}" for name in PUBLIC_HEADERS}
     libraries = {name for name in files if re.fullmatch(r"usr/lib/.*(libjobstream_\w+\.a|/jobstream/.*\.cmake)", name)}
-    assert files == {"usr/bin/jobstream"} | headers | libraries
+    completions = {"usr/share/bash-completion/completions/jobstream", "usr/share/zsh/vendor-completions/_jobstream"}
+    assert files == {"usr/bin/jobstream"} | completions | headers | libraries
     assert {"libjobstream_client.a", "jobstreamConfig.cmake"} <= {Path(name).name for name in libraries}
     assert run("dpkg-deb", "--field", package, "Version").strip() in run(binary, "--version").split()
 
