@@ -9,7 +9,10 @@ constexpr std::size_t max_undelivered_bytes = 64 * mebibyte;
 
 std::size_t payload_bytes(const Outcomes& outcomes) {
   std::size_t bytes = 0;
-  for (const Outcome& outcome : outcomes) bytes += outcome.variables.view().msgpack().size() + outcome.error.size();
+  for (const Outcome& outcome : outcomes) {
+    bytes += outcome.variables.view().msgpack().size() + outcome.error.size();
+    if (outcome.kind != Outcome::Kind::completed) bytes += outcome.checkpoint.view().msgpack().size();
+  }
   return bytes;
 }
 
