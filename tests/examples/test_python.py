@@ -91,3 +91,12 @@ def test_tap_sees_jobs_and_takes_none(lab, example):
     until(lambda: sidecar.subscribed_gateways() and len(tap.stdout()) > seen_before)
     assert_all_squared_once(example("broker.py", sidecar.endpoint, 3), 3)
     until(lambda: tapped() == [1, 2, 3])
+
+
+def test_broker_takes_an_operators_cancel_as_final(lab, example):
+    sidecar = lab.sidecar()
+    broker = example("broker.py", sidecar.endpoint, 1)
+    until(lambda: sidecar.metric("jobs_waiting") == 1)
+    assert lab.jobstream("cancel", "--connect", sidecar.endpoint, 1).wait() == 0
+    assert broker.wait() == 0
+    assert [event["reason"] for event in broker.json_lines()] == ["cancelled"]
