@@ -9,7 +9,7 @@ CODEC = ["codec/", "jobstream/control", "jobstream/key", "jobstream/properties",
 # Headers alone, so that the installed client library links none of them.
 CODEC_LIBRARIES = ["boost/", "msgpack/", "rapidjson/", "utf8.h"]
 CONTAINERS = ["boost/core/", "boost/intrusive/", "boost/smart_ptr/"]
-CORE_LIBRARIES = [*CONTAINERS, "absl/", "boost/endian/", "boost/uuid/"]
+CORE_LIBRARIES = [*CONTAINERS, "absl/", "boost/endian/", "boost/range/", "boost/uuid/"]
 SYSTEM = ["sys/", "netinet/", *(f"{name}.h" for name in ("fcntl", "malloc", "netdb", "poll", "pthread", "unistd"))]
 # From the bottom up. Each may include those before it.
 CORE_ROOMS = [

@@ -162,7 +162,7 @@ bool Scheduler::make_room(std::size_t more_bytes) {
 Job* Scheduler::next_to_shed() {
   Job* least_urgent = backlog_.least_urgent();
   if (least_urgent == nullptr) return nullptr;
-  const Queue& heaviest = *backlog_.by_waiting_bytes().rbegin();
+  const Queue& heaviest = backlog_.by_waiting_bytes().front();
   if (&heaviest == &least_urgent->queue() || place(*least_urgent).obstacle != Obstacle::workers_busy)
     return least_urgent;
   Job* other = Backlog::least_urgent_of(heaviest);
@@ -175,9 +175,8 @@ Job* Scheduler::next_to_shed() {
 Job& Scheduler::shed_instead_of(Job& startable, std::size_t more_bytes) {
   const std::size_t others_bytes = backlog_.waiting_bytes() - startable.cost_bytes();
   if (memory_.total_bytes() + more_bytes > limits_.job_memory_bytes + others_bytes) return startable;
-  const auto& queues = backlog_.by_waiting_bytes();
-  for (auto queue = queues.rbegin(); queue != queues.rend(); ++queue) {
-    Job* job = queue->blocked.empty() ? Backlog::least_urgent_of(*queue) : queue->blocked.last();
+  for (const Queue& queue : backlog_.by_waiting_bytes()) {
+    Job* job = queue.blocked.empty() ? Backlog::least_urgent_of(queue) : queue.blocked.last();
     if (place(*job).obstacle != Obstacle::none) return *job;
   }
   return startable;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <boost/range/iterator_range_core.hpp>
+
 #include "sidecar/core/model/memory.hpp"
 #include "sidecar/core/model/namespace.hpp"
 
@@ -46,8 +48,10 @@ class Backlog {
   Job* least_urgent();
   /// Of equals, it is a blocked one if there is any, and the newest. It is null if no job of the queue waits.
   static Job* least_urgent_of(const Queue& queue);
-  /// The queues that have a waiting job, the heaviest last, as of the last call of least_urgent().
-  [[nodiscard]] const auto& by_waiting_bytes() const { return by_bytes_; }
+  /// The queues that have a waiting job, the heaviest first, as of the last call of least_urgent().
+  [[nodiscard]] auto by_waiting_bytes() const {
+    return boost::make_iterator_range(by_bytes_.rbegin(), by_bytes_.rend());
+  }
   [[nodiscard]] std::size_t waiting_bytes() const { return waiting_bytes_; }
 
   /// Charged while a queue has jobs, so that a flood of job types cannot escape the limit.
