@@ -40,7 +40,8 @@ namespace jobstream::codec {
     event.kind = parse_enum<EventKind>(read_string(cursor, name)).value_or(EventKind::unknown);
   };
   const auto read_time = [&](std::string_view name, Millis JobTimes::*time) {
-    (event.times ? *event.times : event.times.emplace()).*time = read_millis(cursor, name, Millis(0), Millis::max());
+    if (!event.times) event.times.emplace();
+    (*event.times).*time = read_millis(cursor, name, Millis(0), Millis::max());
   };
   read_item_fields(cursor, "an event", Field{"event", read_kind},
                    Field{"key", [&](auto name) { event.key = read_key(cursor, name); }},

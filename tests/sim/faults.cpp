@@ -22,7 +22,7 @@ void Simulation::inject_any_fault() {
   const auto evict = [name = any_of(gateways_).name()](core::Core& core) {
     core.end_if([&](const core::Session& session) { return session.name == name; }, codec::Ending::evicted);
   };
-  switch (world_.between(0, 21)) {
+  switch (world_.between(0, 23)) {
     case 0:
     case 1: return restart(any_party(), longest_fault);
     case 2: return impair(&Party::paused, " is paused");
@@ -41,7 +41,9 @@ void Simulation::inject_any_fault() {
     case 15: return flap();
     case 16: return sicken();
     case 17: return crowd_out();
-    case 18: return restart_pod_unheard();
+    case 18:
+    case 19:
+    case 20: return restart_pod_unheard();
     default: return any_of(partitions_).leader->cancel_one();
   }
 }
