@@ -18,6 +18,7 @@ def test_cancel_ends_a_waiting_and_a_running_job_once(lab, gate):
     gateway = work(lab, sidecar, "--capacity", 1, *gate.command)
     broker = activate(lab, sidecar, [{"key": 1}, {"key": "2"}], "--name", "b")
     gate.wait_for_starts(1)
+    until(lambda: sidecar.metric("jobs_waiting") == 1)
     assert 'cancelled job "2" of type "t" from broker "b".' in lab.run("cancel", 2, *at).stdout()
     running = lab.run("cancel", 1, "--json", *at)
     assert running.code == 0 and [each["cancelled"] for each in running.json_lines()[0]["sidecars"]] == [False, True]

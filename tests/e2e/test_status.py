@@ -8,14 +8,19 @@ import termios
 from support.lab import free_port, until
 
 
-def finish(connect, sidecar, completed, failed=0):
-    """Runs that many jobs of the type "t" on a new gateway, which serves all tenants."""
-    gateway = connect(sidecar.endpoint).hello("gateway", "gw").subscribe().add_worker("t", 1000, all_tenants=True)
-    jobs = [{"key": key, "job_type": "t"} for key in range(completed + failed)]
-    connect(sidecar.endpoint).hello("broker", "b").ok("offer", jobs=jobs)
-    reports = [{"lease": job["lease"], "error": "no"} for job in gateway.take_jobs(len(jobs))]
-    gateway.ok("complete", jobs=reports[:completed])
-    gateway.ok("fail", jobs=reports[completed:])
+class Peers:
+    """A broker, and a gateway that serves the type "t" for all tenants."""
+
+    def __init__(self, connect, sidecar):
+        self.broker = connect(sidecar.endpoint).hello("broker", "b")
+        self.gateway = connect(sidecar.endpoint).hello("gateway", "gw").subscribe()
+        self.gateway.add_worker("t", 1000, all_tenants=True)
+
+    def finish(self, completed, failed):
+        self.broker.ok("offer", jobs=[{"key": key, "job_type": "t"} for key in range(completed + failed)])
+        reports = [{"lease": job["lease"], "error": "no"} for job in self.gateway.take_jobs(completed + failed)]
+        self.gateway.ok("complete", jobs=reports[:completed])
+        self.gateway.ok("fail", jobs=reports[completed:])
 
 
 def rates_in(watcher):
@@ -28,7 +33,7 @@ def test_several_sidecars_open_with_totals(lab, connect):
     sidecars = [lab.sidecar(), lab.sidecar()]
     flags = [f"--connect={each.endpoint}" for each in sidecars]
     for count, sidecar in enumerate(sidecars, 1):
-        finish(connect, sidecar, completed=10 * count, failed=count)
+        Peers(connect, sidecar).finish(completed=10 * count, failed=count)
         unserved = [{"key": key, "job_type": "u"} for key in range(count)]
         connect(sidecar.endpoint).hello("broker", "c").ok("offer", jobs=unserved)
     lab.run("pause", "u", "--for", "1h", flags[1])
@@ -45,10 +50,11 @@ def test_several_sidecars_open_with_totals(lab, connect):
 
 def test_watch_has_rates_for_one_sidecar(lab, connect):
     sidecar = lab.sidecar()
-    finish(connect, sidecar, completed=500, failed=1)
+    peers = Peers(connect, sidecar)
+    peers.finish(completed=500, failed=1)
     watcher = lab.jobstream("status", "--watch", "--connect", sidecar.endpoint)
     assert until(lambda: rates_in(watcher)) == [(0, 0)]
-    finish(connect, sidecar, completed=0, failed=100)
+    peers.finish(completed=0, failed=100)
     # A round takes at least a second.
     completed, failed = until(lambda: re.search(r"FAILED/S\n +t .* (\S+) +(?!0\.0)(\S+)\n", watcher.stdout())).groups()
     assert float(completed) == 0 and 0 < float(failed) <= 100
@@ -57,12 +63,12 @@ def test_watch_has_rates_for_one_sidecar(lab, connect):
 def test_rates_do_not_jump_when_a_sidecar_comes_or_goes(lab, connect):
     """A link leads the watcher to each sidecar only once its counts stand still, so any rate but 0 is wrong."""
     steady, link = lab.sidecar(), lab.folder / "link"
-    finish(connect, steady, completed=1, failed=1)
+    Peers(connect, steady).finish(completed=1, failed=1)
     watcher = lab.jobstream("status", "--watch", "--connect", steady.endpoint, "--connect", f"ipc://{link}")
     earlier = None
     for count in (100, 500, 20):
         sidecar = lab.sidecar("--listen", f"ipc://{lab.folder}/{count}")
-        finish(connect, sidecar, completed=count, failed=count)
+        Peers(connect, sidecar).finish(completed=count, failed=count)
         link.unlink(missing_ok=True)
         link.symlink_to(lab.folder / str(count))
         if earlier:
@@ -75,7 +81,7 @@ def test_rates_do_not_jump_when_a_sidecar_comes_or_goes(lab, connect):
 def test_watch_keeps_the_totals_on_a_terminal(lab, connect):
     sidecars = [lab.sidecar(), lab.sidecar()]
     for sidecar in sidecars:
-        finish(connect, sidecar, completed=1, failed=1)
+        Peers(connect, sidecar).finish(completed=1, failed=1)
     screen, terminal = pty.openpty()
     for descriptor in (screen, terminal):
         lab.callback(os.close, descriptor)
