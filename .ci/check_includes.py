@@ -10,7 +10,7 @@ CODEC = ["codec/", "jobstream/control", "jobstream/key", "jobstream/properties",
 CODEC_LIBRARIES = ["boost/", "msgpack/", "rapidjson/", "utf8.h"]
 CONTAINERS = ["boost/core/", "boost/intrusive/", "boost/smart_ptr/"]
 CORE_LIBRARIES = [*CONTAINERS, "absl/", "boost/endian/", "boost/range/", "boost/uuid/"]
-SYSTEM = ["sys/", "netinet/", *(f"{name}.h" for name in ("fcntl", "malloc", "netdb", "poll", "pthread", "unistd"))]
+SYSTEM = ["sys/", "netinet/", "fcntl.h", "malloc.h", "netdb.h", "poll.h", "pthread.h", "pwd.h", "unistd.h"]
 # From the bottom up. Each may include those before it.
 CORE_ROOMS = [
     f"sidecar/core/{room}/"

@@ -20,8 +20,8 @@ void check_steering(const Offer& offer) {
   } else if (offer.concurrency_limit != 1) {
     throw std::invalid_argument("concurrency_limit needs a concurrency_key");
   }
-  if (!offer.checkpoint.empty() && offer.checkpoint.view().msgpack().size() > codec::max_progress_bytes)
-    throw std::invalid_argument("checkpoint must be 4096 bytes of MessagePack at most");
+  if (!offer.checkpoint.empty() && !codec::is_progress(offer.checkpoint.view().msgpack()))
+    throw std::invalid_argument("checkpoint must be " + std::string(codec::progress_rule));
 }
 
 /// Either may be null.

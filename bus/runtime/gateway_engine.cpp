@@ -203,9 +203,9 @@ void GatewayEngine::extend(TaskId id, Millis lease) {
 }
 
 void GatewayEngine::set_progress(TaskId id, std::string_view value) {
-  if (value.size() > codec::max_progress_bytes) {
-    throw std::invalid_argument("progress must be 4096 bytes of MessagePack at most, and this is " +
-                                std::to_string(value.size()));
+  if (!codec::is_progress(value)) {
+    throw std::invalid_argument("progress must be " + std::string(codec::progress_rule) + "; this is " +
+                                std::to_string(value.size()) + " bytes");
   }
   const auto lock = loop_.lock();
   Task* task = state_.find_running(id);

@@ -22,6 +22,9 @@ inline constexpr std::uint32_t max_slots = 65'536;
 inline constexpr std::uint32_t max_peeked_jobs = 1024;
 /// Of a progress value, and so of a checkpoint, as MessagePack.
 inline constexpr std::size_t max_progress_bytes = 4 * kibibyte;
+/// It leaves room for every reply and line of output that wraps one.
+inline constexpr int max_progress_depth = 64;
+inline constexpr std::string_view progress_rule = "4096 bytes of MessagePack at most, and nested 64 deep at most";
 /// Of a whole sidecar, lifted ones included.
 inline constexpr std::size_t max_controls = 10'000;
 inline constexpr int max_request_depth = 128;

@@ -42,7 +42,7 @@ struct Welcome {
   std::optional<std::vector<Key>> remembered_keys{};
   bool draining = false;
   Features features{};
-  // These come with `moves`. The roster is for gateways.
+  // These come with `moves`. The roster is for gateways and operators.
   std::string sidecar{};
   Millis uptime{};
   std::optional<Roster> roster{};

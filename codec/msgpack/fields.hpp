@@ -164,10 +164,13 @@ inline std::string_view read_variables(Cursor& cursor, std::string_view field) {
   return cursor.since(start);
 }
 
+/// Whether a valid map keeps to `progress_rule`.
+bool is_progress(std::string_view map);
+
 /// A progress value, or the checkpoint that it becomes.
 inline std::string_view read_progress(Cursor& cursor, std::string_view field) {
   const std::string_view value = read_variables(cursor, field);
-  if (value.size() > max_progress_bytes) reject_field(field, "4096 bytes of MessagePack at most");
+  if (!is_progress(value)) reject_field(field, progress_rule);
   return value;
 }
 

@@ -95,6 +95,7 @@ codec::Welcome Core::hello(const codec::Hello& hello, const codec::Envelope& env
     const codec::Roster roster = roll_calls_.gateway_started(gateway);
     if (gateway.features.moves) welcome.roster = roster;
   }
+  if (hello.role == Role::operator_ && hello.features.moves) welcome.roster = {.instance = roll_calls_.instance()};
   if (hello.role == Role::broker) {
     auto& broker = static_cast<Broker&>(session);
     Lifecycle::broker_started(broker);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "codec/base/limits.hpp"
+#include "codec/msgpack/fields.hpp"
 #include "sidecar/runner/outcome.hpp"
 
 namespace jobstream::runner {
@@ -32,12 +32,12 @@ bool ProgressReader::report_line(std::string_view line) {
   if (line.size() <= max_progress_line_bytes) {
     line = line.substr(0, line.find_last_not_of(" \t\r") + 1);
     if (line.empty()) return false;
-    if (const Variables value = value_of(line); value.view().msgpack().size() <= codec::max_progress_bytes) {
+    if (const Variables value = value_of(line); codec::is_progress(value.view().msgpack())) {
       report_(value);
       return true;
     }
   }
-  warn_once("a line of its progress is over 4 KiB, and such lines are ignored");
+  warn_once("a line of its progress is over 4 KiB or nested over 64 deep, and such lines are ignored");
   return false;
 }
 

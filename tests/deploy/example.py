@@ -53,6 +53,7 @@ def assert_jobs_finish(broker, keys):
     assert len({each["key"] for each in results}) == len(results), "a job has two results"
     for result in results:
         checksum = hashlib.sha256(b'{"n":%d}\n' % result["key"]).hexdigest()
+        assert result.pop("waited_ms") >= 0 and result.pop("ran_ms") >= 0
         assert result == {"event": "completed", "key": result["key"], "variables": {"stdout": f"{checksum}  -\n"}}
 
 

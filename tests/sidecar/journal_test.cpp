@@ -90,6 +90,11 @@ BOOST_AUTO_TEST_CASE(it_is_a_small_map) {
   };
   BOOST_TEST(contains(send(""), "invalid: jobs[0]: variables"));
   BOOST_TEST(contains(send(fmt::format(R"(,"variables":{{"x":"{}"}})", std::string(4091, 'x'))), "4096 bytes"));
+  const auto nested = [](std::size_t arrays) {
+    return R"(,"variables":{"x":)" + std::string(arrays, '[') + std::string(arrays, ']') + '}';
+  };
+  BOOST_TEST(contains(send(nested(64)), "nested 64 deep at most"));
+  BOOST_TEST(send(nested(63)) == R"({"stale":[1]})");
   BOOST_TEST(send(fmt::format(R"(,"variables":{{"x":"{}"}})", std::string(4000, 'x'))) == R"({"stale":[1]})");
 }
 

@@ -76,7 +76,7 @@ class Job {
   void extend(std::chrono::milliseconds lease);
   /// Says how far the job has got, for operators, its broker and its next attempt. Call it as often as you like: the
   /// latest value is sent, ten times a second at most. It does not extend the lease, and does nothing once the job is
-  /// reported. Throws std::invalid_argument if the value is over 4 KiB as MessagePack.
+  /// reported. Throws std::invalid_argument if the value is over 4 KiB as MessagePack, or nested over 64 deep.
   void progress(const Variables& value);
 
   /// Asks what becomes of the job's report. Call it before reporting; afterwards it throws std::logic_error.

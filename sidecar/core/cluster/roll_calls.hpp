@@ -31,6 +31,9 @@ class RollCalls {
   void gateway_ended(const Gateway& gateway, codec::Ending ending);
   void answer(const Gateway& gateway, const codec::List<codec::Answer>& answers);
 
+  /// Names this process in its rosters.
+  [[nodiscard]] std::uint64_t instance() const { return instance_; }
+
   void on_timer();
   [[nodiscard]] Instant next_due() const { return reviews_.empty() ? never : reviews_.front().review_at; }
 
