@@ -141,7 +141,9 @@ void BrokerSession::write_offer(PendingOffer& offer, codec::RequestDraft& reques
 [[gnu::flatten]] void BrokerSession::on_events(const std::vector<codec::Event>& events) {
   using codec::EventKind;
 
-  for (const codec::Event& event : events) {
+  for (std::size_t index = 0; index < events.size(); ++index) {
+    if (index + prefetch_distance < events.size()) offers_.prefetch(events[index + prefetch_distance].key);
+    const codec::Event& event = events[index];
     PendingOffer* offer = offers_.find(event.key);
     if (offer == nullptr || offer->state != OfferState::sent) continue;
     if (event.kind == EventKind::returned) {

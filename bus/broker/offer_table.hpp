@@ -24,6 +24,10 @@ class OfferTable {
   /// Throws std::invalid_argument for a bad field.
   Admission add(const Offer& offer, std::optional<std::uint64_t> stream, bool over_limit);
   [[nodiscard]] PendingOffer* find(codec::KeyView key) const { return offers_.find(key); }
+  /// For a key that find() is about to be asked for. A text key would have to be hashed twice.
+  void prefetch(codec::KeyView key) const {
+    if (key.text.empty()) jobstream::prefetch(offers_.first_in_bucket(key));
+  }
 
   void erase(PendingOffer& offer);
 

@@ -19,6 +19,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "
   list(APPEND JOBSTREAM_WARNING_FLAGS -Wno-restrict)
 endif()
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  # GCC clears a record of over 80 bytes with `rep stos`, whose start-up is slow, and each job makes several of those.
+  set(JOBSTREAM_TUNING_FLAGS -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign)
+endif()
+
 function(jobstream_configure target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
@@ -39,7 +44,7 @@ function(jobstream_configure target)
     # It turns the pools off. Compilers do not agree on a macro for every sanitizer.
     target_compile_definitions(${target} PRIVATE JOBSTREAM_SANITIZED)
   endif()
-  target_compile_options(${target} PRIVATE ${JOBSTREAM_WARNING_FLAGS})
+  target_compile_options(${target} PRIVATE ${JOBSTREAM_WARNING_FLAGS} ${JOBSTREAM_TUNING_FLAGS})
 endfunction()
 
 # The many small steps of a job then inline into each other, and it compiles faster too.

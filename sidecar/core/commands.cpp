@@ -97,7 +97,7 @@ codec::Result Core::run(Session& session, const codec::Request& request, std::st
     case Op::find_job: {
       const codec::KeyView key = std::get<codec::FindJob>(arguments).key;
       return codec::FoundJobs{find_jobs(*session.space, key, outbox_, clock_),
-                              journal_.ended_jobs().find(*session.space, key)};
+                              journal_.find_recent(*session.space, key)};
     }
     case Op::control: return controls_.change(session, std::get<codec::List<codec::ControlChange>>(arguments));
     case Op::cancel_job: return cancel_job(session, std::get<codec::CancelJob>(arguments));

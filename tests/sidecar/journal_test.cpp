@@ -139,15 +139,29 @@ BOOST_AUTO_TEST_CASE(a_long_code_is_cut_between_characters) {
   BOOST_TEST(Variables::from_json(b.find(1))["recent"].items().at(0)["code"].as<std::string>() == code.substr(0, 254));
 }
 
-BOOST_AUTO_TEST_CASE(successes_push_out_only_each_other) {
-  core::EndedJobs ended;
-  const core::Namespace& space = core().namespaces().at("default");
-  ended.add(space, {.broker = "b", .key = {0}, .event = codec::EventKind::failed});
-  for (std::uint64_t key = 1; key <= 50'000; ++key)
-    ended.add(space, {"partition-1", {key}, "charge-card", "<default>"});
-  BOOST_TEST(ended.find(space, {0}).size() == 1);
-  BOOST_TEST(ended.find(space, {1}).empty());
-  BOOST_TEST(ended.find(space, {30'000}).size() == 1);
+BOOST_AUTO_TEST_CASE(jobs_in_a_row_keep_their_own_names) {
+  Peer& other = gateway("other");
+  other.add("w1", 1, R"("tenants":["a"])");
+  b.offer({1, 2});
+  b.offer({3}, R"("tenant":"a")");
+  gw.report("complete", 1);
+  other.report("complete", 3);
+  gw.report("complete", 2);
+  BOOST_TEST(contains(b.find(3), R"("tenant":"a","attempt":1,"event":"completed","gateway":"other")"));
+  BOOST_TEST(contains(b.find(2), R"("tenant":"<default>","attempt":1,"event":"completed","gateway":"gw")"));
+}
+
+BOOST_AUTO_TEST_CASE(the_oldest_are_forgotten) {
+  core::EndedJobs log;
+  for (std::uint64_t key = 1; key <= 60'000; ++key) {
+    if (!log.can_add_to({1, 1, 1})) log.start_group({1, "partition-1", "charge-card"}, {{1, 1, 1}});
+    log.add({key}, {key}, "");
+  }
+  core::EndedJobs::Latest found;
+  log.find(1, {1}, found);
+  BOOST_TEST(found.empty());
+  log.find(1, {20'000}, found);
+  BOOST_TEST(found["partition-1"].second.job_type == "charge-card");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,98 +1,96 @@
 #include "sidecar/core/jobs/ended_jobs.hpp"
 
-#include <numeric>
+#include "codec/base/prefetch.hpp"
 
 namespace jobstream::core {
 namespace {
 
-constexpr std::size_t block_bytes = 64 * kibibyte;
-constexpr std::size_t blocks_per_log = 32;
+// A block is a series of items. Each is one of these, then its numbers, and then each text after a byte with its size.
+enum class LogItem : std::uint8_t { group, job };
 
-/// The texts that follow an entry, in this order.
-auto texts_of(auto& job) {
-  return std::array{&job.key.text, &job.broker, &job.job_type, &job.tenant, &job.detail, &job.gateway};
+template <class Number>
+void put_raw(codec::Burst& out, Number number) {
+  out.write(reinterpret_cast<const char*>(&number), sizeof number);
 }
 
-struct EndedEntry {
-  [[nodiscard]] std::size_t size_bytes() const {
-    return std::accumulate(text_bytes.begin(), text_bytes.end(), sizeof(EndedEntry));
-  }
+void put_text(codec::Burst& out, std::string_view text) {
+  put_raw(out, static_cast<std::uint8_t>(text.size()));
+  out.append(text);
+}
 
-  std::uint64_t number;
-  std::uint64_t space;
-  std::uint64_t key_number;
-  std::uint64_t ended_at_unix_ms;
-  Millis::rep waited_ms;
-  Millis::rep ran_ms;
-  std::uint32_t attempt;
-  codec::EventKind event;
-  std::array<std::uint8_t, 6> text_bytes;
-};
+template <class Number>
+Number take_raw(std::string_view& rest) {
+  Number number;
+  std::memcpy(&number, rest.data(), sizeof number);
+  rest.remove_prefix(sizeof number);
+  return number;
+}
 
-codec::EndedJobView view_of(const EndedEntry& entry, const char* text) {
-  codec::EndedJobView job{.key = {entry.key_number},
-                          .attempt = entry.attempt,
-                          .event = entry.event,
-                          .ended_at_unix_ms = entry.ended_at_unix_ms,
-                          .times = {Millis(entry.waited_ms), Millis(entry.ran_ms)}};
-  const auto texts = texts_of(job);
-  for (std::size_t index = 0; index < texts.size(); text += entry.text_bytes[index++])
-    *texts[index] = {text, entry.text_bytes[index]};
-  return job;
+std::string_view take_text(std::string_view& rest) {
+  const auto size_bytes = take_raw<std::uint8_t>(rest);
+  const std::string_view text = rest.substr(0, size_bytes);
+  rest.remove_prefix(size_bytes);
+  return text;
 }
 
 }  // namespace
 
-void EndedJobs::add(const Namespace& space, const codec::EndedJobView& job) {
-  const auto texts = texts_of(job);
-  EndedEntry entry{++added_,
-                   space.serial,
-                   job.key.number,
-                   job.ended_at_unix_ms,
-                   job.times.waited.count(),
-                   job.times.ran.count(),
-                   job.attempt,
-                   job.event,
-                   {}};
-  for (std::size_t index = 0; index < texts.size(); ++index)
-    entry.text_bytes[index] = static_cast<std::uint8_t>(texts[index]->size());
-  codec::Buffer& block =
-      block_with_room(job.event == codec::EventKind::completed ? completed_ : others_, entry.size_bytes());
-  block.write(reinterpret_cast<const char*>(&entry), sizeof entry);
-  for (const std::string_view* text : texts) block.append(*text);
-}
-
-codec::Buffer& EndedJobs::block_with_room(Log& log, std::size_t more_bytes) {
-  if (!log.empty() && log.back().size() + more_bytes <= block_bytes) return log.back();
-  codec::Buffer block;
-  if (log.size() == blocks_per_log) {
-    block = std::move(log.front());
-    log.pop_front();
+[[gnu::noinline]] void EndedJobs::start_group(const Names& names, std::optional<GroupId> group) {
+  if (open_.size() + max_item_bytes > block_bytes) {
+    full_.push_back(std::move(open_));
+    open_ = {};
+    if (full_.size() == max_blocks) {
+      open_ = std::move(full_.front());
+      open_.resize(0);
+      full_.pop_front();
+    }
   }
-  block.resize(0);
-  block.make_room(block_bytes);
-  return log.emplace_back(std::move(block));
+  open_.make_room(block_bytes - open_.size());
+  group_ = std::move(group);
+  codec::Burst out(open_, names.broker.size() + names.job_type.size() + names.tenant.size() + names.gateway.size());
+  put_raw(out, LogItem::group);
+  put_raw(out, names.space_serial);
+  for (const std::string_view text : {names.broker, names.job_type, names.tenant, names.gateway}) put_text(out, text);
 }
 
-std::vector<codec::EndedJobView> EndedJobs::find(const Namespace& space, codec::KeyView key) const {
-  std::map<std::string_view, std::pair<std::uint64_t, codec::EndedJobView>> latest_by_broker;
+void EndedJobs::add(const Entry& entry, codec::KeyView key, std::string_view detail) {
+  // A block has long left the cache when it is used again.
+  prefetch(open_.data() + open_.size() + max_item_bytes / 4, 1);
+  codec::Burst out(open_, key.text.size() + detail.size());
+  put_raw(out, LogItem::job);
+  put_raw(out, entry.number);
+  put_raw(out, entry.ended_at_unix_ms);
+  put_raw(out, entry.times.waited.count());
+  put_raw(out, entry.times.ran.count());
+  put_raw(out, entry.attempt);
+  put_raw(out, entry.event);
+  put_raw(out, key.number);
+  put_text(out, key.text);
+  put_text(out, detail);
+}
+
+void EndedJobs::find(std::uint64_t space_serial, codec::KeyView key, Latest& latest) const {
+  codec::EndedJobView job;
+  bool is_in_namespace = false;
   const auto search = [&](const codec::Buffer& block) {
-    EndedEntry entry{};
-    for (std::size_t at = 0; at < block.size(); at += entry.size_bytes()) {
-      std::memcpy(&entry, block.data() + at, sizeof entry);
-      if (entry.space != space.serial || entry.key_number != key.number) continue;
-      const codec::EndedJobView job = view_of(entry, block.data() + at + sizeof entry);
-      if (job.key == key && latest_by_broker[job.broker].first < entry.number)
-        latest_by_broker[job.broker] = {entry.number, job};
+    for (std::string_view rest = block.view(); !rest.empty();) {
+      if (take_raw<LogItem>(rest) == LogItem::group) {
+        is_in_namespace = take_raw<std::uint64_t>(rest) == space_serial;
+        for (std::string_view* text : {&job.broker, &job.job_type, &job.tenant, &job.gateway}) *text = take_text(rest);
+        continue;
+      }
+      const auto number = take_raw<std::uint64_t>(rest);
+      job.ended_at_unix_ms = take_raw<std::uint64_t>(rest);
+      job.times = {Millis(take_raw<Millis::rep>(rest)), Millis(take_raw<Millis::rep>(rest))};
+      job.attempt = take_raw<std::uint32_t>(rest);
+      job.event = take_raw<codec::EventKind>(rest);
+      job.key = {take_raw<std::uint64_t>(rest), take_text(rest)};
+      job.detail = take_text(rest);
+      if (is_in_namespace && job.key == key && latest[job.broker].first < number) latest[job.broker] = {number, job};
     }
   };
-  std::ranges::for_each(completed_, search);
-  std::ranges::for_each(others_, search);
-
-  std::vector<codec::EndedJobView> jobs;
-  jobs.reserve(latest_by_broker.size());
-  for (const auto& [broker, latest] : latest_by_broker) jobs.push_back(latest.second);
-  return jobs;
+  std::ranges::for_each(full_, search);
+  search(open_);
 }
 
 }  // namespace jobstream::core

@@ -46,17 +46,24 @@ void Journal::progressed(const Job& job) {
     publish_lease(job, {.name = "progress", .ran = times_of(job).ran, .variables = job.checkpoint()});
 }
 
-void Journal::finished(const Job& job, const codec::Event& result) {
+void Journal::finished(const Job& job, const codec::Event& result, codec::JobTimes times) {
   const Lease& lease = *job.lease();
-  const codec::JobSubject subject = subject_of(job);
-  const codec::JobTimes times = result.times.value_or(codec::JobTimes());
-  const std::string_view code =
-      result.code ? codec::truncate_utf8(*result.code, codec::max_label_bytes) : std::string_view();
-  ended_.add(*job.broker().space,
-             {subject.broker, subject.key, subject.job_type, subject.tenant, lease.provenance.attempt, result.kind,
-              code, lease.worker->gateway->name, clock_.unix_ms(), times});
-  if (!topics_.is_watched()) [[likely]]
-    return;
+  const Gateway& gateway = *lease.worker->gateway;
+  EndedJobs& log = result.kind == codec::EventKind::completed ? completed_ : failed_or_returned_;
+  const auto group_of_offer = [&] {
+    return EndedJobs::GroupId(job.queue().serial, job.broker().session->serial, gateway.serial);
+  };
+  if (!job.is_offered() || !log.can_add_to(group_of_offer())) {
+    const codec::JobSubject subject = subject_of(job);
+    log.start_group({gateway.space->serial, subject.broker, subject.job_type, subject.tenant, gateway.name},
+                    job.is_offered() ? std::optional(group_of_offer()) : std::nullopt);
+  }
+  log.add({++ended_count_, clock_.unix_ms(), times, lease.provenance.attempt, result.kind}, job.key(),
+          result.code ? codec::truncate_utf8(*result.code, codec::max_label_bytes) : std::string_view());
+  if (topics_.is_watched()) publish_result(job, result, times);
+}
+
+[[gnu::noinline]] void Journal::publish_result(const Job& job, const codec::Event& result, codec::JobTimes times) {
   publish_lease(job, {.name = codec::name_of(result.kind),
                       .waited = times.waited,
                       .ran = times.ran,
@@ -99,8 +106,19 @@ void Journal::note_return(const Namespace& space, codec::DebugEvent event, codec
   if (topics_.is_watched()) topics_.publish(space.name, event);
   if (reason == codec::Returned::full) return;
   const codec::JobSubject& job = event.job;
-  ended_.add(space, {job.broker, job.key, job.job_type, job.tenant, event.attempt, codec::EventKind::returned,
-                     event.reason, event.gateway, clock_.unix_ms(), times});
+  failed_or_returned_.start_group({space.serial, job.broker, job.job_type, job.tenant, event.gateway});
+  failed_or_returned_.add({++ended_count_, clock_.unix_ms(), times, event.attempt, codec::EventKind::returned}, job.key,
+                          event.reason);
+}
+
+std::vector<codec::EndedJobView> Journal::find_recent(const Namespace& space, codec::KeyView key) const {
+  EndedJobs::Latest latest;
+  completed_.find(space.serial, key, latest);
+  failed_or_returned_.find(space.serial, key, latest);
+  std::vector<codec::EndedJobView> jobs;
+  jobs.reserve(latest.size());
+  for (const auto& [broker, found] : latest) jobs.push_back(found.second);
+  return jobs;
 }
 
 }  // namespace jobstream::core

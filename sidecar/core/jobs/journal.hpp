@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sidecar/core/jobs/ended_jobs.hpp"
+#include "sidecar/core/model/namespace.hpp"
 #include "sidecar/core/output/debug_topics.hpp"
 
 namespace jobstream::core {
@@ -26,7 +27,7 @@ class Journal {
   // These three are for a job that has its lease.
   void reclaimed(const Job& job);
   void progressed(const Job& job);
-  void finished(const Job& job, const codec::Event& result);
+  void finished(const Job& job, const codec::Event& result, codec::JobTimes times);
 
   void requeued(const Job& job, const Gateway& gateway, std::string_view reason);
   /// Its kept result answers an offer.
@@ -35,16 +36,21 @@ class Journal {
   void returned(const Job& job, codec::Returned reason);
   void refused(const Broker& broker, const codec::OfferedJob& offer, codec::Returned reason);
 
-  [[nodiscard]] const EndedJobs& ended_jobs() const { return ended_; }
+  /// Each broker's latest end of the key. The views last until the next job ends.
+  [[nodiscard]] std::vector<codec::EndedJobView> find_recent(const Namespace& space, codec::KeyView key) const;
 
  private:
   void publish_offer(const Broker& broker, const codec::OfferedJob& offer);
+  void publish_result(const Job& job, const codec::Event& result, codec::JobTimes times);
   void publish_lease(const Job& job, codec::DebugEvent event);
   void note_return(const Namespace& space, codec::DebugEvent event, codec::Returned reason, codec::JobTimes times);
 
   const Clock& clock_;
   DebugTopics& topics_;
-  EndedJobs ended_;
+  // A flood of successes must not push out the failure that someone is about to ask for.
+  EndedJobs completed_;
+  EndedJobs failed_or_returned_;
+  std::uint64_t ended_count_ = 0;
 };
 
 }  // namespace jobstream::core

@@ -40,8 +40,9 @@ TypeCounters* find_counters(const Namespace& space, std::string_view job_type) {
 [[gnu::flatten]] Handover Lifecycle::finish(Lease& lease, codec::Event&& result) {
   Job& job = *lease.job;
   count_result(lease, result.kind);
-  result.times = journal_.times_of(job);
-  journal_.finished(job, result);
+  const codec::JobTimes times = journal_.times_of(job);
+  journal_.finished(job, result, times);
+  result.times = times;
   leave(job);
   job.lease_ = nullptr;
   result.key = job.key();

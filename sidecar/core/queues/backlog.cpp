@@ -70,8 +70,7 @@ void Backlog::forget_series(Namespace& space) {
   space.type_series.clear();
 }
 
-void Backlog::erase_if_unused(Queue& queue) {
-  if (queue.job_count > 0 || queue.worker_count > 0) return;
+[[gnu::noinline]] void Backlog::erase(Queue& queue) {
   JobType& type = *queue.type;
   Namespace& space = *type.space;
   space.recent_queue = nullptr;
@@ -100,7 +99,7 @@ void Backlog::remove_offered(const Job& job) {
   erase_if_unused(queue);
 }
 
-void Backlog::enqueue(Job& job) {
+[[gnu::noinline]] void Backlog::enqueue(Job& job) {
   Queue& queue = job.queue();
   Queue::Jobs& list = list_for(job);
   list.add(job);
@@ -119,7 +118,7 @@ void Backlog::enqueue(Job& job) {
   if (queue.type->has_free_worker_for_any_tenant()) mark_dispatchable(*queue.type);
 }
 
-void Backlog::dequeue(Job& job) {
+[[gnu::noinline]] void Backlog::dequeue(Job& job) {
   Queue& queue = job.queue();
   Queue::Jobs& list = list_for(job);
   list.remove(job);
@@ -158,7 +157,7 @@ void Backlog::end_turn(Queue& queue) {
     set_turn(queue, {queue.turn.priority, ++last_turn_});
 }
 
-void Backlog::set_turn(Queue& queue, Place<std::uint64_t> turn) {
+[[gnu::noinline]] void Backlog::set_turn(Queue& queue, Place<std::uint64_t> turn) {
   const bool is_marked = queue.in_marked.is_linked();
   unmark(queue);
   queue.type->ready_queues.place(queue, turn);

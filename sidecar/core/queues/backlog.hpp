@@ -15,7 +15,9 @@ class Backlog {
 
   /// The caller gives the queue a job or a worker, and calls erase_if_unused() when it takes a worker away.
   Queue& queue_for(Namespace& space, std::string_view job_type, std::string_view tenant);
-  void erase_if_unused(Queue& queue);
+  void erase_if_unused(Queue& queue) {
+    if (queue.job_count == 0 && queue.worker_count == 0) erase(queue);
+  }
   /// For a namespace that has no type left.
   void forget_series(Namespace& space);
 
@@ -61,6 +63,7 @@ class Backlog {
   Queue& make_queue(Namespace& space, std::string_view job_type, std::string_view tenant);
   /// Null if every series is in use.
   TypeSeries* series_for(Namespace& space, std::string_view job_type);
+  void erase(Queue& queue);
   void erase(TypeSeries& series);
   /// After a change of its ready jobs.
   void update_turn(Queue& queue);

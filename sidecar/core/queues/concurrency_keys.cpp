@@ -44,7 +44,7 @@ ConcurrencyKey& ConcurrencyKeys::find_or_make(Namespace& space, std::string_view
   return space.concurrency_keys.insert(std::move(made));
 }
 
-void ConcurrencyKeys::set_key(JobExtras& job, ConcurrencyKey* key) {
+[[gnu::noinline]] void ConcurrencyKeys::set_key(JobExtras& job, ConcurrencyKey* key) {
   give_up_place(job);
   refer(job.key, key);
 }
@@ -53,7 +53,7 @@ void ConcurrencyKeys::set_limit(ConcurrencyKey& key, std::uint32_t limit) {
   if (std::exchange(key.limit, limit) != limit) mark_unbalanced(key);
 }
 
-void ConcurrencyKeys::set_key(Lease& lease, ConcurrencyKey* key) {
+[[gnu::noinline]] void ConcurrencyKeys::set_key(Lease& lease, ConcurrencyKey* key) {
   if (key != nullptr) ++key->running;
   if (lease.concurrency_key != nullptr) --lease.concurrency_key->running;
   for (ConcurrencyKey* each : {key, lease.concurrency_key}) {
@@ -62,7 +62,7 @@ void ConcurrencyKeys::set_key(Lease& lease, ConcurrencyKey* key) {
   refer(lease.concurrency_key, key);
 }
 
-void ConcurrencyKeys::enter(JobExtras& job) {
+[[gnu::noinline]] void ConcurrencyKeys::enter(JobExtras& job) {
   ConcurrencyKey& key = *job.key;
   const JobState state = job.job->state();
   job.is_admitted = false;
@@ -82,7 +82,7 @@ void ConcurrencyKeys::enter(JobExtras& job) {
   key.last_admitted = &job;
 }
 
-void ConcurrencyKeys::leave(JobExtras& job) {
+[[gnu::noinline]] void ConcurrencyKeys::leave(JobExtras& job) {
   ConcurrencyKey& key = *job.key;
   if (std::exchange(job.counts_as_running, false)) --key.running;
   if (job.in_line.is_linked()) {
@@ -92,7 +92,7 @@ void ConcurrencyKeys::leave(JobExtras& job) {
   mark_unbalanced(key);
 }
 
-void ConcurrencyKeys::admit_if_next(JobExtras& job) {
+[[gnu::noinline]] void ConcurrencyKeys::admit_if_next(JobExtras& job) {
   job.is_admitted = is_below_limit(*job.key) && first_blocked(*job.key) == nullptr;
 }
 
@@ -113,7 +113,7 @@ void ConcurrencyKeys::give_up_place(JobExtras& job) {
 
 bool ConcurrencyKeys::would_overtake(const JobExtras& job) { return job.key->has_lost_place && would_be_last(job); }
 
-void ConcurrencyKeys::balance(ConcurrencyKey& key) {
+[[gnu::noinline]] void ConcurrencyKeys::balance(ConcurrencyKey& key) {
   key.in_unbalanced.unlink();
   while (key.admitted > 0 && std::uint64_t{key.running} + key.admitted > key.limit) {
     mark<"an admitted job is blocked again">();
