@@ -92,7 +92,7 @@ void BrokerSession::write_cancels() {
   codec::RequestDraft request(codec::Op::offer, std::min(offers_.unsent_bytes(), request_batch_bytes()));
   request.start_list("jobs");
   while (PendingOffer* offer = offers_.next_to_send()) {
-    if (!has_item_room(request, offer->message_bytes() + offer->queue->name.size())) break;
+    if (!has_item_room(request, offer->message_bytes() + offer->queue->name_bytes)) break;
     write_offer(*offer, request);
   }
   if (request.item_count() == 0) return;
@@ -142,7 +142,7 @@ void BrokerSession::write_offer(PendingOffer& offer, codec::RequestDraft& reques
   using codec::EventKind;
 
   for (std::size_t index = 0; index < events.size(); ++index) {
-    if (index + prefetch_distance < events.size()) offers_.prefetch(events[index + prefetch_distance].key);
+    offers_.warm_up(std::span(events).subspan(index));
     const codec::Event& event = events[index];
     PendingOffer* offer = offers_.find(event.key);
     if (offer == nullptr || offer->state != OfferState::sent) continue;
@@ -166,7 +166,7 @@ void BrokerSession::on_returned(PendingOffer& offer, const codec::Event& event) 
   const std::string_view reason = event.reason;
   if (offer.cancelled) return give_up(offer, "cancelled", event.times);
   // The sidecar keeps its place among the jobs of its concurrency key, and it will not be offered again.
-  if (offer.stream && offer.line() != nullptr && reason == "full") unsent_cancels_.push_back(offer.key().to_key());
+  if (offer.stream && offer.line != nullptr && reason == "full") unsent_cancels_.push_back(offer.key().to_key());
   if (offer.stream || reason == "attempts_exhausted" || reason == "too_large" || reason == "cancelled")
     return give_up(offer, reason, event.times);
   // A drain that times out returns jobs that are still running, and a released sidecar does not say which.

@@ -71,8 +71,8 @@ OfferTable::OfferTable(Limits limits, codec::RunId first_run)
   ++queue.offer_count;
   load_of(pending).add(pending.priority, pending.payload_bytes);
   if (line != nullptr) {
-    steering_of(pending).line = line;
-    pending.steering->concurrency_limit = offer.concurrency_limit;
+    pending.line = line;
+    pending.concurrency_limit = offer.concurrency_limit;
     ++line->offer_count;
     line->load.add(pending.priority, pending.payload_bytes);
   }
@@ -103,9 +103,16 @@ PendingOffer& OfferTable::insert(const Offer& offer) {
   return offers_.insert(std::move(made));
 }
 
-OfferSteering& OfferTable::steering_of(PendingOffer& offer) {
-  if (!offer.steering) offer.steering = std::make_unique<OfferSteering>();
-  return *offer.steering;
+template <class Record>
+Record& OfferTable::find_or_make(KeyedTable<Record, PooledDeleter>& table, std::string_view job_type,
+                                 std::string_view label) {
+  name_.assign(job_type).append(1, '\0').append(label);
+  if (Record* found = table.find({0, name_})) return *found;
+  auto made = pool_.make<Record>(name_.size());
+  made->name_bytes = name_.size();
+  made->job_type_bytes = job_type.size();
+  std::ranges::copy(name_, reinterpret_cast<char*>(made.get() + 1));
+  return table.insert(std::move(made));
 }
 
 OfferQueue& OfferTable::queue_for(const Offer& offer) {
@@ -113,24 +120,27 @@ OfferQueue& OfferTable::queue_for(const Offer& offer) {
   if (queue != nullptr && queue->job_type() == offer.job_type && queue->tenant() == offer.tenant) return *queue;
   codec::require_label("job_type", offer.job_type);
   codec::require_label("tenant", offer.tenant);
-  name_.assign(offer.job_type).append(1, '\0').append(offer.tenant);
-  queue = queues_.find({0, name_});
-  if (queue == nullptr) {
-    auto made = pool_.make<OfferQueue>();
-    made->name = name_;
-    made->job_type_bytes = offer.job_type.size();
-    queue = &queues_.insert(std::move(made));
-  }
+  queue = &find_or_make(queues_, offer.job_type, offer.tenant);
   return *queue;
 }
 
 [[gnu::noinline]] KeyLine& OfferTable::line_for(const Offer& offer) {
-  name_.assign(offer.job_type).append(1, '\0').append(offer.concurrency_key);
-  if (KeyLine* line = lines_.find({0, name_})) return *line;
-  auto made = pool_.make<KeyLine>();
-  made->name = name_;
-  made->job_type_bytes = offer.job_type.size();
-  return lines_.insert(std::move(made));
+  return find_or_make(lines_, offer.job_type, offer.concurrency_key);
+}
+
+void OfferTable::warm_up(std::span<const codec::Event> upcoming) const {
+  // A text key would have to be hashed each time.
+  const auto number_at = [&](std::size_t index) { return index < upcoming.size() && upcoming[index].key.text.empty(); };
+  if (number_at(prefetch_distance)) prefetch(offers_.first_in_bucket(upcoming[prefetch_distance].key));
+  // The rest pays only if what an offer points to has left the cache too.
+  constexpr std::size_t cached_records = 4096;
+  if (queues_.size() + lines_.size() < cached_records) return;
+  if (number_at(2 * prefetch_distance)) static_cast<void>(offers_.prefetch_bucket(upcoming[2 * prefetch_distance].key));
+  const PendingOffer* offer =
+      number_at(prefetch_distance / 2) ? offers_.first_in_bucket(upcoming[prefetch_distance / 2].key) : nullptr;
+  if (offer == nullptr) return;
+  prefetch(offer->queue);
+  prefetch(offer->line);
 }
 
 void OfferTable::erase(PendingOffer& offer) {
@@ -139,7 +149,7 @@ void OfferTable::erase(PendingOffer& offer) {
   leave_state(offer);
   --queue.offer_count;
   load_of(offer).remove(offer.priority, payload_bytes);
-  if (KeyLine* line = offer.line()) {
+  if (KeyLine* line = offer.line) {
     --line->offer_count;
     line->load.remove(offer.priority, payload_bytes);
     update(*line);
@@ -153,11 +163,11 @@ void OfferTable::erase(PendingOffer& offer) {
 void OfferTable::erase_if_empty(OfferQueue& queue) {
   if (queue.offer_count > 0) return;
   if (recent_queue_ == &queue) recent_queue_ = nullptr;
-  pool_.recycle(queues_.extract(queue));
+  pool_.recycle(queues_.extract(queue), queue.name_bytes);
 }
 
 void OfferTable::erase_if_empty(KeyLine& line) {
-  if (line.offer_count == 0) pool_.recycle(lines_.extract(line));
+  if (line.offer_count == 0) pool_.recycle(lines_.extract(line), line.name_bytes);
 }
 
 void OfferTable::become(PendingOffer& offer, OfferState state) {
@@ -168,7 +178,7 @@ void OfferTable::become(PendingOffer& offer, OfferState state) {
 }
 
 void OfferTable::leave_state(PendingOffer& offer) {
-  KeyLine* line = offer.line();
+  KeyLine* line = offer.line;
   if (offer.state == OfferState::sent) {
     if (!offer.is_follower) --offer.queue->sent_count;
     if (line != nullptr) --line->sent_count;
@@ -183,7 +193,7 @@ void OfferTable::leave_state(PendingOffer& offer) {
 
 void OfferTable::enter_state(PendingOffer& offer) {
   OfferQueue& queue = *offer.queue;
-  KeyLine* line = offer.line();
+  KeyLine* line = offer.line;
   if (offer.state == OfferState::sent) {
     if (!offer.is_follower) ++queue.sent_count;
     if (line != nullptr) ++line->sent_count;
@@ -239,7 +249,7 @@ void OfferTable::on_sent(PendingOffer& offer) {
 
 void OfferTable::on_given_back(PendingOffer& offer, bool may_be_running, Instant now) {
   if (!offer.is_follower) narrowed_queues_.narrow(*offer.queue, now);
-  if (KeyLine* line = offer.line()) narrowed_lines_.narrow(*line, now);
+  if (KeyLine* line = offer.line) narrowed_lines_.narrow(*line, now);
   if (may_be_running) offer.again = true;
   become(offer, OfferState::returned);
 }

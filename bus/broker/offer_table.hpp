@@ -2,6 +2,7 @@
 
 #include "bus/broker/pending_offer.hpp"
 #include "codec/base/pool.hpp"
+#include "codec/messages/events.hpp"
 #include "codec/messages/requests.hpp"
 #include "jobstream/broker.hpp"
 
@@ -24,10 +25,9 @@ class OfferTable {
   /// Throws std::invalid_argument for a bad field.
   Admission add(const Offer& offer, std::optional<std::uint64_t> stream, bool over_limit);
   [[nodiscard]] PendingOffer* find(codec::KeyView key) const { return offers_.find(key); }
-  /// For a key that find() is about to be asked for. A text key would have to be hashed twice.
-  void prefetch(codec::KeyView key) const {
-    if (key.text.empty()) jobstream::prefetch(offers_.first_in_bucket(key));
-  }
+  /// Call it for each event of a batch, with those from there on. It loads what the later ones will need into the
+  /// cache.
+  void warm_up(std::span<const codec::Event> upcoming) const;
 
   void erase(PendingOffer& offer);
 
@@ -42,7 +42,9 @@ class OfferTable {
   static void forget_run(PendingOffer& offer) { offer.run = codec::unknown_run; }
   static void mark_cancelled(PendingOffer& offer) { offer.cancelled = true; }
   /// For a sent offer.
-  static void set_checkpoint(PendingOffer& offer, std::string_view value) { steering_of(offer).checkpoint = value; }
+  static void set_checkpoint(PendingOffer& offer, std::string_view value) {
+    offer.progress = std::make_unique<std::string>(value);
+  }
 
   void widen_due_windows(Instant now);
   void open_all_windows();
@@ -54,7 +56,8 @@ class OfferTable {
   [[nodiscard]] std::size_t size() const { return offers_.size(); }
 
  private:
-  static OfferSteering& steering_of(PendingOffer& offer);
+  template <class Record>
+  Record& find_or_make(KeyedTable<Record, PooledDeleter>& table, std::string_view job_type, std::string_view label);
   OfferQueue& queue_for(const Offer& offer);
   KeyLine& line_for(const Offer& offer);
   void erase_if_empty(OfferQueue& queue);

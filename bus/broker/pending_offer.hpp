@@ -2,9 +2,9 @@
 #pragma once
 
 #include "bus/broker/pending_load.hpp"
+#include "bus/broker/priority_list.hpp"
 #include "bus/broker/send_window.hpp"
 #include "codec/base/keyed_table.hpp"
-#include "codec/base/priority_list.hpp"
 #include "codec/messages/offer.hpp"
 
 namespace jobstream::bus {
@@ -21,22 +21,12 @@ enum class OfferState : std::uint8_t {
   returned,
 };
 
-/// The part of an offer that most never need.
-struct OfferSteering {
-  /// Null without a concurrency key.
-  KeyLine* line = nullptr;
-  std::uint32_t concurrency_limit = 1;
-  /// As MessagePack, or empty.
-  std::string checkpoint;
-};
-
 /// A job from its acceptance to its outcome. The key's text, the headers and the variables follow it in the same
 /// allocation.
 struct PendingOffer : TableHook {
   [[nodiscard]] codec::KeyView key() const { return {key_number, payload().substr(0, key_bytes)}; }
   [[nodiscard]] std::string_view payload() const { return {reinterpret_cast<const char*>(this + 1), payload_bytes}; }
-  [[nodiscard]] KeyLine* line() const { return steering ? steering->line : nullptr; }
-  [[nodiscard]] std::string_view checkpoint() const { return steering ? steering->checkpoint : std::string_view(); }
+  [[nodiscard]] std::string_view checkpoint() const { return progress ? *progress : std::string_view(); }
   /// It leaves out the checkpoint.
   [[nodiscard]] codec::OfferedJob to_message() const;
   /// No less than it takes in a request, apart from its type and tenant.
@@ -53,7 +43,11 @@ struct PendingOffer : TableHook {
   std::size_t payload_bytes = 0;
   std::size_t headers_bytes = 0;
   std::optional<std::uint64_t> stream;
-  std::unique_ptr<OfferSteering> steering;
+  /// Null without a concurrency key.
+  KeyLine* line = nullptr;
+  /// The checkpoint as MessagePack, or null.
+  std::unique_ptr<std::string> progress;
+  std::uint32_t concurrency_limit = 1;
   /// Unknown if an earlier process may have started the run.
   codec::RunId run = codec::unknown_run;
   codec::Priority priority = 0;
@@ -77,12 +71,13 @@ using OrderedOffers =
 
 /// The offers of one type and tenant. Each queue has its own limits, so that one that no worker serves blocks no other.
 struct OfferQueue : TableHook, SendWindow {
-  [[nodiscard]] codec::KeyView key() const { return {0, name}; }
-  [[nodiscard]] std::string_view job_type() const { return std::string_view(name).substr(0, job_type_bytes); }
-  [[nodiscard]] std::string_view tenant() const { return std::string_view(name).substr(job_type_bytes + 1); }
+  /// The job type, a NUL, and the tenant. They follow it in the same allocation.
+  [[nodiscard]] std::string_view name() const { return {reinterpret_cast<const char*>(this + 1), name_bytes}; }
+  [[nodiscard]] codec::KeyView key() const { return {0, name()}; }
+  [[nodiscard]] std::string_view job_type() const { return name().substr(0, job_type_bytes); }
+  [[nodiscard]] std::string_view tenant() const { return name().substr(job_type_bytes + 1); }
 
-  /// The job type, a NUL, and the tenant.
-  std::string name;
+  std::size_t name_bytes = 0;
   std::size_t job_type_bytes = 0;
   /// The unsent offers are in these three, or wait in a KeyLine. A fresh one without a priority or a concurrency key
   /// always joins at the end, so a list will do for it.
@@ -106,11 +101,12 @@ struct OfferQueue : TableHook, SendWindow {
 /// follower, and waits for the line's own. So a key's backlog that fills the sidecar narrows no other's window, and a
 /// job that was given back is soon sent again, as it must be, since the sidecar keeps the later ones waiting for it.
 struct KeyLine : TableHook, SendWindow {
-  [[nodiscard]] codec::KeyView key() const { return {0, name}; }
-  [[nodiscard]] std::string_view concurrency_key() const { return std::string_view(name).substr(job_type_bytes + 1); }
+  /// The job type, a NUL, and the concurrency key. They follow it in the same allocation.
+  [[nodiscard]] std::string_view name() const { return {reinterpret_cast<const char*>(this + 1), name_bytes}; }
+  [[nodiscard]] codec::KeyView key() const { return {0, name()}; }
+  [[nodiscard]] std::string_view concurrency_key() const { return name().substr(job_type_bytes + 1); }
 
-  /// The job type, a NUL, and the concurrency key.
-  std::string name;
+  std::size_t name_bytes = 0;
   std::size_t job_type_bytes = 0;
   /// The unsent offer that is in its queue, or null. The others are in `waiting`.
   PendingOffer* queued = nullptr;
@@ -120,14 +116,13 @@ struct KeyLine : TableHook, SendWindow {
 
 inline std::size_t PendingOffer::message_bytes() const {
   constexpr std::size_t steering_framing_bytes = 64;
-  if (!steering) return payload_bytes + framing_bytes;
-  const std::size_t concurrency_key_bytes = line() != nullptr ? line()->concurrency_key().size() : 0;
+  if (line == nullptr && !progress) return payload_bytes + framing_bytes;
+  const std::size_t concurrency_key_bytes = line != nullptr ? line->concurrency_key().size() : 0;
   return payload_bytes + framing_bytes + concurrency_key_bytes + checkpoint().size() + steering_framing_bytes;
 }
 
 inline codec::OfferedJob PendingOffer::to_message() const {
   const std::string_view maps = payload().substr(key_bytes);
-  const KeyLine* key_line = line();
   return {.key = key(),
           .job_type = queue->job_type(),
           .tenant = queue->tenant(),
@@ -137,8 +132,8 @@ inline codec::OfferedJob PendingOffer::to_message() const {
           .again = again,
           .run = run,
           .priority = priority,
-          .concurrency_key = key_line != nullptr ? key_line->concurrency_key() : std::string_view(),
-          .concurrency_limit = key_line != nullptr ? steering->concurrency_limit : 1};
+          .concurrency_key = line != nullptr ? line->concurrency_key() : std::string_view(),
+          .concurrency_limit = concurrency_limit};
 }
 
 }  // namespace jobstream::bus

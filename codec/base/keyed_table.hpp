@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codec/base/key_view.hpp"
+#include "codec/base/prefetch.hpp"
 
 namespace jobstream {
 
@@ -32,8 +33,14 @@ class KeyedTable {
   }
 
   /// The record that find() would look at first, without loading it. It is for prefetching.
-  [[nodiscard]] const Record* first_in_bucket(codec::KeyView key) const {
+  [[nodiscard]] const Record* first_in_bucket(codec::KeyView key) const { return first_at(table_.bucket(key)); }
+  /// The same in two steps, for a table so large that its buckets have left the cache too.
+  [[nodiscard]] std::size_t prefetch_bucket(codec::KeyView key) const {
     const std::size_t bucket = table_.bucket(key);
+    prefetch(&buckets_[bucket]);
+    return bucket;
+  }
+  [[nodiscard]] const Record* first_at(std::size_t bucket) const {
     return table_.begin(bucket) == table_.end(bucket) ? nullptr : &*table_.begin(bucket);
   }
 

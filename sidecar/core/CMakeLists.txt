@@ -6,4 +6,4 @@ add_library(jobstream_core STATIC
   inspect/inspect.cpp sessions/sessions.cpp commands.cpp core.cpp)
 jobstream_configure(jobstream_core)
 jobstream_build_as_one_unit(jobstream_core)
-target_link_libraries(jobstream_core PUBLIC jobstream_codec absl::flat_hash_map absl::inlined_vector)
+target_link_libraries(jobstream_core PUBLIC jobstream_codec absl::btree absl::flat_hash_map absl::inlined_vector)

@@ -184,6 +184,8 @@ codec::Reported Core::report(Gateway& gateway, Op op, const codec::List<codec::R
       if (handover != Handover::delivered && gateway.features.confirmations)
         (handover == Handover::kept ? reported.kept : reported.unconfirmed).push_back(report.lease);
     }
+    // Now, while the key's next job is in the cache.
+    keys_.balance();
   };
   reports.for_each(apply, [&](auto stretch) { warm_up(gateway, stretch); });
   gateway.space->counters.stale_reports += reported.stale.size();

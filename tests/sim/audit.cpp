@@ -25,9 +25,17 @@ struct KeyCount {
   std::size_t kept_places = 0;
 };
 
-std::size_t size_of(const core::Queue::Jobs& jobs) {
+template <class Node, ListHook Node::*hook, auto place_of>
+std::size_t size_of(const core::Line<Node, hook, place_of>& line) {
   std::size_t size = 0;
-  jobs.visit_levels([&size](const auto& level) { return (size += level.size()) > 0; });
+  const Node* previous = nullptr;
+  line.visit([&](const Node& node) {
+    check(previous != nullptr ? std::invoke(place_of, *previous) < std::invoke(place_of, node) : &node == line.first(),
+          "a line is in order");
+    previous = &node;
+    return ++size > 0;
+  });
+  check(previous == line.last(), "a line knows its last");
   return size;
 }
 
@@ -42,6 +50,14 @@ class NamespaceAudit {
     for (const auto& [name, gateway] : space_.gateways) count_gateway(*gateway);
     for (const auto& [id, queue] : space_.queues) check_queue(*queue);
     for (const core::ConcurrencyKey& key : space_.concurrency_keys) check_key(key);
+    for (const auto& [name, type] : space_.types) {
+      const auto ready =
+          std::ranges::count_if(type->queues, [](const core::Queue& queue) { return queue.ready_count > 0; });
+      check(std::cmp_equal(ready, size_of(type->ready_queues)) &&
+                std::cmp_equal(std::ranges::count_if(type->queues, &core::Queue::is_marked),
+                               size_of(type->marked_queues)),
+            "a queue has a turn exactly while it has a ready job");
+    }
     check(space_.permanent || !space_.brokers.empty() || core_.finished() ||
               (space_.in_deserted.is_linked() && space_.closes_at > core_.clock().now()),
           "a created namespace closes with its last broker, or waits a while for one");
@@ -93,15 +109,15 @@ class NamespaceAudit {
   void check_key(const core::ConcurrencyKey& key) {
     const KeyCount& count = keys_[&key];
     check(count.references > 0, "a concurrency key goes with its last job and lease");
-    check(count.references == key.references && count.running == key.running && count.in_line == key.line.size() &&
-              count.kept_places == key.kept_places,
+    check(count.references == key.references && count.running == key.running &&
+              count.in_line == size_of(key.admitted) + size_of(key.blocked) && count.kept_places == key.kept_places,
           "a concurrency key's counts equal a recount");
     if (key.in_unbalanced.is_linked()) return;
     const std::size_t room = key.limit - std::min(key.limit, key.running);
-    check(key.admitted == std::min(room, count.in_line), "a key admits as many jobs as its limit has room for");
-    std::size_t place = 0;
-    for (const core::JobExtras& job : key.line)
-      check(job.is_admitted == (place++ < room), "a key admits its jobs in order");
+    check(key.admitted_count == size_of(key.admitted) && key.admitted_count == std::min(room, count.in_line),
+          "a key admits as many jobs as its limit has room for");
+    check(key.admitted.empty() || key.blocked.empty() || key.admitted.last()->place < key.blocked.first()->place,
+          "a key admits its jobs in order");
   }
 
   void count_offered(const core::Job& job) {
@@ -109,7 +125,7 @@ class NamespaceAudit {
     QueueCount& count = queues_[&queue];
     if (count.jobs++ == 0) memory_.offered_bytes += core::Backlog::cost_bytes(queue);
     memory_.offered_bytes += job.cost_bytes();
-    check((job.lease() == nullptr) == job.in_queue.is_linked(), "an offered job either waits or runs");
+    check((job.lease() == nullptr) == job.is_queued(), "an offered job either waits or runs");
     if (job.lease() != nullptr) {
       const core::Provenance& worker = job.lease()->provenance;
       check(worker.profile->serves(queue.type->name, queue.tenant) == worker.tenant_index,
@@ -191,7 +207,6 @@ class NamespaceAudit {
               count.waiting == count.ready + count.blocked + size_of(queue.held),
           "every waiting job is in its queue");
     check(count.ready == queue.ready_count && count.blocked == queue.blocked_count, "a queue's jobs equal a recount");
-    check(queue.in_ready.is_linked() == (count.ready > 0), "a queue has a turn exactly while it has a ready job");
     check(count.waiting_bytes == queue.waiting_bytes, "a queue's bytes equal a recount");
     const core::JobType& type = *queue.type;
     const bool is_throttled = type.throttle != nullptr && type.throttle->allowance(core_.clock().now()) == 0;

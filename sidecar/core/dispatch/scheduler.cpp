@@ -1,6 +1,9 @@
 #include "sidecar/core/dispatch/scheduler.hpp"
 
+#include <absl/container/inlined_vector.h>
+
 #include "codec/base/marks.hpp"
+#include "sidecar/core/dispatch/warm_up.hpp"
 
 namespace jobstream::core {
 namespace {
@@ -18,26 +21,26 @@ std::array<Job*, 3> candidates_of(const Queue& queue) {
   return jobs;
 }
 
+template <class Nodes, class Node>
+void append_first(const Nodes& line, std::size_t count, std::vector<const Node*>& nodes) {
+  const std::size_t end = nodes.size() + count;
+  line.visit([&](const Node& node) {
+    if (nodes.size() < end) nodes.push_back(&node);
+    return nodes.size() < end;
+  });
+}
+
 /// The queues that the worker's next `count` jobs can come from.
 std::vector<const Queue*> queues_of(const Worker& worker, std::uint32_t count) {
   std::vector<const Queue*> queues;
   if (worker.stream->profile->properties.all_tenants) {
-    const auto& ready = worker.type->ready_queues;
-    for (auto queue = ready.begin(); queue != ready.end() && queues.size() < count; ++queue) queues.push_back(&*queue);
+    append_first(worker.type->ready_queues, count, queues);
   } else {
     for (const WorkerQueueLink& link : worker.queues) {
       if (link.queue->ready_count > 0) queues.push_back(link.queue);
     }
   }
   return queues;
-}
-
-void append_first(const Queue::Jobs& list, std::size_t count, std::vector<const Job*>& jobs) {
-  const std::size_t end = jobs.size() + count;
-  list.visit_levels([&](const Queue::Jobs::Level& level) {
-    for (auto job = level.begin(); job != level.end() && jobs.size() < end; ++job) jobs.push_back(&*job);
-    return jobs.size() < end;
-  });
 }
 
 }  // namespace
@@ -192,6 +195,7 @@ void Scheduler::dispatch() {
         type->has_free_worker_for_any_tenant() ? choose_among(type->ready_queues) : choose_among(type->marked_queues);
     if (next.job == nullptr) continue;
     Queue& queue = next.job->queue();
+    warm_up(queue);
     start(*next.job, *next.placement.link);
     backlog_.end_turn(queue);
     backlog_.mark_dispatchable(*type);
@@ -199,21 +203,24 @@ void Scheduler::dispatch() {
 }
 
 template <class Queues>
-Scheduler::Choice Scheduler::choose_among(Queues& queues) const {
+Scheduler::Choice Scheduler::choose_among(const Queues& queues) const {
   Choice best;
-  for (auto next = queues.begin(); next != queues.end();) {
-    Queue& queue = *next++;
-    // The first queue's job is the best, unless that queue owes its turn to a more urgent one that cannot go.
-    if (best.job != nullptr && queue.turn.priority <= best.job->priority()) break;
+  absl::InlinedVector<Queue*, 4> stuck;
+  queues.visit([&](Queue& queue) {
+    if (best.job != nullptr && queue.turn.priority <= best.job->priority()) return false;
     const Choice choice = choose_in(queue);
     // The queues stay marked, for when Controls marks the type again.
-    if (choice.placement.obstacle == Obstacle::paused || choice.placement.obstacle == Obstacle::rate_limited) break;
+    if (choice.placement.obstacle == Obstacle::paused || choice.placement.obstacle == Obstacle::rate_limited)
+      return false;
     if (choice.job == nullptr) {
-      Backlog::unmark(queue);
-    } else if (best.job == nullptr || choice.job->priority() > best.job->priority()) {
-      best = choice;
+      stuck.push_back(&queue);
+      return true;
     }
-  }
+    if (best.job == nullptr || choice.job->priority() > best.job->priority()) best = choice;
+    // The search goes on only if the queue owes its turn to a more urgent job that cannot go.
+    return best.job->priority() < queue.turn.priority;
+  });
+  for (Queue* queue : stuck) Backlog::unmark(*queue);
   return best;
 }
 

@@ -56,7 +56,7 @@ class Scheduler {
   void dispatch();
   /// `queues` are of one type, in the order of their turns. It unmarks those of which no job can go.
   template <class Queues>
-  Choice choose_among(Queues& queues) const;
+  Choice choose_among(const Queues& queues) const;
   [[nodiscard]] Choice choose_in(const Queue& queue) const;
   void start(Job& job, WorkerQueueLink& link);
   [[nodiscard]] Placement place(const Job& job, Stream* only_stream = nullptr) const {

@@ -3,6 +3,7 @@
 #include <absl/container/inlined_vector.h>
 
 #include "codec/base/prefetch.hpp"
+#include "sidecar/core/queues/concurrency_keys.hpp"
 
 namespace jobstream::core {
 namespace {
@@ -28,9 +29,26 @@ void warm_up_types(const Stretch<Queue>& queues) {
          [](const JobType* type) { return type->counters; });
 }
 
+/// A job's size is not known before it is loaded.
+void prefetch_with_payload(const Job* job) { prefetch(job, sizeof(Job) + 256); }
+
+void warm_up_keys(const Namespace& space, std::span<const codec::OfferedJob> offers) {
+  absl::InlinedVector<std::size_t, codec::items_per_stretch> buckets;
+  std::string name;
+  for (const codec::OfferedJob& offer : offers) {
+    if (offer.concurrency_key.empty()) continue;
+    ConcurrencyKeys::set_name(name, offer.job_type, offer.concurrency_key);
+    buckets.push_back(space.concurrency_keys.prefetch_bucket({0, name}));
+  }
+  const auto keys = follow(buckets, [&](std::size_t bucket) { return space.concurrency_keys.first_at(bucket); });
+  for (const ConcurrencyKey* key : keys) prefetch(key + 1, 1);
+  follow(keys, [](const ConcurrencyKey* key) { return key->blocked.tail(); });
+}
+
 }  // namespace
 
 void warm_up(const Broker& broker, std::span<const codec::OfferedJob> offers) {
+  if (!broker.space->concurrency_keys.empty()) warm_up_keys(*broker.space, offers);
   absl::InlinedVector<QueueId, codec::items_per_stretch> ids;
   for (const codec::OfferedJob& offer : offers) {
     if (ids.empty() || ids.back() != QueueId(offer.job_type, offer.tenant))
@@ -54,6 +72,24 @@ void warm_up(const Gateway& gateway, std::span<const codec::Report> reports) {
   const auto jobs = follow(leases, [](const Lease* lease) { return lease->job; });
   follow(leases, [](const Lease* lease) { return lease->worker; });
   warm_up_types(follow(jobs, [](const Job* job) { return job->is_offered() ? &job->queue() : nullptr; }));
+  if (gateway.space->concurrency_keys.empty()) return;
+  follow(jobs, [](const Job* job) { return job->extras(); });
+  const auto keys = follow(leases, [](const Lease* lease) { return lease->concurrency_key; });
+  const auto next_in_line = follow(keys, [](const ConcurrencyKey* key) { return key->blocked.ahead(0); });
+  follow(next_in_line, [](const JobExtras* extras) { return extras->job; });
+  follow(keys, [](const ConcurrencyKey* key) { return key->blocked.ahead(1); });
+}
+
+void warm_up(const Queue& queue) {
+  const auto& queues = queue.type->ready_queues;
+  if (const Queue* next = queues.ahead(1)) {
+    prefetch_with_payload(next->waiting.ahead(0));
+    return prefetch(queues.ahead(2));
+  }
+  if (queue.type->space->concurrency_keys.empty()) return prefetch_with_payload(queue.waiting.ahead(1));
+  prefetch_with_payload(queue.waiting.ahead(6));
+  if (const Job* job = queue.waiting.ahead(4)) prefetch(job->extras());
+  if (const Job* job = queue.waiting.ahead(2)) prefetch(job->concurrency_key(), sizeof(ConcurrencyKey) + 32);
 }
 
 }  // namespace jobstream::core

@@ -8,5 +8,7 @@ namespace jobstream::core {
 
 void warm_up(const Broker& broker, std::span<const codec::OfferedJob> offers);
 void warm_up(const Gateway& gateway, std::span<const codec::Report> reports);
+/// For the jobs and queues that come after this queue's first job. Each pointer is followed one push after the last.
+void warm_up(const Queue& queue);
 
 }  // namespace jobstream::core

@@ -50,12 +50,9 @@ std::optional<codec::JobView> view_of(const Job& job, const Outbox& outbox, cons
 Millis oldest_waiting(const JobType& type, const Clock& clock) {
   if (type.waiting == 0) return {};
   Instant oldest = never;
-  const auto consider = [&oldest](const Queue::Jobs::Level& level) {
-    oldest = std::min(oldest, level.front().offered_at());
-    return true;
-  };
+  const auto consider = [&oldest](const Job& job) { oldest = std::min(oldest, job.offered_at()); };
   for (const Queue& queue : type.queues) {
-    for (const Queue::Jobs* jobs : queue.all_lists()) jobs->visit_levels(consider);
+    for (const Queue::Jobs* jobs : queue.all_lists()) jobs->visit_firsts(consider);
   }
   return clock.since(oldest);
 }

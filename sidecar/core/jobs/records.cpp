@@ -31,7 +31,7 @@ void Lifecycle::check(const Job& job) {
             "every hold, result and tombstone expires, and nothing else does");
   invariant(!job.is_offered() || may_go_out || state == JobState::running, "an offer ends with its final event");
   invariant(!job.is_offered() || job.broker_->session != nullptr, "an offer ends with its session");
-  invariant(job.in_queue.is_linked() == (job.is_offered() && may_go_out),
+  invariant(job.is_queued() == (job.is_offered() && may_go_out),
             "a job is queued exactly while it is offered and does not run");
   invariant(!job.keeps_place() || (may_go_out && !job.is_offered()),
             "a place is kept only for a job that will be offered again");
@@ -41,7 +41,7 @@ void Lifecycle::check(const Job& job) {
 Instant Lifecycle::leave(Job& job) {
   count(job, false);
   job.is_backing_off_ = false;
-  if (job.in_queue.is_linked()) backlog_.dequeue(job);
+  if (job.is_queued()) backlog_.dequeue(job);
   if (job.concurrency_key() != nullptr) keys_.leave(*job.extras_);
   return job.timer_ ? std::exchange(job.timer_, nullptr)->own_due_at : Instant();
 }

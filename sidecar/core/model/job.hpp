@@ -67,11 +67,10 @@ class Job : public TableHook {
   [[nodiscard]] std::size_t cost_bytes() const { return overhead_bytes + payload_bytes() + steering_bytes(); }
   /// What its priority and its extras can cost, which is if no other job shares that priority or its concurrency key.
   [[nodiscard]] std::size_t steering_bytes() const {
-    constexpr std::size_t priority_level_bytes = 80;
+    constexpr std::size_t priority_level_bytes = 96;
     const std::size_t bytes = priority_ != 0 ? priority_level_bytes : 0;
     if (!extras_) return bytes;
-    const std::size_t key_bytes = extras_->key != nullptr ? sizeof(ConcurrencyKey) + extras_->key->name.size() : 0;
-    return bytes + sizeof(JobExtras) + extras_->checkpoint.size() + key_bytes;
+    return bytes + sizeof(JobExtras) + extras_->checkpoint.size() + extras_->key_bytes;
   }
   [[nodiscard]] const JobExtras* extras() const { return extras_.get(); }
   [[nodiscard]] ConcurrencyKey* concurrency_key() const { return extras_ ? extras_->key : nullptr; }
@@ -115,10 +114,13 @@ class Job : public TableHook {
   /// It is held for such a pause.
   [[nodiscard]] bool is_backing_off() const { return is_backing_off_; }
 
-  /// The Backlog links this while the job is offered, and waiting or held.
-  SetHook in_queue{};
+  /// It is offered, and waiting or held.
+  [[nodiscard]] bool is_queued() const { return is_queued_; }
+
+  ListHook in_queue{};
 
  private:
+  friend class Backlog;
   friend class Lifecycle;
   friend class jobstream::Pool;
 
@@ -152,6 +154,8 @@ class Job : public TableHook {
   /// Counts up to the free ones. Any more are bounces.
   std::uint8_t declines_ = 0;
   JobState state_ = JobState::waiting;
+  /// The Backlog keeps this one.
+  bool is_queued_ : 1 = false;
   bool names_stream_ : 1 = false;
   bool is_backing_off_ : 1 = false;
   /// It has lost a lease, and losing one more would exhaust its attempts.

@@ -68,7 +68,7 @@ struct Namespace {
   LinkedList<Queue, &Queue::in_with_last_attempts> queues_with_last_attempts;
 
   // The class ConcurrencyKeys keeps these.
-  KeyedTable<ConcurrencyKey> concurrency_keys;
+  KeyedTable<ConcurrencyKey, PooledDeleter> concurrency_keys;
 
   // The class Controls keeps these.
   std::map<codec::ControlId, ControlRecord> controls;

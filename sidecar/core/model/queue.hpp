@@ -1,7 +1,6 @@
 // Job types and their queues. The Backlog owns them, and the Registry keeps the fields about workers.
 #pragma once
 
-#include "codec/base/priority_list.hpp"
 #include "sidecar/core/model/job.hpp"
 #include "sidecar/core/model/stats.hpp"
 #include "sidecar/core/model/throttle.hpp"
@@ -17,7 +16,7 @@ inline constexpr std::string_view any_tenant;
 /// Where the jobs of one type and tenant meet the workers that serve them. The workers that serve all tenants have a
 /// queue of their own, which never has a job.
 struct Queue {
-  using Jobs = PriorityList<Job, &Job::in_queue, &Job::priority, &Job::offered_at>;
+  using Jobs = Line<Job, &Job::in_queue, &Job::place>;
 
   [[nodiscard]] std::array<const Jobs*, 5> all_lists() const {
     return {&waiting, &last_attempts, &bouncing, &held, &blocked};
@@ -54,8 +53,10 @@ struct Queue {
   std::size_t ranked_bytes = 0;
   Place<std::size_t> ranked_urgency{};
 
-  SetHook in_ready{};
-  SetHook in_marked{};
+  /// Whether it is among its type's marked queues. It is among the ready ones while it has a ready job.
+  bool is_marked = false;
+  ListHook in_ready{};
+  ListHook in_marked{};
   ListHook in_unranked{};
   ListHook in_type{};
   ListHook in_with_last_attempts{};
@@ -96,8 +97,8 @@ struct JobType {
   /// Null without a pause or a rate.
   Throttle* throttle = nullptr;
   /// The queues that have a ready job, and those of them that a worker of their own may be free for.
-  SortedList<Queue, &Queue::in_ready, &Queue::turn> ready_queues{};
-  SortedList<Queue, &Queue::in_marked, &Queue::turn> marked_queues{};
+  Line<Queue, &Queue::in_ready, &Queue::turn> ready_queues{};
+  Line<Queue, &Queue::in_marked, &Queue::turn> marked_queues{};
   ListHook in_dispatchable{};
 };
 

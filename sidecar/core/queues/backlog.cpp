@@ -11,6 +11,14 @@ Queue::Jobs& list_for(const Job& job) {
   return job.is_bouncing() ? queue.bouncing : queue.waiting;
 }
 
+codec::Priority highest_ready_priority(const Queue& queue) {
+  codec::Priority priority = INT32_MIN;
+  for (const Queue::Jobs* jobs : {&queue.waiting, &queue.last_attempts, &queue.bouncing}) {
+    if (!jobs->empty()) priority = std::max(priority, jobs->highest_priority());
+  }
+  return priority;
+}
+
 }  // namespace
 
 Queue& Backlog::queue_for(Namespace& space, std::string_view job_type, std::string_view tenant) {
@@ -103,6 +111,7 @@ void Backlog::remove_offered(const Job& job) {
   Queue& queue = job.queue();
   Queue::Jobs& list = list_for(job);
   list.add(job);
+  job.is_queued_ = true;
   queue.waiting_bytes += job.cost_bytes();
   waiting_bytes_ += job.cost_bytes();
   ++queue.type->waiting;
@@ -110,10 +119,14 @@ void Backlog::remove_offered(const Job& job) {
   if (&list == &queue.blocked) ++queue.blocked_count;
   if (&list == &queue.blocked || &list == &queue.held) return;
 
-  ++queue.ready_count;
   if (!queue.last_attempts.empty() && !queue.in_with_last_attempts.is_linked())
     queue.type->space->queues_with_last_attempts.push_back(queue);
-  if (!queue.in_ready.is_linked() || job.priority() > queue.turn.priority) update_turn(queue);
+  if (queue.ready_count++ == 0) {
+    queue.turn = {job.priority(), ++last_turn_};
+    queue.type->ready_queues.add(queue);
+  } else if (job.priority() > queue.turn.priority) {
+    set_turn(queue, {job.priority(), queue.turn.order});
+  }
   if (!queue.free_workers.empty()) mark_dispatchable(queue);
   if (queue.type->has_free_worker_for_any_tenant()) mark_dispatchable(*queue.type);
 }
@@ -122,6 +135,7 @@ void Backlog::remove_offered(const Job& job) {
   Queue& queue = job.queue();
   Queue::Jobs& list = list_for(job);
   list.remove(job);
+  job.is_queued_ = false;
   queue.waiting_bytes -= job.cost_bytes();
   waiting_bytes_ -= job.cost_bytes();
   --queue.type->waiting;
@@ -129,39 +143,31 @@ void Backlog::remove_offered(const Job& job) {
   if (&list == &queue.blocked) --queue.blocked_count;
   if (&list == &queue.blocked || &list == &queue.held) return;
 
-  --queue.ready_count;
   if (queue.last_attempts.empty()) queue.in_with_last_attempts.unlink();
-  update_turn(queue);
+  if (--queue.ready_count == 0) {
+    queue.type->ready_queues.remove(queue);
+    unmark(queue);
+  } else if (const codec::Priority priority = highest_ready_priority(queue); priority != queue.turn.priority) {
+    set_turn(queue, {priority, queue.turn.order});
+  }
 }
 
 void Backlog::mark_dispatchable(Queue& queue) {
-  if (queue.in_ready.is_linked() && !queue.in_marked.is_linked()) queue.type->marked_queues.add(queue);
-  if (queue.in_ready.is_linked() || queue.tenant == any_tenant) mark_dispatchable(*queue.type);
-}
-
-void Backlog::update_turn(Queue& queue) {
-  if (queue.ready_count == 0) {
-    queue.in_ready.unlink();
-    return unmark(queue);
-  }
-  codec::Priority priority = INT32_MIN;
-  for (const Queue::Jobs* jobs : {&queue.waiting, &queue.last_attempts, &queue.bouncing}) {
-    if (!jobs->empty()) priority = std::max(priority, jobs->highest_priority());
-  }
-  if (!queue.in_ready.is_linked()) return set_turn(queue, {priority, ++last_turn_});
-  if (priority != queue.turn.priority) set_turn(queue, {priority, queue.turn.order});
+  if (queue.ready_count > 0 && !std::exchange(queue.is_marked, true)) queue.type->marked_queues.add(queue);
+  if (queue.ready_count > 0 || queue.tenant == any_tenant) mark_dispatchable(*queue.type);
 }
 
 void Backlog::end_turn(Queue& queue) {
-  if (queue.in_ready.is_linked() && queue.turn.order != last_turn_)
-    set_turn(queue, {queue.turn.priority, ++last_turn_});
+  if (queue.ready_count > 0 && queue.turn.order != last_turn_) set_turn(queue, {queue.turn.priority, ++last_turn_});
 }
 
 [[gnu::noinline]] void Backlog::set_turn(Queue& queue, Place<std::uint64_t> turn) {
-  const bool is_marked = queue.in_marked.is_linked();
-  unmark(queue);
-  queue.type->ready_queues.place(queue, turn);
-  if (is_marked) queue.type->marked_queues.add(queue);
+  JobType& type = *queue.type;
+  type.ready_queues.remove(queue);
+  if (queue.is_marked) type.marked_queues.remove(queue);
+  queue.turn = turn;
+  type.ready_queues.add(queue);
+  if (queue.is_marked) type.marked_queues.add(queue);
 }
 
 Job* Backlog::least_urgent() {

@@ -41,7 +41,9 @@ class Backlog {
   /// The type that has been marked longest, or null.
   [[nodiscard]] JobType* next_dispatchable() { return dispatchable_.empty() ? nullptr : &dispatchable_.front(); }
   static void unmark(JobType& type) { type.in_dispatchable.unlink(); }
-  static void unmark(Queue& queue) { queue.in_marked.unlink(); }
+  static void unmark(Queue& queue) {
+    if (std::exchange(queue.is_marked, false)) queue.type->marked_queues.remove(queue);
+  }
   [[nodiscard]] bool any_dispatchable() const { return !dispatchable_.empty(); }
   /// The queue has sent a job, and goes behind the others that are as urgent.
   void end_turn(Queue& queue);
@@ -65,8 +67,6 @@ class Backlog {
   TypeSeries* series_for(Namespace& space, std::string_view job_type);
   void erase(Queue& queue);
   void erase(TypeSeries& series);
-  /// After a change of its ready jobs.
-  void update_turn(Queue& queue);
   static void set_turn(Queue& queue, Place<std::uint64_t> turn);
   void mark_unranked(Queue& queue);
   void rank(Queue& queue);

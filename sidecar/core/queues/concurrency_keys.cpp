@@ -5,26 +5,24 @@
 namespace jobstream::core {
 namespace {
 
-bool is_below_limit(const ConcurrencyKey& key) { return std::uint64_t{key.running} + key.admitted < key.limit; }
-
-JobExtras* first_blocked(ConcurrencyKey& key) {
-  const auto first =
-      key.last_admitted != nullptr ? std::next(key.line.iterator_to(*key.last_admitted)) : key.line.begin();
-  return first == key.line.end() ? nullptr : &*first;
-}
-
-/// Takes the job out of the count of admitted ones.
-void step_back(ConcurrencyKey& key, JobExtras& job) {
-  if (--key.admitted == 0) {
-    key.last_admitted = nullptr;
-  } else if (key.last_admitted == &job) {
-    key.last_admitted = &*std::prev(key.line.iterator_to(job));
-  }
-}
+bool is_below_limit(const ConcurrencyKey& key) { return std::uint64_t{key.running} + key.admitted_count < key.limit; }
 
 bool would_be_last(const JobExtras& job) {
-  const auto& line = job.key->line;
-  return line.empty() || line.rbegin()->place < job.place;
+  const JobExtras* last = job.key->blocked.empty() ? job.key->admitted.last() : job.key->blocked.last();
+  return last == nullptr || last->place < job.place;
+}
+
+void join_line(JobExtras& job, bool is_admitted) {
+  job.is_in_line = true;
+  job.is_admitted = is_admitted;
+  (is_admitted ? job.key->admitted : job.key->blocked).add(job);
+  if (is_admitted) ++job.key->admitted_count;
+}
+
+void leave_line(JobExtras& job) {
+  job.is_in_line = false;
+  (job.is_admitted ? job.key->admitted : job.key->blocked).remove(job);
+  if (job.is_admitted) --job.key->admitted_count;
 }
 
 void refer(ConcurrencyKey*& holder, ConcurrencyKey* key) {
@@ -36,10 +34,11 @@ void refer(ConcurrencyKey*& holder, ConcurrencyKey* key) {
 }  // namespace
 
 ConcurrencyKey& ConcurrencyKeys::find_or_make(Namespace& space, std::string_view job_type, std::string_view text) {
-  name_.assign(job_type).append(1, '\0').append(text);
+  set_name(name_, job_type, text);
   if (ConcurrencyKey* found = space.concurrency_keys.find({0, name_})) return *found;
-  auto made = std::make_unique<ConcurrencyKey>();
-  made->name = name_;
+  auto made = pool_.make<ConcurrencyKey>(name_.size());
+  made->name_bytes = static_cast<std::uint32_t>(name_.size());
+  std::ranges::copy(name_, reinterpret_cast<char*>(made.get() + 1));
   made->space = &space;
   return space.concurrency_keys.insert(std::move(made));
 }
@@ -47,6 +46,7 @@ ConcurrencyKey& ConcurrencyKeys::find_or_make(Namespace& space, std::string_view
 [[gnu::noinline]] void ConcurrencyKeys::set_key(JobExtras& job, ConcurrencyKey* key) {
   give_up_place(job);
   refer(job.key, key);
+  job.key_bytes = static_cast<std::uint16_t>(key != nullptr ? sizeof(ConcurrencyKey) + key->name_bytes : 0);
 }
 
 void ConcurrencyKeys::set_limit(ConcurrencyKey& key, std::uint32_t limit) {
@@ -73,27 +73,23 @@ void ConcurrencyKeys::set_limit(ConcurrencyKey& key, std::uint32_t limit) {
   }
   if (state != JobState::waiting || !(job.job->is_offered() || job.keeps_place)) return;
 
-  key.line.add(job);
-  const bool is_ahead = key.last_admitted != nullptr && job.place < key.last_admitted->place;
-  if (!is_ahead && !(is_below_limit(key) && first_blocked(key) == &job)) return;
-  job.is_admitted = true;
-  ++key.admitted;
-  if (is_ahead) return mark_unbalanced(key);
-  key.last_admitted = &job;
+  // One that may go before an admitted job is admitted too, and balance() blocks whichever is last. The new job of a
+  // busy key is the usual case, and is known to be last without a look at the others.
+  const bool is_ahead = job.place < key.last_place && !key.admitted.empty() && job.place < key.admitted.last()->place;
+  key.last_place = std::max(key.last_place, job.place);
+  join_line(job, is_ahead || (is_below_limit(key) && key.blocked.empty()));
+  if (is_ahead || is_below_limit(key)) mark_unbalanced(key);
 }
 
 [[gnu::noinline]] void ConcurrencyKeys::leave(JobExtras& job) {
   ConcurrencyKey& key = *job.key;
   if (std::exchange(job.counts_as_running, false)) --key.running;
-  if (job.in_line.is_linked()) {
-    if (job.is_admitted) step_back(key, job);
-    key.line.remove(job);
-  }
+  if (job.is_in_line) leave_line(job);
   mark_unbalanced(key);
 }
 
 [[gnu::noinline]] void ConcurrencyKeys::admit_if_next(JobExtras& job) {
-  job.is_admitted = is_below_limit(*job.key) && first_blocked(*job.key) == nullptr;
+  job.is_admitted = is_below_limit(*job.key) && job.key->blocked.empty();
 }
 
 void ConcurrencyKeys::keep_place(JobExtras& job, bool has_room) {
@@ -115,22 +111,17 @@ bool ConcurrencyKeys::would_overtake(const JobExtras& job) { return job.key->has
 
 [[gnu::noinline]] void ConcurrencyKeys::balance(ConcurrencyKey& key) {
   key.in_unbalanced.unlink();
-  while (key.admitted > 0 && std::uint64_t{key.running} + key.admitted > key.limit) {
+  while (key.admitted_count > 0 && std::uint64_t{key.running} + key.admitted_count > key.limit) {
     mark<"an admitted job is blocked again">();
-    JobExtras& job = *key.last_admitted;
-    step_back(key, job);
-    set_admitted(job, false);
+    set_admitted(*key.admitted.last(), false);
   }
-  while (JobExtras* job = is_below_limit(key) ? first_blocked(key) : nullptr) {
-    key.last_admitted = job;
-    ++key.admitted;
-    set_admitted(*job, true);
-  }
+  while (is_below_limit(key) && !key.blocked.empty()) set_admitted(*key.blocked.first(), true);
 }
 
 void ConcurrencyKeys::set_admitted(JobExtras& job, bool is_admitted) {
   if (job.job->is_offered()) backlog_.dequeue(*job.job);
-  job.is_admitted = is_admitted;
+  leave_line(job);
+  join_line(job, is_admitted);
   if (job.job->is_offered()) backlog_.enqueue(*job.job);
 }
 

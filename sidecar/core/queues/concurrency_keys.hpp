@@ -13,6 +13,9 @@ class ConcurrencyKeys {
  public:
   explicit ConcurrencyKeys(Backlog& backlog) : backlog_(backlog) {}
 
+  static void set_name(std::string& name, std::string_view job_type, std::string_view text) {
+    name.assign(job_type).append(1, '\0').append(text);
+  }
   /// The caller gives it to set_key().
   ConcurrencyKey& find_or_make(Namespace& space, std::string_view job_type, std::string_view text);
   /// For a job that is between states. `key` may be null.
@@ -46,6 +49,7 @@ class ConcurrencyKeys {
 
   Backlog& backlog_;
   LinkedList<ConcurrencyKey, &ConcurrencyKey::in_unbalanced> unbalanced_;
+  Pool pool_;
   /// Kept for its buffer.
   std::string name_;
 };

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <utility>
 
 #include "codec/base/intrusive.hpp"
 
-namespace jobstream {
+namespace jobstream::bus {
 
 /// Nodes by falling `priority`, and within one priority by rising `order`. Neither may change while a node is in it.
 ///
@@ -37,33 +35,10 @@ class PriorityList {
 
   [[nodiscard]] bool empty() const { return !others_ && usual_.empty(); }
 
-  /// It must not be empty.
-  [[nodiscard]] std::int32_t highest_priority() const {
-    if (!others_) return 0;
-    return usual_.empty() ? others_->begin()->first : std::max(others_->begin()->first, 0);
-  }
-
-  /// The oldest of the most urgent, and the newest of the least urgent. Both are null if it is empty.
+  /// The oldest of the most urgent, or null if it is empty.
   [[nodiscard]] Node* first() const {
     if (others_ && (others_->begin()->first > 0 || usual_.empty())) return &others_->begin()->second.front();
     return usual_.empty() ? nullptr : &usual_.front();
-  }
-  [[nodiscard]] Node* last() const {
-    if (others_ && (others_->rbegin()->first < 0 || usual_.empty())) return &others_->rbegin()->second.back();
-    return usual_.empty() ? nullptr : &usual_.back();
-  }
-
-  /// Passes each priority's list to `visit`, the most urgent first, until that returns false.
-  template <class Visit>
-  void visit_levels(Visit&& visit) const {
-    bool is_usual_left = !usual_.empty();
-    if (others_) {
-      for (const auto& [level, nodes] : *others_) {
-        if (level < 0 && std::exchange(is_usual_left, false) && !visit(std::as_const(usual_))) return;
-        if (!visit(nodes)) return;
-      }
-    }
-    if (is_usual_left) visit(std::as_const(usual_));
   }
 
  private:
@@ -75,4 +50,4 @@ class PriorityList {
   std::unique_ptr<Levels> others_;
 };
 
-}  // namespace jobstream
+}  // namespace jobstream::bus
