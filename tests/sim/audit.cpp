@@ -202,10 +202,11 @@ class NamespaceAudit {
               count.available_workers == queue.available_worker_count &&
               count.cordoned_workers == queue.cordoned_worker_count,
           "a queue's users equal a recount");
-    check(count.ready == size_of(queue.waiting) + size_of(queue.last_attempts) + size_of(queue.bouncing) &&
-              count.blocked == size_of(queue.blocked) &&
-              count.waiting == count.ready + count.blocked + size_of(queue.held),
+    std::size_t listed = 0;
+    for (const core::Queue::Jobs* jobs : queue.all_lists()) listed += size_of(*jobs);
+    check(count.waiting == listed && count.waiting == count.ready + count.blocked + size_of(queue.held),
           "every waiting job is in its queue");
+    check(queue.waiting.empty() || !queue.waiting.first()->is_blocked(), "no blocked job is in the way of others");
     check(count.ready == queue.ready_count && count.blocked == queue.blocked_count, "a queue's jobs equal a recount");
     check(count.waiting_bytes == queue.waiting_bytes, "a queue's bytes equal a recount");
     const core::JobType& type = *queue.type;

@@ -116,10 +116,12 @@ std::vector<const Job*> Scheduler::peek(const Worker& worker, std::uint32_t coun
     count = static_cast<std::uint32_t>(std::min<std::uint64_t>(count, throttle->allowance(clock_.now())));
   const Job* last_attempt = nullptr;
   for (const Queue* queue : queues_of(worker, count)) {
-    append_first(queue->waiting, count, jobs);
+    // Blocked jobs may stand between the ready ones, and a peek must not walk them all.
+    append_first(queue->waiting, count + std::min<std::size_t>(queue->blocked_count, codec::max_peeked_jobs), jobs);
     if (!worker.stream->is_resting()) append_first(queue->bouncing, count, jobs);
     if (last_attempt == nullptr) last_attempt = queue->last_attempts.first();
   }
+  std::erase_if(jobs, std::mem_fn(&Job::is_blocked));
   if (last_attempt != nullptr && worker.gateway->last_attempts_running == 0) jobs.push_back(last_attempt);
   const auto last = jobs.begin() + std::min<std::ptrdiff_t>(std::ssize(jobs), count);
   std::ranges::partial_sort(jobs, last, std::less(), &Job::place);
@@ -179,7 +181,7 @@ Job& Scheduler::shed_instead_of(Job& startable, std::size_t more_bytes) {
   const std::size_t others_bytes = backlog_.waiting_bytes() - startable.cost_bytes();
   if (memory_.total_bytes() + more_bytes > limits_.job_memory_bytes + others_bytes) return startable;
   for (const Queue& queue : backlog_.by_waiting_bytes()) {
-    Job* job = queue.blocked.empty() ? Backlog::least_urgent_of(queue) : queue.blocked.last();
+    Job* job = queue.parked.empty() ? Backlog::least_urgent_of(queue) : queue.parked.last();
     if (place(*job).obstacle != Obstacle::none) return *job;
   }
   return startable;

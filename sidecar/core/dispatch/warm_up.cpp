@@ -75,9 +75,7 @@ void warm_up(const Gateway& gateway, std::span<const codec::Report> reports) {
   if (gateway.space->concurrency_keys.empty()) return;
   follow(jobs, [](const Job* job) { return job->extras(); });
   const auto keys = follow(leases, [](const Lease* lease) { return lease->concurrency_key; });
-  const auto next_in_line = follow(keys, [](const ConcurrencyKey* key) { return key->blocked.ahead(0); });
-  follow(next_in_line, [](const JobExtras* extras) { return extras->job; });
-  follow(keys, [](const ConcurrencyKey* key) { return key->blocked.ahead(1); });
+  follow(keys, [](const ConcurrencyKey* key) { return key->blocked.ahead(0); });
 }
 
 void warm_up(const Queue& queue) {

@@ -10,6 +10,7 @@ namespace jobstream::core {
 class Job;
 struct ConcurrencyKey;
 struct Namespace;
+struct Queue;
 
 /// The part of a job's record that most jobs do without. Lifecycle owns it.
 struct JobExtras {
@@ -18,6 +19,9 @@ struct JobExtras {
   Place<Instant> place{};
   /// The latest progress, or empty.
   std::string checkpoint{};
+
+  /// The Backlog sets it while the job is blocked, and not yet parked.
+  Queue* unparked_in = nullptr;
 
   // The class ConcurrencyKeys keeps these.
   ConcurrencyKey* key = nullptr;

@@ -19,7 +19,7 @@ struct Queue {
   using Jobs = Line<Job, &Job::in_queue, &Job::place>;
 
   [[nodiscard]] std::array<const Jobs*, 5> all_lists() const {
-    return {&waiting, &last_attempts, &bouncing, &held, &blocked};
+    return {&waiting, &last_attempts, &bouncing, &held, &parked};
   }
 
   JobType* type = nullptr;
@@ -36,13 +36,14 @@ struct Queue {
 
   /// The offered jobs, running ones included.
   std::size_t job_count = 0;
-  /// Jobs that may be unable to go out beside a free worker have lists of their own, so that they block no other. Those
-  /// in the first three are said to be ready.
+  /// Jobs that may be unable to go out beside a free worker have lists of their own, so that they block no other. A
+  /// blocked job is parked only when it would be the first of `waiting`, since most are admitted before that.
   Jobs waiting{};
   Jobs last_attempts{};
   Jobs bouncing{};
   Jobs held{};
-  Jobs blocked{};
+  Jobs parked{};
+  /// A job is ready if it is neither held nor blocked.
   std::size_t ready_count = 0;
   std::size_t blocked_count = 0;
   std::size_t waiting_bytes = 0;

@@ -6,9 +6,15 @@ namespace {
 Queue::Jobs& list_for(const Job& job) {
   Queue& queue = job.queue();
   if (job.state() == JobState::held) return queue.held;
-  if (job.is_blocked()) return queue.blocked;
+  if (job.is_blocked()) return job.extras()->unparked_in != nullptr ? queue.waiting : queue.parked;
   if (job.is_on_last_attempt()) return queue.last_attempts;
   return job.is_bouncing() ? queue.bouncing : queue.waiting;
+}
+
+bool may_stay_unparked(const Job& blocked) {
+  const Job* first = blocked.queue().waiting.first();
+  return first != nullptr && first->place() < blocked.place() && !blocked.is_on_last_attempt() &&
+         !blocked.is_bouncing();
 }
 
 codec::Priority highest_ready_priority(const Queue& queue) {
@@ -109,15 +115,15 @@ void Backlog::remove_offered(const Job& job) {
 
 [[gnu::noinline]] void Backlog::enqueue(Job& job) {
   Queue& queue = job.queue();
-  Queue::Jobs& list = list_for(job);
-  list.add(job);
+  if (job.is_blocked() && may_stay_unparked(job)) job.extras_->unparked_in = &queue;
+  list_for(job).add(job);
   job.is_queued_ = true;
   queue.waiting_bytes += job.cost_bytes();
   waiting_bytes_ += job.cost_bytes();
   ++queue.type->waiting;
   mark_unranked(queue);
-  if (&list == &queue.blocked) ++queue.blocked_count;
-  if (&list == &queue.blocked || &list == &queue.held) return;
+  if (job.is_blocked()) ++queue.blocked_count;
+  if (job.is_blocked() || job.state() == JobState::held) return;
 
   if (!queue.last_attempts.empty() && !queue.in_with_last_attempts.is_linked())
     queue.type->space->queues_with_last_attempts.push_back(queue);
@@ -133,16 +139,20 @@ void Backlog::remove_offered(const Job& job) {
 
 [[gnu::noinline]] void Backlog::dequeue(Job& job) {
   Queue& queue = job.queue();
-  Queue::Jobs& list = list_for(job);
-  list.remove(job);
+  list_for(job).remove(job);
   job.is_queued_ = false;
   queue.waiting_bytes -= job.cost_bytes();
   waiting_bytes_ -= job.cost_bytes();
   --queue.type->waiting;
   mark_unranked(queue);
-  if (&list == &queue.blocked) --queue.blocked_count;
-  if (&list == &queue.blocked || &list == &queue.held) return;
+  if (job.state() == JobState::held) return;
+  if (job.is_blocked()) {
+    job.extras_->unparked_in = nullptr;
+    --queue.blocked_count;
+    return;
+  }
 
+  if (queue.blocked_count > 0) park_blocked_firsts(queue);
   if (queue.last_attempts.empty()) queue.in_with_last_attempts.unlink();
   if (--queue.ready_count == 0) {
     queue.type->ready_queues.remove(queue);
@@ -150,6 +160,20 @@ void Backlog::remove_offered(const Job& job) {
   } else if (const codec::Priority priority = highest_ready_priority(queue); priority != queue.turn.priority) {
     set_turn(queue, {priority, queue.turn.order});
   }
+}
+
+void Backlog::park_blocked_firsts(Queue& queue) {
+  for (Job* job = queue.waiting.first(); job != nullptr && job->is_blocked(); job = queue.waiting.first()) {
+    queue.waiting.remove(*job);
+    job->extras_->unparked_in = nullptr;
+    queue.parked.add(*job);
+  }
+}
+
+void Backlog::admit_unparked(JobExtras& job) {
+  Queue& queue = *std::exchange(job.unparked_in, nullptr);
+  --queue.blocked_count;
+  ++queue.ready_count;
 }
 
 void Backlog::mark_dispatchable(Queue& queue) {
@@ -181,8 +205,12 @@ Job* Backlog::least_urgent_of(const Queue& queue) {
     Job* job = jobs->last();
     if (job != nullptr && (found == nullptr || found->place() < job->place())) found = job;
   }
-  Job* blocked = queue.blocked.last();
-  return blocked != nullptr && (found == nullptr || blocked->priority() <= found->priority()) ? blocked : found;
+  Job* parked = queue.parked.last();
+  const bool is_parked_first =
+      parked != nullptr &&
+      (found == nullptr || parked->priority() < found->priority() ||
+       (parked->priority() == found->priority() && (!found->is_blocked() || found->place() < parked->place())));
+  return is_parked_first ? parked : found;
 }
 
 void Backlog::rank(Queue& queue) {

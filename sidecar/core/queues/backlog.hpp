@@ -32,6 +32,8 @@ class Backlog {
   /// The job's state, and whether it is blocked, must not change between these two.
   void enqueue(Job& job);
   void dequeue(Job& job);
+  /// Instead of those two, for a blocked job that is admitted before it was parked. It stays where it is.
+  static void admit_unparked(JobExtras& job);
 
   /// These note that a job of the queue, or of the type, may be able to go out now.
   void mark_dispatchable(Queue& queue);
@@ -50,7 +52,7 @@ class Backlog {
 
   /// Of equals, it is one of the heaviest queue. It is null if no job waits.
   Job* least_urgent();
-  /// Of equals, it is a blocked one if there is any, and the newest. It is null if no job of the queue waits.
+  /// Of equals, it is the newest, but a parked job comes before a ready one. It is null if no job of the queue waits.
   static Job* least_urgent_of(const Queue& queue);
   /// The queues that have a waiting job, the heaviest first, as of the last call of least_urgent().
   [[nodiscard]] auto by_waiting_bytes() const {
@@ -67,6 +69,7 @@ class Backlog {
   TypeSeries* series_for(Namespace& space, std::string_view job_type);
   void erase(Queue& queue);
   void erase(TypeSeries& series);
+  static void park_blocked_firsts(Queue& queue);
   static void set_turn(Queue& queue, Place<std::uint64_t> turn);
   void mark_unranked(Queue& queue);
   void rank(Queue& queue);

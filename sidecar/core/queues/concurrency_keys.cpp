@@ -119,10 +119,12 @@ bool ConcurrencyKeys::would_overtake(const JobExtras& job) { return job.key->has
 }
 
 void ConcurrencyKeys::set_admitted(JobExtras& job, bool is_admitted) {
-  if (job.job->is_offered()) backlog_.dequeue(*job.job);
+  const bool changes_list = job.unparked_in == nullptr && job.job->is_offered();
+  if (job.unparked_in != nullptr) Backlog::admit_unparked(job);
+  if (changes_list) backlog_.dequeue(*job.job);
   leave_line(job);
   join_line(job, is_admitted);
-  if (job.job->is_offered()) backlog_.enqueue(*job.job);
+  if (changes_list) backlog_.enqueue(*job.job);
 }
 
 void ConcurrencyKeys::mark_unbalanced(ConcurrencyKey& key) {

@@ -7,8 +7,8 @@ namespace jobstream::core {
 /// Owns the concurrency keys, and the line of waiting jobs at each.
 ///
 /// The first of a line, for which the limit has room, are admitted: they are ready in their queues like any other job.
-/// The rest are blocked, and dispatch never sees them. A change only notes that its key is out of balance, so that a
-/// job which is between two states does not lose its turn. Call balance() before choosing a job.
+/// The rest are blocked, and the Backlog keeps them out of the way. A change only notes that its key is out of balance,
+/// so that a job which is between two states does not lose its turn. Call balance() before choosing a job.
 class ConcurrencyKeys {
  public:
   explicit ConcurrencyKeys(Backlog& backlog) : backlog_(backlog) {}
