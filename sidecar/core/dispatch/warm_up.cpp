@@ -76,6 +76,7 @@ void warm_up(const Gateway& gateway, std::span<const codec::Report> reports) {
   follow(jobs, [](const Job* job) { return job->extras(); });
   const auto keys = follow(leases, [](const Lease* lease) { return lease->concurrency_key; });
   follow(keys, [](const ConcurrencyKey* key) { return key->blocked.ahead(0); });
+  follow(keys, [](const ConcurrencyKey* key) { return key->blocked.ahead(1); });
 }
 
 void warm_up(const Queue& queue) {

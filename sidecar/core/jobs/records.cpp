@@ -104,7 +104,8 @@ Job& Lifecycle::add_offer(BrokerRecord& broker, const codec::OfferedJob& offer, 
   JobExtras& extras = extras_of(job);
   if (extras.keeps_place) job.offered_at_ = extras.place.order;
   extras.place = job.place();
-  if (extras.checkpoint.empty()) extras.checkpoint = offer.checkpoint;
+  if (!extras.checkpoint && !offer.checkpoint.empty())
+    extras.checkpoint = std::make_unique<std::string>(offer.checkpoint);
   if (offer.concurrency_key.empty()) return ConcurrencyKeys::set_key(extras, nullptr);
   ConcurrencyKeys::set_key(extras, &keys_.find_or_make(*job.broker_->space, offer.job_type, offer.concurrency_key));
   keys_.set_limit(*extras.key, offer.concurrency_limit);
@@ -117,8 +118,7 @@ JobExtras& Lifecycle::extras_of(Job& job) {
 
 void Lifecycle::set_checkpoint(Job& job, std::string_view checkpoint) {
   const std::size_t before_bytes = job.cost_bytes();
-  // A new string, since the old one would keep the room of a longer value.
-  std::string(checkpoint).swap(extras_of(job).checkpoint);
+  extras_of(job).checkpoint = checkpoint.empty() ? nullptr : std::make_unique<std::string>(checkpoint);
   if (job.is_offered()) backlog_.on_resized(job, before_bytes);
 }
 

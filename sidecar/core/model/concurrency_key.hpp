@@ -17,8 +17,8 @@ struct JobExtras {
   Job* job = nullptr;
   /// As of its offer. A release sends the job to the back of its queue, and does not change this.
   Place<Instant> place{};
-  /// The latest progress, or empty.
-  std::string checkpoint{};
+  /// The latest progress, or null.
+  std::unique_ptr<std::string> checkpoint{};
 
   /// The Backlog sets it while the job is blocked, and not yet parked.
   Queue* unparked_in = nullptr;

@@ -70,7 +70,7 @@ class Job : public TableHook {
     constexpr std::size_t priority_level_bytes = 96;
     const std::size_t bytes = priority_ != 0 ? priority_level_bytes : 0;
     if (!extras_) return bytes;
-    return bytes + sizeof(JobExtras) + extras_->checkpoint.size() + extras_->key_bytes;
+    return bytes + sizeof(JobExtras) + checkpoint().size() + extras_->key_bytes;
   }
   [[nodiscard]] const JobExtras* extras() const { return extras_.get(); }
   [[nodiscard]] ConcurrencyKey* concurrency_key() const { return extras_ ? extras_->key : nullptr; }
@@ -78,7 +78,9 @@ class Job : public TableHook {
   [[nodiscard]] std::string_view concurrency_key_text() const {
     return concurrency_key() != nullptr ? concurrency_key()->text() : std::string_view();
   }
-  [[nodiscard]] std::string_view checkpoint() const { return extras_ ? extras_->checkpoint : std::string_view(); }
+  [[nodiscard]] std::string_view checkpoint() const {
+    return extras_ && extras_->checkpoint ? *extras_->checkpoint : std::string_view();
+  }
   [[nodiscard]] bool keeps_place() const { return extras_ && extras_->keeps_place; }
   [[nodiscard]] std::uint32_t lost_leases() const { return lost_leases_; }
   [[nodiscard]] bool is_on_last_attempt() const { return on_last_attempt_; }
