@@ -172,7 +172,7 @@ BOOST_AUTO_TEST_CASE(whatever_happens_every_offer_is_sent_and_none_before_an_ear
   const auto send_all = [&] {
     while (bus::PendingOffer* next = table.next_to_send()) {
       BOOST_REQUIRE(std::ranges::none_of(table.oldest_first(), [&](const bus::PendingOffer* other) {
-        return next->line() != nullptr && other->line() == next->line() && other->state != bus::OfferState::sent &&
+        return next->line != nullptr && other->line == next->line && other->state != bus::OfferState::sent &&
                other->goes_before(*next);
       }));
       table.on_sent(*next);
