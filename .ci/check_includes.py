@@ -14,7 +14,18 @@ SYSTEM = ["sys/", "netinet/", "fcntl.h", "malloc.h", "netdb.h", "poll.h", "pthre
 # From the bottom up. Each may include those before it.
 CORE_ROOMS = [
     f"sidecar/core/{room}/"
-    for room in ("model", "queues", "workers", "output", "sessions", "controls", "jobs", "cluster", "dispatch", "inspect")
+    for room in [
+        "model",
+        "queues",
+        "workers",
+        "output",
+        "sessions",
+        "controls",
+        "jobs",
+        "cluster",
+        "dispatch",
+        "inspect",
+    ]
 ]
 
 # What each folder may include beside its own headers and the standard library's. The first rule that matches counts.

@@ -5,7 +5,9 @@ namespace jobstream::codec {
 StatusWriter StatusWriter::for_reply(std::optional<std::uint64_t> id) {
   StatusWriter status;
   Writer writer(status.buffer_);
-  writer.map(5 + count_present(id.has_value())).field("op", "ok");
+  status.fields_at_ = writer.open_map();
+  status.has_id_ = id.has_value();
+  writer.field("op", "ok");
   if (id) writer.field("id", *id);
   status.gateways_at_ = writer.put("gateways").open_array();
   return status;
@@ -13,7 +15,9 @@ StatusWriter StatusWriter::for_reply(std::optional<std::uint64_t> id) {
 
 StatusWriter StatusWriter::for_namespace(std::string_view name) {
   StatusWriter status;
-  status.gateways_at_ = Writer(status.buffer_).map(5).field("name", name).put("gateways").open_array();
+  Writer writer(status.buffer_);
+  status.fields_at_ = writer.open_map();
+  status.gateways_at_ = writer.field("name", name).put("gateways").open_array();
   return status;
 }
 
@@ -52,7 +56,8 @@ Buffer StatusWriter::finish(const std::vector<PeerView>& brokers, const std::vec
     writer.put("blocked").map(type.blocked.size());
     for (const auto& [reason, count] : type.blocked) writer.field(reason, count);
   }
-  write_controls(writer.put("controls"), controls);
+  if (!controls.empty()) write_controls(writer.put("controls"), controls);
+  writer.set_length(fields_at_, static_cast<std::uint32_t>(4 + count_present(has_id_, !controls.empty())));
   return std::move(buffer_);
 }
 

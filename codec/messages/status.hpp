@@ -49,6 +49,8 @@ class StatusWriter {
 
  private:
   Buffer buffer_;
+  bool has_id_ = false;
+  std::size_t fields_at_ = 0;
   std::size_t gateways_at_ = 0;
   std::size_t streams_at_ = 0;
   std::uint32_t gateways_ = 0;

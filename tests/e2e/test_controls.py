@@ -16,7 +16,7 @@ def at(*sidecars):
 
 
 def controls_of(sidecar, namespace="default"):
-    return {(each["kind"], each["name"]): each for each in sidecar.status(namespace)["controls"]}
+    return {(each["kind"], each["name"]): each for each in sidecar.status(namespace).get("controls", [])}
 
 
 @pytest.mark.parametrize(

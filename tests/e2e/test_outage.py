@@ -113,4 +113,4 @@ def test_an_outage_on_three_sidecars(lab, gate):
     assert [len(broker.json_lines()) for broker in brokers] == [CHARGES_PER_BROKER + EMAILS_PER_BROKER] * 3
 
     runbook.run("jobstream limit charge --rate none")
-    assert [each.status()["controls"] for each in sidecars] == [[], [], []] and runbook.lines == []
+    assert not any("controls" in each.status() for each in sidecars) and runbook.lines == []

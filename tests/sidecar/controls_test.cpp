@@ -37,7 +37,7 @@ BOOST_AUTO_TEST_CASE(a_pause_lets_running_jobs_finish_and_takes_offers) {
   BOOST_TEST(gw.news() == "");
   op.control(resume);
   BOOST_TEST(gw.news() == "2 3");
-  BOOST_TEST(contains(op.send("status"), R"("controls":[])"));
+  BOOST_TEST(!contains(op.send("status"), R"("controls")"));
 }
 
 BOOST_AUTO_TEST_CASE(a_pause_holds_for_a_type_that_is_not_known_yet_and_can_end_by_itself) {
@@ -166,7 +166,7 @@ BOOST_AUTO_TEST_CASE(controls_belong_to_their_namespace) {
   b.offer({1});
   BOOST_TEST(gw.news() == "1");
   other.send("bye");
-  BOOST_TEST(contains(join("broker", "b", R"("namespace":"other","create":true)").send("status"), R"("controls":[])"));
+  BOOST_TEST(!contains(join("broker", "b", R"("namespace":"other","create":true)").send("status"), R"("controls")"));
 }
 
 BOOST_AUTO_TEST_CASE(their_number_is_limited_and_lifted_ones_make_room) {
