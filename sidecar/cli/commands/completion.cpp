@@ -99,11 +99,12 @@ std::string bash_cases(const CLI::App& command, const std::string& name) {
                          takes_file(*option) ? "action='file'" : "words=" + shell_quoted(choices));
   }
   // Flags come only after a dash where there is something else to offer.
-  const auto flags = std::ranges::stable_partition(words, [](const std::string& word) { return word[0] != '-'; });
-  const std::string others = absl::StrJoin(words.begin(), flags.begin(), " ");
+  const auto flags =
+      std::stable_partition(words.begin(), words.end(), [](const std::string& word) { return word[0] != '-'; });
+  const std::string others = absl::StrJoin(words.begin(), flags, " ");
   if (!others.empty()) otherwise = "; [[ $word == -* ]] || words=" + shell_quoted(others);
-  return cases + fmt::format("    '{} '*) words={}{} ;;\n", name,
-                             shell_quoted(absl::StrJoin(flags.begin(), flags.end(), " ")), otherwise);
+  return cases + fmt::format("    '{} '*) words={}{} ;;\n", name, shell_quoted(absl::StrJoin(flags, words.end(), " ")),
+                             otherwise);
 }
 
 std::string bash_script(const CLI::App& program) {
