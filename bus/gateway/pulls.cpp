@@ -19,6 +19,8 @@ bool Pulls::feed(Hunger& hunger, Instant now) {
   if (!enabled_ || !slots.saturated || workers_.source_count(slots) <= 1 || has_short_jobs(slots, now)) return resume();
   std::erase_if(hunger.reservations, [&](const auto& reservation) {
     if (!reservation->seq) return reservation->ends_at <= now;
+    // Its push went with the session, and the next one numbers its pushes anew.
+    if (reservation->link->sessions_opened() != reservation->session) return true;
     if (reservation->link->last_seq() >= *reservation->seq) return true;
     // If its slot went to another job, a large one would cross a slow link again and again, only to be declined.
     if (reservation->ends_at <= now && reservation->link->is_receiving_long_push()) {
@@ -77,8 +79,8 @@ void Pulls::pull(Hunger& hunger, std::vector<Candidate> candidates, std::uint32_
       const auto count = static_cast<std::uint32_t>(std::ranges::count_if(candidates, is_from_here));
       if (count == 0 || !can_ask(link, now)) continue;
       mark<"a paused worker pulls a job">();
-      const auto reservation =
-          hunger.reservations.emplace_back(std::make_shared<Reservation>(Reservation{now + patience, count, &link}));
+      const auto reservation = hunger.reservations.emplace_back(
+          std::make_shared<Reservation>(Reservation{now + patience, count, &link, link.sessions_opened()}));
       const auto on_reply = [reservation](const codec::Incoming& reply) {
         reservation->seq = reply.body.get_or<std::uint64_t>("seq", 0);
       };

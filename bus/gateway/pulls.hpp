@@ -48,6 +48,8 @@ class Pulls {
     Instant ends_at;
     std::uint32_t slots = 0;
     const SidecarLink* link = nullptr;
+    /// Which of the link's sessions was asked.
+    std::uint64_t session = 0;
     /// The last push that can hold the jobs, once the sidecar has said so.
     std::optional<std::uint64_t> seq{};
   };

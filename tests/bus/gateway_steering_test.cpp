@@ -14,11 +14,11 @@ class PlayedSidecar : bus::Wire {
         now_(now),
         link_(state.add_link({*this, notices, "sidecar", {.name = "g"}, codec::Role::gateway})) {}
 
-  void open_session(codec::Features features = current) {
+  void open_session(codec::Features features = current, Millis outage = 1s) {
     link_.on_connection_fault("cut", now_);
     requests_.clear();
     seq_ = 0;
-    state_.advance(now_ += 1s);
+    state_.advance(now_ += outage);
     reply({}, codec::Welcome{.session = "token",
                              .epoch = "e",
                              .heartbeat = 1h,
@@ -52,6 +52,7 @@ class PlayedSidecar : bus::Wire {
       if (op == "progress") summary += '=' + request["jobs"].items().at(0)["variables"]["step"].to_json();
       codec::Result result;
       if (op == "peek") result = waiting;
+      if (op == "pull") result = codec::Pulled{seq_ + 1};
       if (op == "reclaim") result = codec::Reclaimed{{++last_lease_}};
       reply(request["id"].as<std::uint64_t>(), result);
     }
@@ -62,6 +63,7 @@ class PlayedSidecar : bus::Wire {
   /// The last request of each op, as JSON.
   std::map<std::string, std::string> last;
   codec::Peeked waiting;
+  bool is_pushing = false;
 
  private:
   void reply(std::optional<std::uint64_t> id, const codec::Result& result) {
@@ -74,6 +76,9 @@ class PlayedSidecar : bus::Wire {
   void subscribe(const std::string& /*push_endpoint*/, const std::string& /*topic*/) override {}
   void abandon(bool /*keep_open*/) override {}
   void close_abandoned() override {}
+  [[nodiscard]] std::optional<Millis> push_silence() const override {
+    return is_pushing ? std::optional(0ms) : std::nullopt;
+  }
 
   bus::GatewayState& state_;
   Instant& now_;
@@ -157,6 +162,28 @@ BOOST_AUTO_TEST_CASE(an_urgent_job_is_pulled_before_the_older_bulk_of_another_si
   BOOST_TEST(other.answer() == "pull");
   BOOST_TEST(test::contains(other.last["pull"], R"("count":1)"));
   BOOST_TEST(!sidecar.last.contains("pull"));
+}
+
+BOOST_AUTO_TEST_CASE(a_slot_waits_for_a_pulled_job_only_while_the_session_that_was_asked_lasts) {
+  PlayedSidecar other(state, now);
+  other.open_session();
+  sidecar.push({.key = {1}});
+  now += 20ms;
+  sidecar.answer();
+  other.answer();
+  now += 1s;
+  report();
+  sidecar.waiting = {{1ms}, {0}};
+  other.waiting = {{1h}, {0}};
+  other.is_pushing = true;
+  BOOST_TEST(sidecar.answer() == "complete peek");
+  BOOST_TEST(other.answer() == "peek");
+  BOOST_TEST(other.answer() == "pull");
+  now += 100ms;
+  BOOST_TEST(sidecar.answer() == "");
+
+  other.open_session(PlayedSidecar::current, 0ms);
+  BOOST_TEST(sidecar.answer() == "peek");
 }
 
 BOOST_AUTO_TEST_CASE(the_first_progress_goes_at_once_and_then_the_latest_ten_times_a_second) {
