@@ -108,7 +108,7 @@ Record& OfferTable::find_or_make(KeyedTable<Record, PooledDeleter>& table, std::
                                  std::string_view label) {
   name_.assign(job_type).append(1, '\0').append(label);
   if (Record* found = table.find({0, name_})) return *found;
-  auto made = pool_.make<Record>(name_.size());
+  auto made = pool_.make_lasting<Record>(name_.size());
   made->name_bytes = name_.size();
   made->job_type_bytes = job_type.size();
   std::ranges::copy(name_, reinterpret_cast<char*>(made.get() + 1));

@@ -38,6 +38,15 @@ class Pool {
     return Pooled<Record>(new (take(sizeof(Record) + extra_bytes)) Record);
   }
 
+  /// For a record that outlives many of those made around it. Strewn among them, such records would each take a page of
+  /// the TLB, and cut the freed memory into pieces that malloc is slow to sort. So their blocks are allocated in runs.
+  template <class Record>
+  Pooled<Record> make_lasting(std::size_t extra_bytes) {
+    const std::size_t size_class = class_of(sizeof(Record) + extra_bytes);
+    if (pools_are_on && size_class < spare_.size() && spare_[size_class].empty()) add_run(size_class);
+    return make<Record>(extra_bytes);
+  }
+
   template <class Record>
   void recycle(Pooled<Record> record, std::size_t extra_bytes = 0) {
     const std::size_t size_class = class_of(sizeof(Record) + extra_bytes);
@@ -49,6 +58,7 @@ class Pool {
 
  private:
   static constexpr std::size_t max_spare_bytes = 2 * mebibyte;
+  static constexpr std::size_t blocks_per_run = 256;
 
   struct FreeBlock {
     void operator()(char* block) const { ::operator delete(block); }
@@ -58,6 +68,13 @@ class Pool {
   // These are the sizes that glibc gives out anyway, so rounding up costs nothing.
   static std::size_t class_of(std::size_t size_bytes) { return (size_bytes + 7) / 16; }
   static std::size_t bytes_of(std::size_t size_class) { return size_class * 16 + 8; }
+
+  [[gnu::noinline]] void add_run(std::size_t size_class) {
+    for (std::size_t count = 0; count < blocks_per_run; ++count) {
+      spare_[size_class].push_back(Block(static_cast<char*>(::operator new(bytes_of(size_class)))));
+      spare_bytes_ += bytes_of(size_class);
+    }
+  }
 
   void* take(std::size_t size_bytes) {
     const std::size_t size_class = class_of(size_bytes);

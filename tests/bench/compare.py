@@ -19,6 +19,8 @@ LOADS = {
     "capacity-32": (trials.flow, Work(worker=("--capacity", 32))),
     "many-workers": (trials.many_workers, Work()),
     "backlog": (trials.backlog, Work()),
+    "keys": (trials.drain_keys, Work()),
+    "tenants": (trials.drain_tenants, Work()),
 }
 METRICS = ("jobs_per_s", "server_cpu_us", "all_cpu_us")
 

@@ -199,6 +199,8 @@ void Scheduler::dispatch() {
     Queue& queue = next.job->queue();
     warm_up(queue);
     start(*next.job, *next.placement.link);
+    // Now, while the job's key is in the cache.
+    keys_.balance();
     backlog_.end_turn(queue);
     backlog_.mark_dispatchable(*type);
   }

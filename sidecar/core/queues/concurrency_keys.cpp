@@ -36,7 +36,7 @@ void refer(ConcurrencyKey*& holder, ConcurrencyKey* key) {
 ConcurrencyKey& ConcurrencyKeys::find_or_make(Namespace& space, std::string_view job_type, std::string_view text) {
   set_name(name_, job_type, text);
   if (ConcurrencyKey* found = space.concurrency_keys.find({0, name_})) return *found;
-  auto made = pool_.make<ConcurrencyKey>(name_.size());
+  auto made = pool_.make_lasting<ConcurrencyKey>(name_.size());
   made->name_bytes = static_cast<std::uint32_t>(name_.size());
   std::ranges::copy(name_, reinterpret_cast<char*>(made.get() + 1));
   made->space = &space;
