@@ -74,8 +74,9 @@ bool BrokerEngine::publish_events() {
   if (has_batch) {
     Outcomes outcomes = session_->take_outcomes(loop_.take_spare_outcomes());
     undelivered_outcomes_ += outcomes.size();
-    undelivered_bytes_ += payload_bytes(outcomes);
-    events.push_back({context_, Batch{std::move(outcomes), session_->take_updates()}});
+    const std::size_t bytes = payload_bytes(outcomes);
+    undelivered_bytes_ += bytes;
+    events.push_back({context_, Batch{std::move(outcomes), session_->take_updates(), bytes}});
   }
   loop_.events().push(events);
   return true;
@@ -84,11 +85,10 @@ bool BrokerEngine::publish_events() {
 void BrokerEngine::on_delivered(Batch batch) {
   Outcomes& outcomes = batch.outcomes;
   const std::size_t count = outcomes.size();
-  const std::size_t bytes = payload_bytes(outcomes);
   outcomes.clear();
   const auto lock = io_.lock();
   undelivered_outcomes_ -= count;
-  undelivered_bytes_ -= bytes;
+  undelivered_bytes_ -= batch.payload_bytes;
   loop_.keep_spare_outcomes(outcomes);
   session_->on_updates_delivered(batch.updates.size());
   if (session_->has_updates()) io_.wake();

@@ -17,6 +17,8 @@ using Outcomes = std::vector<Outcome>;
 struct Batch {
   Outcomes outcomes;
   std::vector<Update> updates;
+  /// Of the outcomes.
+  std::size_t payload_bytes = 0;
 };
 
 struct BrokerEvent {

@@ -12,7 +12,10 @@ namespace jobstream::codec {
   BasicWriter writer(burst);
   const auto open = [&](std::size_t more_fields) {
     writer.map(2 + more_fields + 2 * count_present(event.times.has_value()));
-    writer.field("event", name_of(event.kind)).field("key", event.key);
+    // The usual name is written as a constant, which needs no call.
+    event.kind == EventKind::completed ? writer.field("event", name_of(EventKind::completed))
+                                       : writer.field("event", name_of(event.kind));
+    writer.field("key", event.key);
     if (event.times) writer.field("waited_ms", event.times->waited).field("ran_ms", event.times->ran);
   };
   if (event.kind == EventKind::activated) {

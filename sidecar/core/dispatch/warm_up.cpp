@@ -24,6 +24,9 @@ auto follow(const Sources& sources, Link link) {
   return targets;
 }
 
+/// Up to this many queues or workers stay in the cache anyway, and looking for them would only slow each job.
+constexpr std::size_t cached_records = 16;
+
 void warm_up_types(const Stretch<Queue>& queues) {
   follow(follow(queues, [](const Queue* queue) { return queue->type; }),
          [](const JobType* type) { return type->counters; });
@@ -49,6 +52,7 @@ void warm_up_keys(const Namespace& space, std::span<const codec::OfferedJob> off
 
 void warm_up(const Broker& broker, std::span<const codec::OfferedJob> offers) {
   if (!broker.space->concurrency_keys.empty()) warm_up_keys(*broker.space, offers);
+  if (broker.space->queues.size() <= cached_records) return;
   absl::InlinedVector<QueueId, codec::items_per_stretch> ids;
   for (const codec::OfferedJob& offer : offers) {
     if (ids.empty() || ids.back() != QueueId(offer.job_type, offer.tenant))
@@ -70,8 +74,9 @@ void warm_up(const Gateway& gateway, std::span<const codec::Report> reports) {
   const auto leases =
       follow(reports, [&](const codec::Report& report) { return gateway.leases.first_in_bucket({report.lease}); });
   const auto jobs = follow(leases, [](const Lease* lease) { return lease->job; });
-  follow(leases, [](const Lease* lease) { return lease->worker; });
-  warm_up_types(follow(jobs, [](const Job* job) { return job->is_offered() ? &job->queue() : nullptr; }));
+  if (gateway.space->worker_count > cached_records) follow(leases, [](const Lease* lease) { return lease->worker; });
+  if (gateway.space->queues.size() > cached_records)
+    warm_up_types(follow(jobs, [](const Job* job) { return job->is_offered() ? &job->queue() : nullptr; }));
   if (gateway.space->concurrency_keys.empty()) return;
   follow(jobs, [](const Job* job) { return job->extras(); });
   const auto keys = follow(leases, [](const Lease* lease) { return lease->concurrency_key; });
