@@ -124,6 +124,27 @@ struct SteeredGateway {
   bus::TaskId last_started = 0;
 };
 
+/// Its worker has paused at two sidecars, and its slot has just come free.
+struct HungryGateway : SteeredGateway {
+  HungryGateway() {
+    other.open_session();
+    sidecar.push({.key = {1}});
+    now += 20ms;
+    sidecar.answer();
+    other.answer();
+    now += 1s;
+    report();
+  }
+
+  void pull_from_other() {
+    BOOST_TEST(sidecar.answer() == "complete peek");
+    BOOST_TEST(other.answer() == "peek");
+    BOOST_TEST(other.answer() == "pull");
+  }
+
+  PlayedSidecar other{state, now};
+};
+
 BOOST_FIXTURE_TEST_SUITE(gateway_steering, SteeredGateway)
 
 BOOST_AUTO_TEST_CASE(a_free_slot_goes_to_the_most_urgent_queued_task_of_any_worker_that_shares_it) {
@@ -146,39 +167,19 @@ BOOST_AUTO_TEST_CASE(the_oldest_queued_task_pauses_its_worker_though_others_over
   BOOST_TEST(sidecar.answer() == "add_worker decline");
 }
 
-BOOST_AUTO_TEST_CASE(an_urgent_job_is_pulled_before_the_older_bulk_of_another_sidecar) {
-  PlayedSidecar other(state, now);
-  other.open_session();
-  sidecar.push({.key = {1}});
-  now += 20ms;
-  sidecar.answer();
-  other.answer();
-  now += 1s;
-  report();
+BOOST_FIXTURE_TEST_CASE(an_urgent_job_is_pulled_before_the_older_bulk_of_another_sidecar, HungryGateway) {
   sidecar.waiting = {{1h}, {0}};
   other.waiting = {{1ms}, {1}};
-  BOOST_TEST(sidecar.answer() == "complete peek");
-  BOOST_TEST(other.answer() == "peek");
-  BOOST_TEST(other.answer() == "pull");
+  pull_from_other();
   BOOST_TEST(test::contains(other.last["pull"], R"("count":1)"));
   BOOST_TEST(!sidecar.last.contains("pull"));
 }
 
-BOOST_AUTO_TEST_CASE(a_slot_waits_for_a_pulled_job_only_while_the_session_that_was_asked_lasts) {
-  PlayedSidecar other(state, now);
-  other.open_session();
-  sidecar.push({.key = {1}});
-  now += 20ms;
-  sidecar.answer();
-  other.answer();
-  now += 1s;
-  report();
+BOOST_FIXTURE_TEST_CASE(a_slot_waits_for_a_pulled_job_only_while_the_session_that_was_asked_lasts, HungryGateway) {
   sidecar.waiting = {{1ms}, {0}};
   other.waiting = {{1h}, {0}};
   other.is_pushing = true;
-  BOOST_TEST(sidecar.answer() == "complete peek");
-  BOOST_TEST(other.answer() == "peek");
-  BOOST_TEST(other.answer() == "pull");
+  pull_from_other();
   now += 100ms;
   BOOST_TEST(sidecar.answer() == "");
 
