@@ -11,6 +11,8 @@ struct TaskReport {
   codec::Op op = codec::Op::release;
   std::string_view result{};
   std::unique_ptr<Failure> failure{};
+  /// For a release: it counts as a lost attempt.
+  bool forfeited = false;
 };
 
 /// Owns every task, and makes each transition. A task lasts while the application runs it, a sidecar needs to hear of
