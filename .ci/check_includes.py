@@ -11,6 +11,8 @@ CODEC_LIBRARIES = ["boost/", "msgpack/", "rapidjson/", "utf8.h"]
 CONTAINERS = ["boost/core/", "boost/intrusive/", "boost/smart_ptr/"]
 CORE_LIBRARIES = [*CONTAINERS, "absl/", "boost/endian/", "boost/range/", "boost/uuid/"]
 SYSTEM = ["sys/", "netinet/", "fcntl.h", "malloc.h", "netdb.h", "poll.h", "pthread.h", "pwd.h", "unistd.h"]
+RUNNER = [*CODEC, *SYSTEM, "sched.h", "absl/", "bus/zmq/descriptor", "jobstream/gateway"]
+RUNNER_BASE = [f"sidecar/runner/{name}." for name in ("resources", "result", "runner")]
 # From the bottom up. Each may include those before it.
 CORE_ROOMS = [
     f"sidecar/core/{room}/"
@@ -40,6 +42,7 @@ ALLOWED = {
     "bus/gateway/": [*CODEC, *CONTAINERS, "jobstream/", "bus/session/"],
     "bus/broker/": [*CODEC, *CONTAINERS, "jobstream/", "bus/session/"],
     "bus/runtime/": [*CODEC, *SYSTEM, "bus/", "jobstream/"],
+    "bus/c/": [*CODEC, "jobstream.h", "jobstream/", "bus/runtime/"],
     **{room: [*CODEC, *CORE_LIBRARIES, *CORE_ROOMS[:index]] for index, room in enumerate(CORE_ROOMS)},
     "sidecar/core/": [*CODEC, *CORE_ROOMS],
     "sidecar/server/": [
@@ -47,7 +50,9 @@ ALLOWED = {
         *("absl/", "event2/", "fmt/", "prometheus/", "linux/tcp.h", "status_page.inc"),
     ],
     "sidecar/activator/": [*CODEC, *SYSTEM, "bus/zmq/descriptor", "jobstream/broker"],
-    "sidecar/runner/": [*CODEC, *SYSTEM, "sched.h", "absl/", "bus/zmq/descriptor", "jobstream/gateway"],
+    "sidecar/runner/command/": [*RUNNER, *RUNNER_BASE],
+    "sidecar/runner/http/": [*RUNNER, *RUNNER_BASE, "curl/", "utf8.h"],
+    "sidecar/runner/": RUNNER,
     "sidecar/cli/main.cpp": ["codec/base/", "sidecar/cli/", "CLI/"],
     "sidecar/cli/startup.cpp": [*SYSTEM, "sidecar/cli/", "sidecar/runner/resources"],
     "sidecar/cli/commands/": [

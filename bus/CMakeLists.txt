@@ -14,3 +14,5 @@ jobstream_configure(jobstream_client)
 jobstream_build_as_one_unit(jobstream_client)
 target_include_directories(jobstream_client PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(jobstream_client PUBLIC jobstream_codec Threads::Threads PRIVATE jobstream_transport PkgConfig::jobstream_zmq)
+
+add_subdirectory(c)

@@ -59,6 +59,13 @@ struct WorkerGone {
   WorkerContext worker;
 };
 
-using GatewayEvent = std::variant<TaskStarted, TaskRevoked, TaskSettled, WorkerGone, std::unique_ptr<Notice>>;
+/// The gateway has no sidecar left, because it has closed or given up.
+struct GatewayEnded {
+  /// Null if it has closed.
+  std::unique_ptr<Error> failure;
+};
+
+using GatewayEvent =
+    std::variant<TaskStarted, TaskRevoked, TaskSettled, WorkerGone, std::unique_ptr<Notice>, GatewayEnded>;
 
 }  // namespace jobstream::bus

@@ -51,40 +51,20 @@ void GatewayStreamer::cancel(const Key& key) { callbacks_->engine().cancel(key);
 void GatewayStreamer::confirm(const Outcome& outcome) { callbacks_->engine().confirm(outcome); }
 
 void GatewayStreamer::pause(std::string_view job_type, std::optional<std::chrono::milliseconds> duration) {
-  codec::require_label("job_type", job_type);
-  if (duration && (*duration < Millis(1) || *duration > codec::max_pause))
-    throw std::invalid_argument("a pause's duration must be from 1 ms to 365 days");
-  callbacks_->engine().set_control({.kind = Control::Kind::pause, .name = std::string(job_type)}, duration);
+  callbacks_->engine().pause(job_type, duration);
 }
 
-void GatewayStreamer::resume(std::string_view job_type) {
-  codec::require_label("job_type", job_type);
-  callbacks_->engine().set_control({.kind = Control::Kind::pause, .name = std::string(job_type), .lifted = true});
-}
+void GatewayStreamer::resume(std::string_view job_type) { callbacks_->engine().resume(job_type); }
 
 void GatewayStreamer::limit(std::string_view job_type, std::optional<double> per_second) {
-  codec::require_label("job_type", job_type);
-  if (per_second && !codec::is_rate(*per_second))
-    throw std::invalid_argument("per_second must be " + std::string(codec::rate_rule));
-  callbacks_->engine().set_control({.kind = Control::Kind::rate,
-                                    .name = std::string(job_type),
-                                    .lifted = !per_second,
-                                    .per_second = per_second.value_or(0)});
+  callbacks_->engine().limit(job_type, per_second);
 }
 
 std::vector<GatewayStream> GatewayStreamer::streams(std::string_view job_type, std::optional<std::string_view> tenant,
                                                     std::chrono::milliseconds timeout) {
-  codec::require_label("job_type", job_type);
-  if (tenant) codec::require_label("tenant", *tenant);
-  const auto draft = [&] {
-    codec::RequestDraft request(codec::Op::find_workers);
-    request.field("job_type", job_type);
-    if (tenant) request.field("tenant", *tenant);
-    return request;
-  };
-  const std::string reply = callbacks_->engine().call(draft, std::min(timeout, codec::max_lease));
+  const std::string listed = callbacks_->engine().find_streams(job_type, tenant, timeout);
   std::vector<GatewayStream> found;
-  for (const Value stream : Value(reply)["streams"].items()) found.push_back(GatewayStream(callbacks_, stream));
+  for (const Value stream : Value(listed).items()) found.push_back(GatewayStream(callbacks_, stream));
   return found;
 }
 

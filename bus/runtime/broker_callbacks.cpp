@@ -35,7 +35,7 @@ void BrokerThreads::deliver_batches(int ready_fd) {
     deliveries_.poll(deliveries);
     for (auto& [recipient, batch] : deliveries) {
       if (recipient == nullptr) return;
-      recipient->deliver(batch);
+      batch.for_each([to = recipient](const auto& content) { to->deliver(content); });
       recipient->engine_.on_delivered(std::move(batch));
     }
   }
@@ -56,22 +56,6 @@ BrokerCallbacks::BrokerCallbacks(std::shared_ptr<BrokerThreads> group, GatewaySt
       on_progress_(options.on_progress),
       threads_(group ? std::move(group) : std::make_shared<BrokerThreads>(options.connection)),
       engine_(threads_->loop(), options, this) {}
-
-void BrokerCallbacks::deliver(const Batch& batch) const {
-  std::size_t delivered = 0;
-  const auto deliver_outcomes_up_to = [&](std::size_t count) {
-    for (; on_outcome_ && delivered < count; ++delivered) on_outcome_(batch.outcomes[delivered]);
-  };
-  for (const Update& update : batch.updates) {
-    deliver_outcomes_up_to(update.outcomes_before);
-    if (const auto* progress = std::get_if<Progress>(&update.content)) {
-      on_progress_(progress->key, progress->value);
-    } else {
-      on_control_(std::get<Control>(update.content));
-    }
-  }
-  deliver_outcomes_up_to(batch.outcomes.size());
-}
 
 Admission BrokerCallbacks::offer(const Offer& offer, std::optional<std::uint64_t> stream, bool wait_for_room) {
   using enum BrokerEngine::WhenBusy;

@@ -61,7 +61,11 @@ class BrokerCallbacks {
  private:
   friend class BrokerThreads;
 
-  void deliver(const Batch& batch) const;
+  void deliver(const Outcome& outcome) const {
+    if (on_outcome_) on_outcome_(outcome);
+  }
+  void deliver(const Progress& progress) const { on_progress_(progress.key, progress.value); }
+  void deliver(const Control& control) const { on_control_(control); }
 
   std::function<void(const Notice&)> on_notice_;
   std::function<void(const Outcome&)> on_outcome_;

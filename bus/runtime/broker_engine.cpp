@@ -102,21 +102,38 @@ void BrokerEngine::on_notice_delivered() {
   progressed_.notify_all();
 }
 
+Admission BrokerEngine::admit(const Offer& offer, std::optional<std::uint64_t> stream, bool over_limit) {
+  if (closing_ || session_->is_over()) throw error_of(*session_);
+  if (!over_limit && is_backed_up(offer.priority)) return Admission::busy;
+  const Admission admission = session_->offer(offer, stream, over_limit);
+  if (admission == Admission::accepted) lowest_priority_ = std::min(lowest_priority_, offer.priority);
+  return admission;
+}
+
 Admission BrokerEngine::offer(const Offer& offer, std::optional<std::uint64_t> stream, WhenBusy when_busy) {
   auto lock = io_.lock();
-  const bool over_limit = when_busy == WhenBusy::accept;
   while (true) {
-    if (closing_ || session_->is_over()) throw error_of(*session_);
-    const bool backed_up = !over_limit && is_backed_up(offer.priority);
-    const Admission admission = backed_up ? Admission::busy : session_->offer(offer, stream, over_limit);
-    if (admission == Admission::accepted) {
-      lowest_priority_ = std::min(lowest_priority_, offer.priority);
-      if (session_->wants_flush()) flush();
-    }
+    const Admission admission = admit(offer, stream, when_busy == WhenBusy::accept);
+    if (admission == Admission::accepted && session_->wants_flush()) flush();
     if (admission != Admission::busy || when_busy == WhenBusy::refuse) return admission;
     // Room is made only by outcomes.
     progressed_.wait(lock);
   }
+}
+
+void BrokerEngine::try_offer_each(std::size_t count, const std::function<ListedOffer(std::size_t)>& next,
+                                  const std::function<void(Admission)>& note) {
+  const auto lock = io_.lock();
+  try {
+    for (std::size_t index = 0; index < count; ++index) {
+      const ListedOffer listed = next(index);
+      note(admit(listed.offer, listed.stream, false));
+    }
+  } catch (...) {
+    flush();
+    throw;
+  }
+  if (session_->wants_flush()) flush();
 }
 
 bool BrokerEngine::is_backed_up(codec::Priority priority) const {
@@ -144,7 +161,27 @@ void BrokerEngine::cancel(const Key& key) {
   io_.wake();
 }
 
+void BrokerEngine::pause(std::string_view job_type, std::optional<Millis> duration) {
+  if (duration && (*duration < Millis(1) || *duration > codec::max_pause))
+    throw std::invalid_argument("a pause's duration must be from 1 ms to 365 days");
+  set_control({.kind = Control::Kind::pause, .name = std::string(job_type)}, duration);
+}
+
+void BrokerEngine::resume(std::string_view job_type) {
+  set_control({.kind = Control::Kind::pause, .name = std::string(job_type), .lifted = true});
+}
+
+void BrokerEngine::limit(std::string_view job_type, std::optional<double> per_second) {
+  if (per_second && !codec::is_rate(*per_second))
+    throw std::invalid_argument("per_second must be " + std::string(codec::rate_rule));
+  set_control({.kind = Control::Kind::rate,
+               .name = std::string(job_type),
+               .lifted = !per_second,
+               .per_second = per_second.value_or(0)});
+}
+
 void BrokerEngine::set_control(Control control, std::optional<Millis> duration) {
+  codec::require_label("job_type", control.name);
   const auto since_epoch = std::chrono::system_clock::now().time_since_epoch();
   const auto unix_ms = static_cast<std::uint64_t>(std::chrono::duration_cast<Millis>(since_epoch).count());
   if (duration) control.until_unix_ms = unix_ms + static_cast<std::uint64_t>(duration->count());
@@ -154,9 +191,19 @@ void BrokerEngine::set_control(Control control, std::optional<Millis> duration) 
   flush();
 }
 
-std::string BrokerEngine::call(const std::function<codec::RequestDraft()>& draft, Millis timeout) {
+std::string BrokerEngine::find_streams(std::string_view job_type, std::optional<std::string_view> tenant,
+                                       Millis timeout) {
+  codec::require_label("job_type", job_type);
+  if (tenant) codec::require_label("tenant", *tenant);
+  const auto draft = [&] {
+    codec::RequestDraft request(codec::Op::find_workers);
+    request.field("job_type", job_type);
+    if (tenant) request.field("tenant", *tenant);
+    return request;
+  };
   auto lock = io_.lock();
-  return io_.call(lock, *session_, draft, timeout);
+  const std::string reply = io_.call(lock, *session_, draft, std::min(timeout, codec::max_lease));
+  return std::string(Value(reply)["streams"].msgpack());
 }
 
 bool BrokerEngine::wait_until_idle(Millis timeout) {
@@ -178,7 +225,12 @@ void BrokerEngine::wait_until_closed() {
 
 void BrokerEngine::wait_for_last_notice() {
   auto lock = io_.lock();
-  progressed_.wait(lock, [this] { return notices_.empty() && undelivered_notices_ == 0; });
+  progressed_.wait(lock, [this] { return has_told_all_notices(); });
+}
+
+bool BrokerEngine::has_told_all() {
+  const auto lock = io_.lock();
+  return session_->is_over() && is_idle() && has_told_all_notices();
 }
 
 }  // namespace jobstream::bus

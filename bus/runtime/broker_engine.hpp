@@ -11,6 +11,11 @@ class BrokerEngine {
   /// What offer() does about a job that is over a limit.
   enum class WhenBusy : std::uint8_t { refuse, wait, accept };
 
+  struct ListedOffer {
+    Offer offer;
+    std::optional<std::uint64_t> stream;
+  };
+
   /// It calls none of the options' callbacks. Its events, which may come at once, carry `context`.
   BrokerEngine(BrokerLoop& loop, const GatewayStreamer::Options& options, void* context);
   BrokerEngine(const BrokerEngine&) = delete;
@@ -25,11 +30,17 @@ class BrokerEngine {
   void on_notice_delivered();
 
   Admission offer(const Offer& offer, std::optional<std::uint64_t> stream, WhenBusy when_busy);
+  /// Makes several offers without waiting. No outcome comes in between, so none overtakes a like one that was busy.
+  /// `next` gets each index under the lock, and `note` its admission. If one is refused, the earlier offers stand.
+  void try_offer_each(std::size_t count, const std::function<ListedOffer(std::size_t)>& next,
+                      const std::function<void(Admission)>& note);
   void cancel(const Key& key);
   void confirm(const Outcome& outcome);
-  /// A pause with a `duration` ends that long from now.
-  void set_control(Control control, std::optional<Millis> duration = {});
-  std::string call(const std::function<codec::RequestDraft()>& draft, Millis timeout);
+  void pause(std::string_view job_type, std::optional<Millis> duration);
+  void resume(std::string_view job_type);
+  void limit(std::string_view job_type, std::optional<double> per_second);
+  /// Waits for the `streams` of a reply to find_workers, and returns them as MessagePack.
+  std::string find_streams(std::string_view job_type, std::optional<std::string_view> tenant, Millis timeout);
 
   [[nodiscard]] bool in_forked_child() const { return io_.in_forked_child(); }
   bool wait_until_idle(Millis timeout);
@@ -38,8 +49,15 @@ class BrokerEngine {
   void wait_until_closed();
   /// After that: returns once no event is left that carries its context.
   void wait_for_last_notice();
+  /// Whether both of those would return at once.
+  [[nodiscard]] bool has_told_all();
 
  private:
+  /// These two need the lock.
+  Admission admit(const Offer& offer, std::optional<std::uint64_t> stream, bool over_limit);
+  [[nodiscard]] bool has_told_all_notices() const { return notices_.empty() && undelivered_notices_ == 0; }
+  /// A pause with a `duration` ends that long from now.
+  void set_control(Control control, std::optional<Millis> duration = {});
   /// Sends from the application's thread whatever is ready.
   void flush();
   /// Returns whether there were any.

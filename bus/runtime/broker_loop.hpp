@@ -15,6 +15,20 @@ using Outcomes = std::vector<Outcome>;
 
 /// All that one session has had for its application since the last batch.
 struct Batch {
+  /// Calls `visit` with each Outcome, Progress and Control, in the order in which they came.
+  template <class Visit>
+  void for_each(Visit&& visit) {
+    std::size_t visited = 0;
+    const auto visit_outcomes_up_to = [&](std::size_t count) {
+      for (; visited < count; ++visited) visit(outcomes[visited]);
+    };
+    for (Update& update : updates) {
+      visit_outcomes_up_to(update.outcomes_before);
+      std::visit(visit, update.content);
+    }
+    visit_outcomes_up_to(outcomes.size());
+  }
+
   Outcomes outcomes;
   std::vector<Update> updates;
   /// Of the outcomes.

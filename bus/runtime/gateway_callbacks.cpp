@@ -40,8 +40,8 @@ Instant GatewayCallbacks::consume_events() {
       fates_.settle(*settled);
     } else if (auto* gone = std::get_if<WorkerGone>(&event)) {
       pool_.retire(std::move(gone->worker));
-    } else {
-      on_notice_(*std::get<std::unique_ptr<Notice>>(event));
+    } else if (auto* notice = std::get_if<std::unique_ptr<Notice>>(&event)) {
+      on_notice_(**notice);
     }
   }
   events_.clear();

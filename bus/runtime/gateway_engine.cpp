@@ -18,8 +18,26 @@ Instant GatewayEngine::turn(Instant now) {
   state_.advance(now);
   erase_finished_links(now);
   retry_added_sidecars(now);
+  tell_of_ending();
   publish_events();
   return std::min({state_.next_due(), wanted_.next_retry_at(), has_backlog() ? now + report_delay : never});
+}
+
+void GatewayEngine::flush(Instant now) {
+  state_.flush(now);
+  loop_.wake_if_needed(publish_events() ? Instant() : state_.next_due());
+}
+
+GatewayEngine::Ending GatewayEngine::ending() {
+  if (!state_.links().empty()) return Ending::none;
+  return state_.is_closing() ? Ending::closed : failure_ ? Ending::given_up : Ending::none;
+}
+
+void GatewayEngine::tell_of_ending() {
+  const Ending current = ending();
+  if (std::exchange(told_ending_, current) == current || current == Ending::none) return;
+  auto failure = current == Ending::given_up ? std::make_unique<Error>(*failure_) : nullptr;
+  state_.tasks().events().emplace_back(GatewayEnded{std::move(failure)});
 }
 
 bool GatewayEngine::publish_events() {
@@ -102,6 +120,7 @@ void GatewayEngine::open_link(const Endpoint& endpoint) {
   const std::string text = endpoint.to_string();
   const bool discovered = !wanted_.is_added(text);
   failure_.reset();
+  told_ending_ = Ending::none;
   loop_.wake();
   for (SidecarLink& link : state_.links()) {
     if (link.endpoint() != text || link.is_over()) continue;
@@ -143,7 +162,7 @@ void GatewayEngine::stop() {
 
 void GatewayEngine::wait_until_closed() {
   auto lock = loop_.lock();
-  loop_.changed().wait(lock, [this] { return state_.links().empty() && (state_.is_closing() || failure_); });
+  loop_.changed().wait(lock, [this] { return ending() != Ending::none; });
   if (!state_.is_closing()) throw Error(*failure_);
 }
 
@@ -187,10 +206,26 @@ bool GatewayEngine::report(TaskId id, TaskReport report) {
                         (task->sidecar == nullptr || task->sidecar->unsent_report_bytes < codec::batch_bytes);
   const Instant now = may_wait ? Instant() : Clock::now();
   state_.tasks().report(*task, std::move(report), now);
-  if (may_wait) return true;
-  state_.flush(now);
-  loop_.wake_if_needed(publish_events() ? Instant() : state_.next_due());
+  if (!may_wait) flush(now);
   return true;
+}
+
+void GatewayEngine::report_each(std::size_t count, const std::function<ListedReport(std::size_t)>& next) {
+  const auto lock = loop_.lock();
+  const Instant now = Clock::now();
+  try {
+    for (std::size_t index = 0; index < count; ++index) {
+      ListedReport listed = next(index);
+      Task* task = state_.find_running(listed.task);
+      if (task == nullptr) continue;
+      if (listed.wants_fate) TaskTable::listen_for_fate(*task);
+      state_.tasks().report(*task, std::move(listed.report), now);
+    }
+  } catch (...) {
+    flush(now);
+    throw;
+  }
+  flush(now);
 }
 
 void GatewayEngine::extend(TaskId id, Millis lease) {
@@ -209,9 +244,7 @@ void GatewayEngine::set_progress(TaskId id, std::string_view value) {
   }
   const auto lock = loop_.lock();
   Task* task = state_.find_running(id);
-  if (task == nullptr || !TaskTable::set_progress(*task, value)) return;
-  state_.flush(Clock::now());
-  loop_.wake_if_needed(publish_events() ? Instant() : state_.next_due());
+  if (task != nullptr && TaskTable::set_progress(*task, value)) flush(Clock::now());
 }
 
 bool GatewayEngine::listen_for_fate(TaskId id, const std::function<void()>& prepare) {

@@ -22,6 +22,12 @@ class GatewayEngine {
     std::function<bool()> has_backlog{};
   };
 
+  struct ListedReport {
+    TaskId task = 0;
+    TaskReport report;
+    bool wants_fate = false;
+  };
+
   explicit GatewayEngine(Connection connection) : loop_(std::move(connection), codec::Role::gateway) {}
   GatewayEngine(const GatewayEngine&) = delete;
   GatewayEngine& operator=(const GatewayEngine&) = delete;
@@ -50,6 +56,9 @@ class GatewayEngine {
 
   /// Returns false if the task has been reported already.
   bool report(TaskId id, TaskReport report);
+  /// Makes several reports, which share their requests. `next` gets each index under the lock. If it throws, the
+  /// earlier reports stand.
+  void report_each(std::size_t count, const std::function<ListedReport(std::size_t)>& next);
   void extend(TaskId id, Millis lease);
   void set_progress(TaskId id, std::string_view value);
   /// Asks for a TaskSettled event, and calls `prepare` under the lock, before that event can come. Returns false
@@ -59,7 +68,13 @@ class GatewayEngine {
   std::stop_token stop_token(JobData& job);
 
  private:
+  enum class Ending : std::uint8_t { none, closed, given_up };
+
   Instant turn(Instant now);
+  /// Sends from the application's thread whatever is ready.
+  void flush(Instant now);
+  [[nodiscard]] Ending ending();
+  void tell_of_ending();
   /// Returns whether there were any.
   bool publish_events();
   void erase_finished_links(Instant now);
@@ -81,6 +96,7 @@ class GatewayEngine {
   /// The last problem with each name, so that it is reported once.
   std::map<std::string, std::string> name_problems_;
   bool has_had_session_ = false;
+  Ending told_ending_ = Ending::none;
   /// The failure of the last sidecar, if none is left.
   std::optional<Error> failure_;
 };

@@ -6,8 +6,14 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <stdexcept>
 
 namespace jobstream::bus {
+
+class ForkError : public std::logic_error {
+ public:
+  ForkError() : std::logic_error("a client cannot be used in a child of the process that made it") {}
+};
 
 /// The process in which an object was made. Unlike getpid(), asking costs no system call.
 class HomeProcess {

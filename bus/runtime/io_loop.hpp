@@ -32,9 +32,9 @@ class IoLoop {
   /// Ends the thread after one more turn.
   void stop();
 
-  /// Throws std::logic_error in a forked child, where the lock may be held for good.
+  /// Throws ForkError in a forked child, where the lock may be held for good.
   [[nodiscard]] Lock lock() {
-    if (in_forked_child()) throw std::logic_error("a client cannot be used in a child of the process that made it");
+    if (in_forked_child()) throw ForkError();
     return Lock(mutex_);
   }
   [[nodiscard]] bool in_forked_child() const { return !home_.is_current(); }
