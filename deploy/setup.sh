@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs whichever Debian 12 packages are missing for the given purposes.
-#   deploy/setup.sh [build] [test] [lint] [fuzz] [bench] [cluster] [image]
+#   deploy/setup.sh [build] [test] [lint] [fuzz] [bench] [cluster] [ecosystem] [image]
 set -euo pipefail
 
 declare -A packages=(
@@ -13,6 +13,7 @@ declare -A packages=(
   [fuzz]="clang libclang-rt-14-dev"
   [bench]="nats-server libnats-dev redis-server libhiredis-dev"
   [cluster]="iproute2 nftables openssl curl"
+  [ecosystem]="openjdk-17-jdk-headless maven libjeromq-java"
   [image]="buildah debootstrap"
 )
 
