@@ -57,15 +57,14 @@ void SidecarLink::write_requests() {
   while (!unanswered_calls_.empty() && has_request_room() && overseer_.may_answer(*this)) write_answers();
   // This goes before the reports, which free slots that the sidecar would fill again.
   if (is_closing() && !departure_sent_ && has_request_room()) write_departure();
+  // A forfeit's extension ends its lease, as a report does.
+  if (!tasks_.unsent_extensions.empty()) write_last_progress();
   while (!tasks_.unsent_extensions.empty() && has_request_room()) write_extensions();
   if (progress_due_at() <= now()) write_progress(now());
   const bool sends_reports =
       tasks_.unsent_report_bytes > 0 && should_send_batch(tasks_.unsent_report_bytes, report_batches_unanswered_);
   if (!sends_reports) return;
-  // A report ends its lease, so the last progress must be there first.
-  const auto& progress = tasks_.unsent_progress;
-  while (!progress.empty() && progress.front().progress_due_at == TaskSteering::before_report && has_request_room())
-    write_progress(TaskSteering::before_report);
+  write_last_progress();
   for (std::size_t index = 0; index < SidecarTasks::report_ops.size(); ++index) {
     TaskQueue& queue = tasks_.unsent_reports[index];
     while (!queue.empty() && has_request_room()) write_reports(SidecarTasks::report_ops[index], queue);
@@ -265,6 +264,13 @@ void SidecarLink::write_progress(Instant due_by) {
     if (progress_batches_unanswered_ > 0) --progress_batches_unanswered_;
     if (!is_ok(reply)) notify_refusal("a job's progress", reply.code, reply.message);
   });
+}
+
+/// A report ends its lease, so the last progress must be there first.
+void SidecarLink::write_last_progress() {
+  const auto& progress = tasks_.unsent_progress;
+  while (!progress.empty() && progress.front().progress_due_at == TaskSteering::before_report && has_request_room())
+    write_progress(TaskSteering::before_report);
 }
 
 [[gnu::flatten]] void SidecarLink::write_reports(Op op, TaskQueue& queue) {

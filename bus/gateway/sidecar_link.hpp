@@ -141,6 +141,7 @@ class SidecarLink : public Session {
   /// When progress is to be sent without a report. It leaves the other requests room, by waiting for its last reply.
   [[nodiscard]] Instant progress_due_at() const;
   void write_progress(Instant due_by);
+  void write_last_progress();
   void write_reports(codec::Op op, TaskQueue& queue);
   void on_reported(std::uint64_t batch, const codec::Incoming& reply);
   void write_departure();

@@ -23,6 +23,8 @@ enum class TaskState : std::uint8_t {
   queued,
   /// The application has it, and it takes a slot.
   running,
+  /// Its lease is running out, which its sidecar counts as a lost attempt. It is released once that is revoked.
+  forfeited,
   /// It stays until a sidecar has answered its report.
   reported,
   /// The sidecar has its result, and will say what becomes of it.
@@ -71,7 +73,8 @@ struct Task : TableHook {
   /// Once it is handed over, only the sidecar speaks of it.
   [[nodiscard]] codec::KeyView key() const { return {state == TaskState::handed_over ? lease : id}; }
   [[nodiscard]] bool is_given_back() const {
-    return state == TaskState::reported && (report == codec::Op::release || report == codec::Op::decline);
+    return state == TaskState::forfeited ||
+           (state == TaskState::reported && (report == codec::Op::release || report == codec::Op::decline));
   }
   /// The application has completed or failed it, and that still counts.
   [[nodiscard]] bool has_result() const {

@@ -104,7 +104,7 @@ void TaskTable::decline(Task& task) {
   task.report = report.op;
   if (!report.result.empty()) task.result = report.result;
   task.failure = std::move(report.failure);
-  queue_report(task);
+  report.forfeited && !task.revoked ? let_lease_run_out(task, now) : queue_report(task);
   Workers::free_slot(*task.worker);
   start_queued(*task.worker, now);
   erase_if_done(task);
@@ -118,6 +118,14 @@ void TaskTable::queue_report(Task& task) {
   const auto index = static_cast<std::size_t>(std::ranges::find(ops, task.report) - ops.begin());
   task.sidecar->unsent_reports[index].push_back(task);
   task.sidecar->unsent_report_bytes += task.report_bytes();
+}
+
+/// No report spends an attempt, but every release of the sidecar counts a passed deadline. If the session ends first,
+/// that counts instead. A task that is between leases waits for its reclaim, which takes that count back.
+[[gnu::noinline]] void TaskTable::let_lease_run_out(Task& task, Instant now) {
+  task.state = TaskState::forfeited;
+  hurry_progress(task);
+  extend(task, Millis(1), now);
 }
 
 void TaskTable::on_report_sent(Task& task, std::uint64_t batch) {
@@ -189,6 +197,11 @@ void TaskTable::on_revoked(Task& task) {
   if (std::exchange(task.revoked, true)) return;
   if (task.state == TaskState::running) events_.emplace_back(TaskRevoked{task.id, task.stop});
   if (task.state == TaskState::queued) decline(task);
+  if (task.state != TaskState::forfeited) return;
+  mark<"a forfeited task is released once it is revoked">();
+  // Only a report frees its slot at the sidecar.
+  task.state = TaskState::reported;
+  queue_report(task);
 }
 
 void TaskTable::on_session_lost(SidecarTasks& sidecar) {
@@ -258,6 +271,9 @@ void TaskTable::on_reclaimed(Task& task, std::uint64_t lease, Instant now) {
     mark<"a report is sent after a reclaim">();
     set_keeping(task, Keeping::no);
     queue_report(task);
+  } else if (task.state == TaskState::forfeited) {
+    mark<"a task is forfeited after a reclaim">();
+    let_lease_run_out(task, now);
   } else if (task.state == TaskState::queued) {
     mark<"a queued task is reclaimed">();
     admit(task, now);

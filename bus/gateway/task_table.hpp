@@ -110,6 +110,7 @@ class TaskTable {
   void start_queued(LocalWorker& worker, Instant now);
   void extend_leases(LocalWorker& worker, Instant now);
   static void queue_report(Task& task);
+  static void let_lease_run_out(Task& task, Instant now);
   static void take_back_progress(Task& task);
   void take_lease(Task& task);
   /// Tasks mostly end in the order of their IDs.

@@ -81,6 +81,11 @@ bool Job::release() {
   return gateway_->engine().report(id, {codec::Op::release});
 }
 
+bool Job::forfeit() {
+  const bus::TaskId id = task_to_report();
+  return gateway_->engine().report(id, {.op = codec::Op::release, .forfeited = true});
+}
+
 void Job::extend(std::chrono::milliseconds lease) {
   const bus::TaskId id = data().task;
   gateway_->engine().extend(id, lease);

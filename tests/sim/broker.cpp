@@ -197,7 +197,8 @@ void Broker::read(const Outcome& outcome) {
     if (job.times_offered == 1 && !scenario_.created_namespace && partition_.term == codec::no_term)
       scenario_.cancelled[{name(), outcome.key}] = {&sidecar_, open.cancelled_in_life};
   } else {
-    check(reason == "attempts_exhausted" ? !scenario_.gentle : open.targeted,
+    const bool may_lose_attempts = !scenario_.gentle || scenario_.histories[{name(), outcome.key}].was_forfeited;
+    check(reason == "attempts_exhausted" ? may_lose_attempts : open.targeted,
           "the client hides `full` and `draining`, and gentle faults use up no attempts");
   }
   unstored_.emplace(world().now() + world().up_to(world().one_of<Millis>({0ms, 5ms, 400ms})), outcome);

@@ -246,7 +246,9 @@ void Gateway::finish(std::uint64_t number, Execution& execution) {
   if (scenario_.steers && world().one_in(4)) report_progress(number);
   bus::TaskTable::listen_for_fate(*task);
   unsettled_[execution.task] = {execution.job, number};
-  state_->tasks().report(*task, {op, op == Op::release ? "" : result.view().msgpack(), std::move(failure)},
+  const bool forfeits = op == Op::release && !world().calm && world().one_in(3);
+  if (forfeits) scenario_.histories[execution.job].was_forfeited = true;
+  state_->tasks().report(*task, {op, op == Op::release ? "" : result.view().msgpack(), std::move(failure), forfeits},
                          world().now());
 }
 

@@ -30,6 +30,7 @@ struct JobHistory {
   /// The execution that last reported progress, or 0.
   std::uint64_t last_progress = 0;
   bool was_cancelled_by_operator = false;
+  bool was_forfeited = false;
 };
 
 struct Scenario {

@@ -71,6 +71,9 @@ class Job {
   bool fail(Failure failure);
   /// Sends the job to the back of its queue, without counting as a lost attempt.
   bool release();
+  /// Gives the job back as a lost attempt, for work that broke off and may have been the cause. After the sidecar's
+  /// `--max-attempts` of those, its broker gets it back as `attempts_exhausted`.
+  bool forfeit();
 
   /// Moves the deadline to now plus `lease`.
   void extend(std::chrono::milliseconds lease);
