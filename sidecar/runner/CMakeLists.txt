@@ -1,6 +1,11 @@
+pkg_check_modules(libcurl REQUIRED IMPORTED_TARGET libcurl>=7.87)
+
 add_library(jobstream_runner STATIC
-  environment.cpp execution.cpp family.cpp job_runner.cpp outcome.cpp process.cpp program.cpp progress.cpp
-  resources.cpp)
+  resources.cpp result.cpp runner.cpp
+  command/command_runner.cpp command/environment.cpp command/execution.cpp command/family.cpp command/outcome.cpp
+  command/process.cpp command/program.cpp command/progress.cpp
+  http/availability.cpp http/common_headers.cpp http/connection.cpp http/http_runner.cpp http/job_headers.cpp
+  http/service.cpp http/transfer_loop.cpp)
 jobstream_configure(jobstream_runner)
 jobstream_build_as_one_unit(jobstream_runner)
-target_link_libraries(jobstream_runner PUBLIC jobstream_client PRIVATE absl::strings)
+target_link_libraries(jobstream_runner PUBLIC jobstream_client PkgConfig::libcurl PRIVATE absl::str_format absl::strings)

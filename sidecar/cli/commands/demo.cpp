@@ -10,7 +10,7 @@
 #include "sidecar/cli/commands/commands.hpp"
 #include "sidecar/cli/status_tables.hpp"
 #include "sidecar/cli/terminal.hpp"
-#include "sidecar/runner/process.hpp"
+#include "sidecar/runner/command/process.hpp"
 
 namespace jobstream::cli {
 namespace {

@@ -8,7 +8,7 @@
 #include "sidecar/cli/settings.hpp"
 #include "sidecar/cli/signals.hpp"
 #include "sidecar/cli/terminal.hpp"
-#include "sidecar/runner/process.hpp"
+#include "sidecar/runner/command/process.hpp"
 #include "sidecar/server/heap.hpp"
 #include "sidecar/server/log.hpp"
 #include "sidecar/server/server.hpp"

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "bus/zmq/descriptor.hpp"
-#include "sidecar/runner/family.hpp"
+#include "sidecar/runner/command/family.hpp"
 
 namespace jobstream::runner {
 

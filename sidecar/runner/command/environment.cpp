@@ -1,4 +1,4 @@
-#include "sidecar/runner/environment.hpp"
+#include "sidecar/runner/command/environment.hpp"
 
 #include <absl/strings/ascii.h>
 
@@ -6,7 +6,7 @@
 
 #include "codec/base/text.hpp"
 #include "codec/base/units.hpp"
-#include "sidecar/runner/process.hpp"
+#include "sidecar/runner/command/process.hpp"
 
 namespace jobstream::runner {
 namespace {

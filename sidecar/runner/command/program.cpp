@@ -1,4 +1,4 @@
-#include "sidecar/runner/program.hpp"
+#include "sidecar/runner/command/program.hpp"
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_split.h>

@@ -1,4 +1,4 @@
-#include "sidecar/runner/family.hpp"
+#include "sidecar/runner/command/family.hpp"
 
 #include <absl/strings/numbers.h>
 

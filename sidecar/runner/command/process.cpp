@@ -1,4 +1,4 @@
-#include "sidecar/runner/process.hpp"
+#include "sidecar/runner/command/process.hpp"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>

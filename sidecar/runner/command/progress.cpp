@@ -1,10 +1,10 @@
-#include "sidecar/runner/progress.hpp"
+#include "sidecar/runner/command/progress.hpp"
 
 #include <algorithm>
 #include <utility>
 
 #include "codec/msgpack/fields.hpp"
-#include "sidecar/runner/outcome.hpp"
+#include "sidecar/runner/result.hpp"
 
 namespace jobstream::runner {
 namespace {

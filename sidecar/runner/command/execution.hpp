@@ -7,14 +7,9 @@
 #include <string>
 
 #include "codec/base/units.hpp"
-#include "sidecar/runner/process.hpp"
+#include "sidecar/runner/command/process.hpp"
 
 namespace jobstream::runner {
-
-/// How much of a stream's end goes into a failure.
-inline constexpr std::size_t tail_bytes = 2 * kibibyte;
-/// JSON takes more room than the MessagePack that it becomes, above all when it is indented.
-inline constexpr std::size_t max_json_expansion = 4;
 
 struct Supervision {
   std::string input;
@@ -44,8 +39,5 @@ struct Execution {
 
 /// Returns once the command has exited. If it had to be stopped, all its descendants have ended too.
 Execution supervise(Process& process, const Supervision& supervision);
-
-/// Whether the text opens as a JSON object does.
-bool starts_like_object(std::string_view output);
 
 }  // namespace jobstream::runner

@@ -1,4 +1,4 @@
-#include "sidecar/runner/execution.hpp"
+#include "sidecar/runner/command/execution.hpp"
 
 #include <fcntl.h>
 #include <sys/wait.h>
@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "codec/msgpack/json.hpp"
+#include "sidecar/runner/result.hpp"
 
 namespace jobstream::runner {
 namespace {
@@ -26,9 +27,8 @@ constexpr std::size_t max_dropped_bytes = 64 * mebibyte;
 constexpr std::size_t max_line_bytes = 8 * kibibyte;
 constexpr std::size_t piece_bytes = 64 * kibibyte;
 constexpr std::size_t max_pipe_bytes = mebibyte;
-constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 
-void keep_tail(std::string& text) { text.erase(0, text.size() - std::min(text.size(), tail_bytes)); }
+void keep_tail(std::string& text) { text.erase(0, text.size() - std::min(text.size(), max_error_bytes)); }
 
 bool is_whole_object(std::string_view output) {
   try {
@@ -142,7 +142,7 @@ class Supervisor {
   void on_output(std::string_view piece) {
     if (has_result_) return;
     const bool was_whole = execution_.output.size() == execution_.output_bytes;
-    if (was_whole && execution_.output_bytes < tail_bytes)
+    if (was_whole && execution_.output_bytes < max_error_bytes)
       may_be_object_ = starts_like_object(execution_.output + std::string(piece));
     execution_.output_bytes += piece.size();
     if (execution_.output_bytes <= max_kept_bytes() && was_whole) {
@@ -179,11 +179,5 @@ class Supervisor {
 }  // namespace
 
 Execution supervise(Process& process, const Supervision& supervision) { return Supervisor(process, supervision).run(); }
-
-bool starts_like_object(std::string_view output) {
-  if (output.starts_with(byte_order_mark)) output.remove_prefix(byte_order_mark.size());
-  const std::size_t start = output.find_first_not_of(" \t\r\n");
-  return start != std::string_view::npos && output[start] == '{';
-}
 
 }  // namespace jobstream::runner

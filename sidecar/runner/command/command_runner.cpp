@@ -1,11 +1,10 @@
-#include "sidecar/runner/job_runner.hpp"
+#include "sidecar/runner/command/command_runner.hpp"
 
 #include <sys/wait.h>
 
-#include "codec/msgpack/json.hpp"
-#include "sidecar/runner/environment.hpp"
-#include "sidecar/runner/program.hpp"
-#include "sidecar/runner/progress.hpp"
+#include "sidecar/runner/command/environment.hpp"
+#include "sidecar/runner/command/program.hpp"
+#include "sidecar/runner/command/progress.hpp"
 
 namespace jobstream::runner {
 namespace {
@@ -15,11 +14,6 @@ using Clock = std::chrono::steady_clock;
 
 constexpr Millis first_pause = 100ms;
 constexpr Millis longest_pause = 5s;
-/// A supervisor signals one process after another, in any order. A command that fails this close to our own signal is
-/// taken to have had one too.
-constexpr Millis signal_spread = 500ms;
-/// Every other failure is delayed too, in case the command has trapped the signal, so this one is short.
-constexpr Millis trapped_signal_lead = 20ms;
 
 void require_startable(const std::string& path) {
   if (const std::string problem = find_start_problem(path); !problem.empty()) throw std::runtime_error(problem);
@@ -38,15 +32,16 @@ void require_started(const Execution& execution, const std::string& path, const 
 
 }  // namespace
 
-JobRunner::JobRunner(Options options)
-    : options_(std::move(options)),
-      path_(find_program(options_.command.front())),
+CommandRunner::CommandRunner(std::vector<std::string> command, Options options)
+    : Runner(std::move(options)),
+      command_(std::move(command)),
+      path_(find_program(command_.front())),
       progress_fd_(choose_progress_fd()),
       common_environment_(common_environment(progress_fd_)) {
   if (const std::string problem = find_start_problem(path_); !problem.empty()) throw std::invalid_argument(problem);
 }
 
-void JobRunner::run(Job job) {
+void CommandRunner::run(Job job) {
   std::stop_source stop;
   const auto request_stop = [&stop] { stop.request_stop(); };
   const std::stop_callback on_revoked(job.stop_token(), request_stop);
@@ -69,7 +64,7 @@ void JobRunner::run(Job job) {
   if (must_resume) resume_after_pause();
 }
 
-std::optional<Outcome> JobRunner::run_command(Job& job, const std::stop_token& stop) {
+std::optional<Outcome> CommandRunner::run_command(Job& job, const std::stop_token& stop) {
   if (stop.stop_requested()) return std::nullopt;
   const std::size_t max_result_bytes = job.max_result_bytes();
   Execution execution;
@@ -89,31 +84,28 @@ std::optional<Outcome> JobRunner::run_command(Job& job, const std::stop_token& s
   return outcome_of(execution, max_result_bytes, [&](std::string_view warning) { warn(job, warning); });
 }
 
-Execution JobRunner::execute(Job& job, std::size_t max_result_bytes, const std::stop_token& stop) {
+Execution CommandRunner::execute(Job& job, std::size_t max_result_bytes, const std::stop_token& stop) {
   // A look after the exit is not enough, because a broken script may have been mended by then.
   require_startable(path_);
-  Process process(path_, options_.command, environment_for(job, common_environment_), progress_fd_);
-  for (const auto& [name, value] : {std::pair("variables", job.variables()), std::pair("headers", job.headers())}) {
-    if (const std::string_view loss = codec::find_json_loss(value.msgpack()); !loss.empty())
-      warn(job, std::string("its ") + name + " have " + std::string(loss));
-  }
+  Process process(path_, command_, environment_for(job, common_environment_), progress_fd_);
+  warn_of_json_loss(job);
   const std::string prefix = "job " + job.key().to_string() + ": ";
   ProgressReader progress([&](const Variables& value) { job.progress(value); },
                           [&](std::string_view warning) { warn(job, warning); });
   Execution execution =
       supervise(process, {.input = job.variables().to_json() + '\n',
                           .max_result_bytes = max_result_bytes,
-                          .deadline = options_.timeout > 0ms ? Clock::now() + options_.timeout : never,
+                          .deadline = options().timeout > 0ms ? Clock::now() + options().timeout : never,
                           .stop = stop,
-                          .on_error_line = [&](std::string_view line) { options_.log(prefix + std::string(line)); },
+                          .on_error_line = [&](std::string_view line) { options().log(prefix + std::string(line)); },
                           .on_progress = [&](std::string_view piece) { progress.read(piece, Clock::now()); }});
-  require_started(execution, path_, options_.command.front());
+  require_started(execution, path_, command_.front());
   const std::lock_guard lock(mutex_);
   pause_ = 0ms;
   return execution;
 }
 
-bool JobRunner::was_ended_by_shutdown(const Execution& execution) {
+bool CommandRunner::was_ended_by_shutdown(const Execution& execution) {
   if (execution.status == 0 || execution.ending != Execution::Ending::exited) return false;
   const bool by_signal = ended_by_stop_signal(execution);
   std::unique_lock lock(mutex_);
@@ -123,48 +115,29 @@ bool JobRunner::was_ended_by_shutdown(const Execution& execution) {
   return by_signal || execution.exited_at < shutdown_at_ + signal_spread;
 }
 
-bool JobRunner::pause() {
+bool CommandRunner::pause() {
   const std::lock_guard lock(mutex_);
-  options_.set_paused(true);
+  options().set_paused(true);
   return !std::exchange(is_paused_, true);
 }
 
-void JobRunner::resume_after_pause() {
+void CommandRunner::resume_after_pause() {
   std::unique_lock lock(mutex_);
   pause_ = std::clamp(2 * pause_, first_pause, longest_pause);
   if (shutdown_begun_.wait_for(lock, pause_, [this] { return shutdown_at_ != never; })) return;
   is_paused_ = false;
-  options_.set_paused(false);
+  options().set_paused(false);
 }
 
-void JobRunner::report(std::optional<Outcome> outcome, Job job) const {
-  if (!outcome) {
-    job.release();
-  } else if (auto* failure = std::get_if<Failure>(&*outcome)) {
-    log(job, "failed (" + failure->code + "): " + failure->error);
-    job.fail(std::move(*failure));
-  } else {
-    job.complete(std::get<Variables>(*outcome));
-  }
-}
-
-void JobRunner::begin_shutdown() {
+void CommandRunner::begin_shutdown() {
   const std::lock_guard lock(mutex_);
   shutdown_at_ = std::min(shutdown_at_, Clock::now());
   shutdown_begun_.notify_all();
 }
 
-void JobRunner::stop_commands() {
+void CommandRunner::stop_jobs() {
   stop_all_.request_stop();
   const std::lock_guard all_reported(reporting_);
-}
-
-void JobRunner::log(const Job& job, const std::string& remark) const {
-  options_.log("job " + job.key().to_string() + ' ' + remark);
-}
-
-void JobRunner::warn(const Job& job, std::string_view warning) const {
-  options_.log("warning: job " + job.key().to_string() + ": " + std::string(warning));
 }
 
 }  // namespace jobstream::runner

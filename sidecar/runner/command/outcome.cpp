@@ -1,4 +1,4 @@
-#include "sidecar/runner/outcome.hpp"
+#include "sidecar/runner/command/outcome.hpp"
 
 #include <absl/strings/ascii.h>
 #include <sys/wait.h>
@@ -10,19 +10,6 @@
 
 namespace jobstream::runner {
 namespace {
-
-using Warn = std::function<void(std::string_view)>;
-
-Variables as_text(std::string_view output) { return output.empty() ? Variables() : wrap_text("stdout", output); }
-
-Variables variables_of(const std::string& output, const Warn& warn) {
-  try {
-    if (starts_like_object(output)) return Variables::from_json(output);
-  } catch (const ValueError& error) {
-    warn(std::string(R"(its output goes to the broker as {"stdout": ...}, and not as an object: )") + error.what());
-  }
-  return as_text(output);
-}
 
 /// A failed command that prints a JSON object may set these fields of its failure.
 void apply_fields(Value fields, Failure& failure, const Warn& warn) {
@@ -53,9 +40,9 @@ Failure failure_of(const Execution& execution, std::size_t max_result_bytes, con
   // A failure that is too large for the sidecar would lose its code and error as well.
   const std::string& output = execution.output;
   const bool fits = execution.output_bytes <= max_result_bytes / 2;
-  const std::size_t kept_bytes = std::min({output.size(), tail_bytes, max_result_bytes / 8});
-  failure.variables =
-      fits ? variables_of(output, warn) : as_text(codec::repair_utf8(output.substr(output.size() - kept_bytes)));
+  const std::size_t kept_bytes = std::min({output.size(), max_error_bytes, max_result_bytes / 8});
+  failure.variables = fits ? variables_of(output, warn)
+                           : variables_of_text(codec::repair_utf8(output.substr(output.size() - kept_bytes)));
 
   if (execution.ending == Execution::Ending::timed_out) {
     failure.code = "timeout";
@@ -83,10 +70,6 @@ Outcome outcome_of(const Execution& execution, std::size_t max_result_bytes, con
   if (execution.output_is_open)
     warn("a process that the command left behind still holds its stdout; the result is what had come so far");
   return variables_of(execution.output, warn);
-}
-
-Variables wrap_text(std::string_view name, std::string_view text) {
-  return codec::is_utf8(text) ? Variables().set(name, text) : Variables().set_binary(name, text);
 }
 
 bool ended_by_stop_signal(const Execution& execution) {
