@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "bus/zmq/listener.hpp"
+#include "sidecar/server/old_peers.hpp"
 #include "sidecar/server/silent_connections.hpp"
 
 namespace jobstream::server {
@@ -19,6 +20,9 @@ constexpr int reserve_count = 4;
 /// A little more than a sidecar without peers has open.
 constexpr int own_descriptors = 32;
 
+constexpr const char* ipc_address = "an ipc socket";
+constexpr const char* unknown_address = "an unknown address";
+
 std::atomic<std::uint64_t> refusals = 0;
 thread_local bool accepts_http = false;
 
@@ -28,16 +32,23 @@ int start_of(Reserve reserve, int limit) {
   return limit - (reserve_count - static_cast<int>(reserve)) * reserve_size(limit);
 }
 
-std::optional<Reserve> reserve_for(int fd) {
-  if (accepts_http) return Reserve::http;
+/// Numeric, or `ipc_address`, or `unknown_address` if the connection has been reset.
+std::string peer_host_of(int fd) {
   sockaddr_storage storage{};
   auto* peer = reinterpret_cast<sockaddr*>(&storage);
   socklen_t size = sizeof storage;
-  if (getpeername(fd, peer, &size) != 0) return std::nullopt;
-  if (peer->sa_family == AF_UNIX) return Reserve::ipc;
+  if (getpeername(fd, peer, &size) != 0) return unknown_address;
+  if (peer->sa_family == AF_UNIX) return ipc_address;
   std::array<char, NI_MAXHOST> host{};
   getnameinfo(peer, size, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
-  return bus::is_local_address(host.data()) ? std::optional(Reserve::local_tcp) : std::nullopt;
+  return host.data();
+}
+
+std::optional<Reserve> reserve_for(int fd) {
+  if (accepts_http) return Reserve::http;
+  const std::string host = peer_host_of(fd);
+  if (host == ipc_address) return Reserve::ipc;
+  return bus::is_local_address(host) ? std::optional(Reserve::local_tcp) : std::nullopt;
 }
 
 /// Returns the connection under a descriptor that it may keep, if there is one.
@@ -70,7 +81,10 @@ int accept_within_limit(int listener, sockaddr* address, socklen_t* size, int fl
   }
   if ((flags & SOCK_CLOEXEC) != 0) fcntl(connection.get(), F_SETFD, FD_CLOEXEC);
   if ((flags & SOCK_NONBLOCK) != 0) fcntl(connection.get(), F_SETFL, O_NONBLOCK);
-  if (!accepts_http) SilentConnections::on_accepted(connection.get());
+  if (!accepts_http) {
+    SilentConnections::on_accepted(connection.get());
+    watch_greeting(connection.get(), peer_host_of(connection.get()));
+  }
   return connection.release();
 }
 

@@ -7,6 +7,7 @@
 #include "sidecar/server/heap.hpp"
 #include "sidecar/server/key_guard.hpp"
 #include "sidecar/server/log.hpp"
+#include "sidecar/server/old_peers.hpp"
 #include "sidecar/server/routes.hpp"
 #include "sidecar/server/service.hpp"
 
@@ -174,6 +175,7 @@ class Server::Loop : Transport {
     if (!core_.draining()) repair_socket_files(now);
     check_deliveries();
     log_refusals();
+    log_old_peers();
     history_.sample_if_due(core_.namespaces(), now);
   }
 
@@ -214,6 +216,17 @@ class Server::Loop : Transport {
         logged_refusals_, bus::descriptor_limit());
   }
 
+  void log_old_peers() {
+    const OldPeers peers = old_peers();
+    if (peers.connections == logged_old_peers_ || !old_peers_throttle_.allows_line()) return;
+    logged_old_peers_ = peers.connections;
+    log::write(
+        Level::warn,
+        "refused a peer that speaks ZMTP {} from {} (old_zmtp, {} so far; logged once in 10 s): it needs a newer "
+        "ZeroMQ library, with ZMTP 3",
+        peers.zmtp_version, peers.address, peers.connections);
+  }
+
   [[nodiscard]] std::size_t load_bytes() const {
     constexpr std::size_t session_bytes = 64 * kibibyte;  // nearly all of it libzmq's buffers
     constexpr std::size_t worker_bytes = 512;
@@ -223,6 +236,7 @@ class Server::Loop : Transport {
   [[nodiscard]] ServerCounters counters() const {
     ServerCounters all = counters_;
     all.commands = service_.command_counts();
+    all.auth_failures_by_reason["old_zmtp"] = old_peers().connections;
     all.connections_refused = refused_connections();
     all.log_lines_dropped = log::dropped_lines();
     return all;
@@ -255,6 +269,8 @@ class Server::Loop : Transport {
   Instant check_at_;
   std::uint64_t logged_refusals_ = 0;
   log::Throttle refusals_throttle_;
+  std::uint64_t logged_old_peers_ = 0;
+  log::Throttle old_peers_throttle_;
   log::Throttle lost_socket_throttle_;
   HeapTrimmer heap_trimmer_;
   History history_{Clock::now()};
