@@ -1,16 +1,14 @@
 """A broker that has 1 to COUNT squared, on the bare protocol. Usage: broker.py tcp://127.0.0.1:5570 COUNT"""
 
 import json
-import random
 import sys
 import time
 import uuid
-from typing import Any
 
 import msgpack
 import zmq
+from common import Map, decode, reconnect_until_done
 
-Map = dict[str, Any]
 NAME = f"python-{uuid.uuid4().hex}"  # new for each run, since under one name a key stands for one input for good
 BATCH_JOBS = 100  # a batch must stay under the sidecar's max_message_bytes
 MAX_OFFERED_JOBS = 1_000
@@ -18,12 +16,19 @@ FINAL_REASONS = ("attempts_exhausted", "too_large", "cancelled")  # an operator 
 
 
 def receive(socket: "zmq.Socket[bytes]") -> Map:
-    message: Map = msgpack.unpackb(socket.recv_multipart()[-1], strict_map_key=False)
+    message = decode(socket.recv_multipart()[-1])
     if message.get("code") in ("unknown_session", "draining", "limit_exceeded") or "ended" in message:
         raise ConnectionError(message.get("ended") or message["message"])
     if message["op"] == "error":
         sys.exit(f"refused: {message['message']}")
     return message
+
+
+def to_json(event: Map) -> str:
+    try:
+        return json.dumps(event, default=repr, allow_nan=False)
+    except (TypeError, ValueError):  # JSON has no NaN, and no bytes as keys
+        return json.dumps({**event, "variables": repr(event["variables"])})
 
 
 def offer_all(socket: "zmq.Socket[bytes]", unfinished: dict[int, Map]) -> None:
@@ -59,7 +64,7 @@ def offer_all(socket: "zmq.Socket[bytes]", unfinished: dict[int, Map]) -> None:
                 unsent.append(event["key"])
                 paused_until = heard_at + 0.1
             elif event["event"] in ("completed", "failed", "returned"):
-                print(json.dumps(event, default=repr), flush=True)  # a durable broker stores it here
+                print(to_json(event), flush=True)  # a durable broker stores it here
                 del unfinished[event["key"]]
     socket.send(msgpack.packb({"op": "bye", "session": welcome["session"]}))
     socket.poll(welcome["heartbeat_ms"])
@@ -69,20 +74,15 @@ def main(endpoint: str, count: int) -> None:
     unfinished: dict[int, Map] = {
         n: {"key": n, "job_type": "square", "variables": {"n": n}} for n in range(1, count + 1)
     }
-    pause_s = 0.0
-    while unfinished:
-        started_at = time.monotonic()
-        try:
-            with zmq.Context.instance().socket(zmq.DEALER) as socket:
-                socket.routing_id = uuid.uuid4().hex.encode()
-                socket.linger, socket.rcvtimeo, socket.ipv6 = 0, 2_000, "[" in endpoint
-                socket.connect(endpoint)
-                offer_all(socket, unfinished)
-        except (ConnectionError, zmq.Again) as doubt:
-            print(f"opening a new session with {endpoint}: {doubt}", file=sys.stderr)
-            pause_s = 0.0 if time.monotonic() - started_at > 5 else pause_s
-            time.sleep(pause_s * random.uniform(0.5, 1))
-            pause_s = min(2 * pause_s + 0.05, 2)
+
+    def run_session() -> None:
+        with zmq.Context.instance().socket(zmq.DEALER) as socket:
+            socket.routing_id = uuid.uuid4().hex.encode()
+            socket.linger, socket.rcvtimeo, socket.ipv6 = 0, 2_000, "[" in endpoint
+            socket.connect(endpoint)
+            offer_all(socket, unfinished)
+
+    reconnect_until_done(endpoint, run_session)
 
 
 if __name__ == "__main__":

@@ -2,11 +2,11 @@
 
 import sys
 
-import msgpack
 import zmq
+from common import decode
 
 tap = zmq.Context().socket(zmq.SUB)
 tap.connect(sys.argv[1])
 tap.subscribe("jobs/")
 while True:
-    print(msgpack.unpackb(tap.recv_multipart()[1], strict_map_key=False), flush=True)
+    print(decode(tap.recv_multipart()[1]), flush=True)

@@ -4,7 +4,10 @@ import subprocess
 import sys
 
 import pytest
+import zmq
 from support.lab import ROOT, until
+from support.odd_values import ODD_VALUES, PLACEHOLDER, call_with, refusals_of_gateway
+from support.wire import Peer
 
 QUICK_HEARTBEATS = ("--heartbeat-interval", "100ms", "--heartbeat-timeout", "1s")
 QUICK_RECOVERY = (*QUICK_HEARTBEATS, "--reclaim-window", "200ms")
@@ -17,6 +20,22 @@ def run(job, square=gateway.run):
 gateway.run = run
 gateway.main(sys.argv[1])
 """
+REFUSED_BY_MSGPACK = {
+    "invalid UTF-8",
+    "invalid UTF-8 in a key",
+    "array key",
+    "map key",
+    "timestamp of one byte",
+    "timestamp with too many nanoseconds",
+    "reserved extension",
+}
+
+
+@pytest.fixture
+def context():
+    made = zmq.Context()
+    yield made
+    made.destroy(linger=0)
 
 
 def assert_all_squared_once(broker, count):
@@ -100,3 +119,44 @@ def test_broker_takes_an_operators_cancel_as_final(lab, example):
     assert lab.jobstream("cancel", "--connect", sidecar.endpoint, 1).wait() == 0
     assert broker.wait() == 0
     assert [event["reason"] for event in broker.json_lines()] == ["cancelled"]
+
+
+def test_gateway_keeps_its_session_through_a_job_longer_than_the_timeout(lab, example):
+    sidecar = lab.sidecar("--heartbeat-interval", "100ms", "--heartbeat-timeout", "3s")
+    gateway = example("gateway.py", sidecar.endpoint)
+    until(sidecar.subscribed_gateways)
+    epoch = sidecar.status()["gateways"][0]["epoch"]
+    jobs = lab.job_file({"job_type": "square", "variables": each} for each in [{"n": 2, "sleep_ms": 5000}, {"n": 3}])
+    events = lab.run("activate", "--connect", sidecar.endpoint, jobs).json_lines()
+    assert [event["variables"]["square"] for event in events] == [9, 4]
+    assert sidecar.status()["gateways"][0]["epoch"] == epoch and gateway.running()
+
+
+@pytest.mark.parametrize("field", ["variables", "headers"])
+def test_a_value_that_msgpack_refuses_costs_the_gateway_and_the_tap_only_its_job(lab, example, context, field):
+    sidecar = lab.sidecar("--heartbeat-interval", "100ms")
+    example("gateway.py", sidecar.endpoint)
+    tap = example("tap.py", sidecar.push)
+    until(tap.stdout)
+    broker = Peer(context, sidecar.endpoint).hello("broker", "odd")
+    assert refusals_of_gateway(broker, field) == REFUSED_BY_MSGPACK
+    until(lambda: tap.stdout().count(f"'{field} after ") == len(ODD_VALUES))
+    assert tap.stdout().count(f"undecodable {field}") == len(REFUSED_BY_MSGPACK)
+    assert sidecar.metric("jobs_requeued_total") == 0
+
+
+def test_broker_prints_every_result_whatever_it_holds(lab, example, context):
+    sidecar = lab.sidecar()
+    gateway = Peer(context, sidecar.endpoint).hello("gateway", "odd").subscribe().add_worker("square")
+    broker = example("broker.py", sidecar.endpoint, 2 * len(ODD_VALUES))
+    names = {}
+    for name, value in ODD_VALUES.items():
+        odd, plain = gateway.take_jobs(2)
+        names[odd["key"]] = name
+        results = [{"lease": odd["lease"], "variables": {"odd": PLACEHOLDER}}, {"lease": plain["lease"]}]
+        call_with(gateway, value, "complete", jobs=results)
+    assert broker.wait() == 0, broker.stderr()
+    events = broker.json_lines()
+    assert [event["event"] for event in events] == ["completed"] * 2 * len(ODD_VALUES)
+    shown_as_undecodable = {names[event["key"]] for event in events if "undecodable variables" in str(event)}
+    assert shown_as_undecodable == REFUSED_BY_MSGPACK
