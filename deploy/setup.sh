@@ -8,10 +8,10 @@ declare -A packages=(
            prometheus-cpp-dev libfmt-dev libcli11-dev rapidjson-dev libutfcpp-dev libevent-dev libcurl4-openssl-dev"
   [test]="libboost-test-dev python3-pytest python3-pytest-xdist python3-zmq python3-msgpack python3-yaml
           redis-server libhiredis-dev nats-server libnats-dev prometheus chromium iproute2 git file dpkg-dev zsh
-          libmsgpack-dev"
+          wrk nginx nodejs libmsgpack-dev"
   [lint]="clang-format clang-tidy shellcheck mypy"
   [fuzz]="clang libclang-rt-14-dev"
-  [bench]="nats-server libnats-dev redis-server libhiredis-dev"
+  [bench]="nats-server libnats-dev redis-server libhiredis-dev wrk nginx nodejs python3-msgpack python3-venv"
   [cluster]="iproute2 nftables openssl curl"
   [ecosystem]="openjdk-17-jdk-headless maven libjeromq-java"
   [image]="buildah debootstrap"
