@@ -5,7 +5,8 @@ set -euo pipefail
 
 declare -A packages=(
   [build]="g++ cmake ninja-build pkg-config libzmq3-dev cppzmq-dev libmsgpack-cxx-dev libboost-dev libabsl-dev
-           prometheus-cpp-dev libfmt-dev libcli11-dev rapidjson-dev libutfcpp-dev libevent-dev libcurl4-openssl-dev"
+           prometheus-cpp-dev libfmt-dev libcli11-dev rapidjson-dev libutfcpp-dev libevent-dev libcurl4-openssl-dev
+           ca-certificates"
   [test]="libboost-test-dev python3-pytest python3-pytest-xdist python3-zmq python3-msgpack python3-yaml
           redis-server libhiredis-dev nats-server libnats-dev prometheus chromium iproute2 git file dpkg-dev zsh
           wrk nginx nodejs libmsgpack-dev"
