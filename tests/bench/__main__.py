@@ -1,4 +1,4 @@
-"""Measures jobstream against NATS, Redis Streams and a bare libzmq relay. A missed target is reported, not an error."""
+"""Measures jobstream against NATS, Redis, Celery, wrk and other peers. A missed target is reported, not an error."""
 
 import argparse
 import json
@@ -63,7 +63,7 @@ def main() -> None:
     # Trials that are compared have one shape, so this keeps them close in time.
     trials = sorted(dict.fromkeys(charted + needed), key=lambda trial: trial.work.shape)
 
-    setting = {"versions": machine.versions(), "hardware": machine.hardware()}
+    setting = {"versions": machine.versions(arguments.only), "hardware": machine.hardware()}
     samples = run_interleaved(trials, arguments.runs, sizes)
     results = [judge(line, samples) for line in lines]
 

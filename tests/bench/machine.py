@@ -4,25 +4,36 @@ import os
 import platform
 import re
 import subprocess
+from collections.abc import Collection
 from pathlib import Path
 
 from .processes import JOBSTREAM
-from .servers import NATS_SERVER
+from .servers import NATS_SERVER, NGINX
+from .virtualenvs import pinned_version
 
 
 def _version(*command: object) -> str:
-    output = subprocess.run([str(word) for word in command], check=True, capture_output=True, text=True).stdout
+    output = subprocess.check_output([str(word) for word in command], stderr=subprocess.STDOUT, text=True)
     found = re.search(r"\d+(\.\d+)+", output)
     return found[0] if found else output.strip()
 
 
-def versions() -> dict[str, str]:
-    return {
+def versions(rows: Collection[str]) -> dict[str, str]:
+    found = {
         "jobstream": _version(JOBSTREAM, "--version"),
         "nats-server": _version(NATS_SERVER, "--version"),
         "redis-server": _version("redis-server", "--version"),
         **{library: _version("pkg-config", "--modversion", library) for library in ("libnats", "hiredis", "libzmq")},
     }
+    if "python" in rows:
+        found["python"] = platform.python_version()
+        found |= {name: pinned_version(name) for name in ("celery", "arq", "nats-py", "uvloop")}
+    if "url" in rows:
+        found |= {"node": _version("node", "--version"), "nginx": _version(NGINX, "-v")}
+        # wrk has no flag that prints its version and succeeds.
+        found["wrk"] = _version("dpkg-query", "--show", "wrk")
+        found["libcurl"] = _version("pkg-config", "--modversion", "libcurl")
+    return found
 
 
 def hardware() -> dict[str, str | float]:

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 
 from . import trials
 from .processes import Rig
+from .python_trials import python_worker
 from .trials import Sample, Sizes, Work
+from .url_trials import url_gateway, wrk
 
 SHAPES = ("value", "fields")
 SYSTEMS = {
@@ -15,6 +17,8 @@ SYSTEMS = {
     "redis": "Redis Streams",
     "relay": "libzmq relay",
 }
+PYTHON_PEERS = {"jetstream": "nats-py", "celery": "Celery", "arq": "arq"}
+SERVICES = {"node": "Node", "nginx": "nginx"}
 # Whether the producer and the worker write each message at once. The best of these counts for NATS.
 NATS_MODES = {"send-asap": (True, True), "buffered": (False, False), "send-asap, buffered replies": (True, False)}
 
@@ -126,6 +130,30 @@ def _steering() -> Iterator[Line]:
         yield Line(row, f"sidecar CPU a job, {trial.label}", trial, "server_cpu_us", (against,), most_cost)
 
 
+def _python(shape: str) -> Iterator[Line]:
+    ours = Trial("Python", Work(shape=shape), python_worker)
+    peers = tuple(Trial(label, Work(system, shape), python_worker) for system, label in PYTHON_PEERS.items())
+    yield Line("python", "jobs/s, against the best peer", ours, "jobs_per_s", peers, 3, 10)
+    for peer in peers:
+        yield Line("python", "jobs/s", ours, "jobs_per_s", (peer,))
+    yield Line("python", "worker CPU a job", ours, "worker_cpu_us", peers)
+
+    # Celery and arq fetch one job at a time, so a small capacity matters only to the other two.
+    small = Work(shape=shape, worker=("--capacity", 32), window_share=0.25)
+    nats = Trial("nats-py, capacity 32", replace(small, system="jetstream"), python_worker)
+    yield Line(
+        "python", "jobs/s, capacity 32", Trial("Python, capacity 32", small, python_worker), "jobs_per_s", (nats,)
+    )
+
+
+def _url() -> Iterator[Line]:
+    for service, label in SERVICES.items():
+        work = Work(shape="fields", service=service)
+        ours, bare = Trial(f"work --url on {label}", work, url_gateway), Trial(f"wrk on {label}", work, wrk)
+        yield Line("url", f"jobs/s, on {label}", ours, "jobs_per_s", (bare,), 0.4, 0.7)
+        yield Line("url", f"gateway CPU a job, on {label}", ours, "client_cpu_us", (bare,))
+
+
 def _idle() -> Iterator[Line]:
     trial = Trial("idle", Work(), trials.idle)
     yield Line("idle", "resident memory", trial, "resident_mib", (), 25, 12)
@@ -160,8 +188,8 @@ def _without_targets() -> Iterator[Line]:
 
 
 def _all_lines() -> list[Line]:
-    lines = [line for part in (_against_peers, _failover, _scale) for shape in SHAPES for line in part(shape)]
-    lines += [*_steering(), *_idle(), _scrape(), *_cluster(), *_without_targets()]
+    lines = [line for part in (_against_peers, _failover, _scale, _python) for shape in SHAPES for line in part(shape)]
+    lines += [*_url(), *_steering(), *_idle(), _scrape(), *_cluster(), *_without_targets()]
     rows = [line.row for line in lines]
     return sorted(lines, key=lambda line: rows.index(line.row))
 

@@ -11,8 +11,17 @@ from typing import Any
 
 from .processes import PATIENCE_S, Process, Rig, free_ports
 
-# Debian keeps it in a folder that only root has on its path.
-NATS_SERVER = shutil.which("nats-server") or "/usr/sbin/nats-server"
+# Debian keeps these in a folder that only root has on its path.
+NATS_SERVER, NGINX = (shutil.which(name) or f"/usr/sbin/{name}" for name in ("nats-server", "nginx"))
+
+
+def get(port: int, path: str) -> str:
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE_S)
+    try:
+        connection.request("GET", path)
+        return connection.getresponse().read().decode()
+    finally:
+        connection.close()
 
 
 @dataclass
@@ -33,12 +42,7 @@ class Sidecar(Server):
     http_port: int
 
     def get(self, path: str) -> str:
-        connection = http.client.HTTPConnection("127.0.0.1", self.http_port, timeout=PATIENCE_S)
-        try:
-            connection.request("GET", path)
-            return connection.getresponse().read().decode()
-        finally:
-            connection.close()
+        return get(self.http_port, path)
 
     def status(self) -> dict[str, Any]:
         return dict(json.loads(self.get("/status"))["namespaces"][0])
@@ -59,7 +63,7 @@ class Sidecar(Server):
         self.process.until(f"{count} gateways serve", lambda: serving() == count)
 
 
-def _wait_for_port(process: Process, port: int) -> None:
+def wait_for_port(process: Process, port: int) -> None:
     def listening() -> bool:
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
@@ -85,7 +89,7 @@ def start_sidecar(rig: Rig, *flags: object, curve: bool = False) -> Sidecar:
     own_keys, client_keys = _make_keys(rig) if curve else ([], [])
     addresses = ["--listen", f"tcp://{listen}", "--push", f"tcp://{push}", "--http", web]
     process = rig.spawn(rig.jobstream, "serve", *addresses, *own_keys, *flags, keep_output=True)
-    _wait_for_port(process, ports[2])
+    wait_for_port(process, ports[2])
     return Sidecar(rig, "jobstream", process, ["--server", listen, *client_keys], listen, push, ports[2])
 
 
@@ -105,5 +109,5 @@ def start_peer(rig: Rig, system: str) -> Server:
         if system == "jetstream":
             command += ["--jetstream", "--store_dir", rig.folder]
     process = rig.spawn(*command, keep_output=True)
-    _wait_for_port(process, port)
+    wait_for_port(process, port)
     return Server(rig, system, process, client_flags)

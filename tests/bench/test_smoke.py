@@ -13,16 +13,20 @@ import pytest
 
 from bench.figures import judge
 from bench.processes import BUILD, new_rig
+from bench.python_trials import python_worker
 from bench.rows import LINES, ROWS, SHAPES, SYSTEMS, Line, plain
 from bench.servers import start_sidecar
+from bench.trials import Sizes, Work
 
 
 @pytest.mark.heavy
 def test_every_scenario_counts_jobs_and_the_report_is_whole(tmp_path: Path) -> None:
     report_path, chart_path = tmp_path / "report.json", tmp_path / "chart.svg"
     flags = ["--tiny", "--runs", "1", "--seconds", "0.05", "--json", str(report_path), "--chart", str(chart_path)]
+    # Its peers come from PyPI.
+    rows = [row for row in ROWS if row != "python"]
     run = subprocess.run(
-        [sys.executable, "-m", "bench", *flags],
+        [sys.executable, "-m", "bench", *flags, "--only", ",".join(rows)],
         cwd=Path(__file__).parents[1],
         env={**os.environ, "BUILD_DIR": str(BUILD)},
         capture_output=True,
@@ -31,20 +35,27 @@ def test_every_scenario_counts_jobs_and_the_report_is_whole(tmp_path: Path) -> N
     assert run.returncode == 0, run.stderr
 
     report = json.loads(report_path.read_text())
-    assert {"jobstream", "nats-server", "redis-server", "libzmq"} <= report["versions"].keys()
+    assert {"jobstream", "nats-server", "redis-server", "libzmq", "wrk"} <= report["versions"].keys()
     assert report["hardware"]["cores"] > 0
     for name, samples in report["samples"].items():
         assert samples, name
         assert all(sample["jobs"] > 0 for sample in samples), name
-    assert [result["row"] for result in report["results"]] == [line.row for line in LINES]
+    assert [result["row"] for result in report["results"]] == [line.row for line in LINES if line.row in rows]
     for result in report["results"]:
         assert result["trial"] in report["samples"]
         assert math.isfinite(result["figure"]["value"]), result
         assert result["against"] is None or result["ratio"]["value"] > 0, result
         assert (result["verdict"] is None) == (result["must_reach"] is None), result
     assert {result["shape"] for result in report["results"] if result["row"] == "throughput"} == set(SHAPES)
-    assert all(f"| {row} " in run.stdout for row in ROWS)
+    assert all(f"| {row} " in run.stdout for row in rows)
     assert set(SYSTEMS.values()) <= {element.text for element in ElementTree.parse(chart_path).iter()}
+
+
+def test_our_python_worker_works_off_its_backlog() -> None:
+    with new_rig() as rig:
+        (sample,) = python_worker(rig, Work(shape="fields"), Sizes(seconds=0.02))
+    assert sample["jobs"] > 1000
+    assert sample["jobs_per_s"] > 0
 
 
 def test_a_drainer_stops_at_jobs_of_one_key_that_run_together() -> None:

@@ -40,11 +40,13 @@ class Work:
     worker: tuple[object, ...] = ()
     curve: bool = False
     sidecars: int = 1
+    # The web service, in the trials that have one.
+    service: str = ""
     # Trials that only give context get a shorter window.
     window_share: float = 1.0
 
 
-def _start_producer(server: Server, workers: list[Process], work: Work, sizes: Sizes, *flags: object) -> Process:
+def start_producer(server: Server, workers: list[Process], work: Work, sizes: Sizes, *flags: object) -> Process:
     window_ms = round(1000 * sizes.seconds * work.window_share)
     watched = [word for process in (server.process, *workers) for word in ("--watch", process.pid)]
     window = ["--warm-up-ms", window_ms // 5, "--window-ms", window_ms]
@@ -89,7 +91,7 @@ def _start_worker(server: Server, work: Work) -> Process:
 
 
 def _run_load(server: Server, workers: list[Process], work: Work, sizes: Sizes, *flags: object) -> Sample:
-    return _collect(server, _start_producer(server, workers, work, sizes, *flags), workers, work, sizes)
+    return _collect(server, start_producer(server, workers, work, sizes, *flags), workers, work, sizes)
 
 
 def flow(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
@@ -126,7 +128,7 @@ def scraped(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
     workers = [sidecar.client("worker", "--types", sizes.types, "--timed") for _ in range(10)]
     sidecar.wait_for_metric("workers", 10 * sizes.types)
     sidecar.wait_for_gateways(len(workers))
-    producer = _start_producer(sidecar, workers, work, sizes, "--timed", "--jobs-per-s", 1000)
+    producer = start_producer(sidecar, workers, work, sizes, "--timed", "--jobs-per-s", 1000)
     producer.expect("measuring")
     scrapes, deadline_s = 0, time.monotonic() + sizes.seconds
     while scrapes < 2 or time.monotonic() < deadline_s:
@@ -155,7 +157,7 @@ def backlog(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
     sidecar.wait_for_metric("jobs_waiting", 0)
     before_bytes = sidecar.process.resident_bytes()
     jobs = sizes.waiting_jobs + JOBS_IN_TRANSIT
-    producer = _start_producer(sidecar, [worker], work, sizes, "--in-flight", jobs)
+    producer = start_producer(sidecar, [worker], work, sizes, "--in-flight", jobs)
     sidecar.wait_for_metric("jobs_waiting", jobs)
     job_bytes = (sidecar.process.resident_bytes() - before_bytes) / jobs
     worker.signal(signal.SIGUSR1)

@@ -13,6 +13,7 @@ const char* const usage = R"(Usage: jobstream-bench SYSTEM ROLE [FLAGS]
   jobstream  producer | worker | holder   with `jobstream serve`; a holder keeps its jobs until it is stopped
   jobstream  filler | drainer             a filler offers --jobs at once; a drainer takes them after SIGUSR1
   jobstream  burster | mover | sleeper    with several sidecars; the first two offer jobs that a sleeper sleeps through
+  jobstream  payload                      prints the variables that a producer sends, as MessagePack and as JSON
   nats       producer | worker            with `nats-server`
   jetstream  producer | worker            with `nats-server -js`
   redis      producer | worker            with `redis-server`

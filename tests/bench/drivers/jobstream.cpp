@@ -113,4 +113,10 @@ void jobstream_holder(const Flags& flags) {
   for (Job& job : jobs) job.complete();
 }
 
+void jobstream_payload(const Flags& flags) {
+  const jobstream::Variables variables = make_variables(flags);
+  announce("payload",
+           jobstream::Variables().set_binary("msgpack", variables.view().msgpack()).set("json", variables.to_json()));
+}
+
 }  // namespace bench

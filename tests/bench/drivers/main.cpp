@@ -18,7 +18,7 @@ struct Role {
   bool can_pace = false;
 };
 
-constexpr std::array<Role, 17> roles{{
+constexpr std::array<Role, 18> roles{{
     {"jobstream", "producer", jobstream_producer, "127.0.0.1:5570", true},
     {"jobstream", "worker", jobstream_worker, "127.0.0.1:5570"},
     {"jobstream", "holder", jobstream_holder, "127.0.0.1:5570"},
@@ -27,6 +27,7 @@ constexpr std::array<Role, 17> roles{{
     {"jobstream", "sleeper", jobstream_sleeper, "127.0.0.1:5570"},
     {"jobstream", "burster", jobstream_burster, "127.0.0.1:5570"},
     {"jobstream", "mover", jobstream_mover, "127.0.0.1:5570"},
+    {"jobstream", "payload", jobstream_payload, ""},
     {"nats", "producer", nats_producer, "127.0.0.1:4222", true},
     {"nats", "worker", nats_worker, "127.0.0.1:4222"},
     {"jetstream", "producer", jetstream_producer, "127.0.0.1:4222", true},

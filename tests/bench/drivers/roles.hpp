@@ -7,6 +7,7 @@ namespace bench {
 void jobstream_producer(const Flags& flags);
 void jobstream_worker(const Flags& flags);
 void jobstream_holder(const Flags& flags);
+void jobstream_payload(const Flags& flags);
 
 void jobstream_filler(const Flags& flags);
 void jobstream_drainer(const Flags& flags);

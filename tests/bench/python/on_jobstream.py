@@ -1,0 +1,20 @@
+"""jobstream's Python package. Its producer is the C++ one."""
+
+import jobstream
+
+from .roles import Flags, Tally, play
+
+
+def work(flags: Flags) -> None:
+    tally = Tally(flags)
+    gateway = jobstream.Gateway(flags.server)
+
+    @gateway.worker("job-0", capacity=flags.capacity)
+    async def handle(job: jobstream.Job) -> None:
+        tally.handle(job.variables)
+
+    gateway.run()
+
+
+if __name__ == "__main__":
+    play(worker=work)
