@@ -11,7 +11,7 @@ COPY . .
 RUN cmake --preset release && cmake --build --preset release --parallel "$(nproc)" \
     && deploy/image/gather-runtime.sh build/jobstream /runtime
 
-# For `jobstream work`, whose commands need a system around them.
+# For `jobstream work` with commands, which need a system around them.
 FROM ${BASE} AS shell
 COPY --from=build /runtime/var/lib/dpkg/status.d /tmp/packages
 RUN apt-get update -qq && ls /tmp/packages | xargs apt-get install -y -qq --no-install-recommends \
@@ -20,7 +20,8 @@ COPY --from=build /runtime/usr/local/bin/jobstream /usr/local/bin/
 USER 65532:65532
 ENTRYPOINT ["jobstream"]
 
-# The sidecar: the binary and its libraries. It writes no file but an ipc socket, if it is given one.
+# For the sidecar and `jobstream work --url`: the binary, its libraries and the certificate authorities.
+# It writes no file but an ipc socket, if it is given one.
 FROM scratch AS sidecar
 COPY --from=build /runtime /
 ENV PATH=/usr/local/bin

@@ -46,7 +46,7 @@ def test_the_sidecar_image_is_small_and_has_one_program(containers):
     files = [path for path in root.rglob("*") if path.is_file()]
     size_mib = sum(path.stat().st_size for path in files) / 2**20
     print(f"\nthe sidecar image holds {size_mib:.1f} MiB in {len(files)} files")
-    assert size_mib < 20
+    assert size_mib < 32
     assert [path.name for path in files if path.parent.name in ("bin", "sbin")] == ["jobstream"]
 
 

@@ -47,6 +47,11 @@ def expand(text, variables):
     return re.sub(r"\$\((\w+)\)", lambda match: variables[match[1]], text)
 
 
+def field_of(pod_metadata, path):
+    field, key = re.fullmatch(r"metadata\.(\w+)(?:\['(.+)'\])?", path).groups()
+    return pod_metadata[field][key] if key else pod_metadata[field]
+
+
 def variables_of(container, pod_metadata):
     """As in Kubernetes, a value can refer only to the variables before it."""
     variables = {}
@@ -54,7 +59,7 @@ def variables_of(container, pod_metadata):
         if "value" in each:
             variables[each["name"]] = expand(each["value"], variables)
         else:
-            variables[each["name"]] = pod_metadata[each["valueFrom"]["fieldRef"]["fieldPath"].removeprefix("metadata.")]
+            variables[each["name"]] = field_of(pod_metadata, each["valueFrom"]["fieldRef"]["fieldPath"])
     return variables
 
 

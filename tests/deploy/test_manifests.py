@@ -1,5 +1,6 @@
 """What kustomize renders: accepted and served by a real control plane, and consistent where that does not look."""
 
+import copy
 import ipaddress
 import os
 import re
@@ -7,8 +8,10 @@ import re
 import pytest
 import yaml
 from deploy.control_plane import ControlPlane
-from deploy.manifests import DNS_CACHE_S, KUBERNETES, only, pod_of, port_number, render, variables_of
-from support.lab import Lab
+from deploy.manifests import DNS_CACHE_S, KUBERNETES, expand, only, pod_of, port_number, render, variables_of
+from support.lab import ROOT, Lab, free_port
+from support.service import Service
+from support.work import activate, events_by_key
 
 pytestmark = pytest.mark.xdist_group("manifests")
 
@@ -19,6 +22,7 @@ CUSTOM_KINDS = {"PodMonitor", "ScaledObject"}
 SERVICE_RANGES = {"1.31": ["10.96.0.0/24", "fd00:96::/112"], "1.34": ["fd00:96::/112"]}
 # A sidecar still sends its last results, and `work` ends its commands and gives their jobs back.
 AFTER_DRAIN_TIMEOUT_S, AFTER_GRACE_S = 1, 3
+DEFAULT_GRACE_PERIOD_S = 30
 
 
 @pytest.fixture(scope="module", params=SERVICE_RANGES)
@@ -51,13 +55,33 @@ def team(tmp_path):
     return [each for each in objects if each is not rendered_database]
 
 
+@pytest.fixture
+def shop(tmp_path):
+    """A team's web service, set up with the very YAML of docs/http.md, and a Deployment that is no worker."""
+    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/http.md").read_text(), re.S)
+    kustomization, marks, patches = map(yaml.safe_load, blocks)
+    other = yaml.safe_load((KUBERNETES / "example/gateway.yaml").read_text())
+    own = copy.deepcopy(other) | {"metadata": {"name": "shop", **marks["metadata"]}}
+    own["spec"]["template"]["metadata"] = {"labels": {"app": "gateway"}, **marks["spec"]["template"]["metadata"]}
+    del own["spec"]["template"]["spec"]["terminationGracePeriodSeconds"]
+    own["spec"]["template"]["spec"]["volumes"].append({"name": "headers", "secret": {"secretName": "shop"}})
+    (tmp_path / "deployment.yaml").write_text(yaml.safe_dump_all([own, other]))
+    (tmp_path / "jobstream").symlink_to(ROOT)
+    kustomization |= {"namespace": "jobstream-example", **patches}
+    (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(kustomization))
+    rendered = {each["metadata"]["name"]: each for each in render(tmp_path)}
+    assert rendered["gateway"]["spec"] == other["spec"]
+    return rendered["shop"]
+
+
 def assert_accepted(cluster, objects):
     built_in = [each for each in objects if each["kind"] not in CUSTOM_KINDS]
     workloads = [each for each in objects if each["kind"] in ("StatefulSet", "Deployment")]
     pods = [pod_of(each, each["metadata"]["name"] + "-0") for each in workloads]
     result = cluster.apply(built_in + pods, "--dry-run=server")
     assert result.returncode == 0, result.stderr
-    assert "pod/broker-0 " in result.stdout
+    assert pods
+    assert all(f"pod/{pod['metadata']['name']} " in result.stdout for pod in pods)
 
 
 @pytest.mark.parametrize("folder", EXAMPLES)
@@ -69,6 +93,30 @@ def test_components_add_to_a_teams_statefulset(cluster, team):
     assert_accepted(cluster, team)
     pod = only(team, "StatefulSet")["spec"]["template"]["spec"]
     assert [each["name"] for each in pod["initContainers"]] == ["jobstream", "migrate"]
+
+
+def test_the_http_worker_adds_to_a_teams_deployment(cluster, shop):
+    assert_accepted(cluster, [shop])
+    pod = pod_of(shop, "shop-0")
+    service, worker = pod["spec"]["containers"]
+    assert (service["name"], worker["name"]) == ("gateway", "jobstream-worker")
+    grace_s = int(variables_of(worker, pod["metadata"])["GRACE"].removesuffix("s"))
+    assert grace_s + AFTER_GRACE_S <= DEFAULT_GRACE_PERIOD_S
+    (gateways,) = only(render("example"), "NetworkPolicy")["spec"]["ingress"][0]["from"]
+    assert gateways["podSelector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+
+
+def test_the_http_workers_arguments_run_a_job(lab, shop):
+    service, sidecar = lab.enter_context(Service(free_port())), lab.sidecar()
+    pod = pod_of(shop, "shop-0")
+    pod["metadata"]["annotations"]["jobstream/url"] = service.url
+    (worker,) = (each for each in pod["spec"]["containers"] if each["name"] == "jobstream-worker")
+    variables = variables_of(worker, pod["metadata"]) | {"SIDECARS": sidecar.endpoint.removeprefix("tcp://")}
+    (lab.folder / "headers").write_text("Authorization: Bearer token\n")
+    (mount,) = worker["volumeMounts"]
+    lab.jobstream(*(expand(word, variables).replace(mount["mountPath"], str(lab.folder)) for word in worker["args"]))
+    assert events_by_key(activate(lab, sidecar, [{"job_type": "square"}]))[1]["event"] == "completed"
+    assert service.requests[0].headers["Authorization"] == "Bearer token"
 
 
 @pytest.mark.parametrize(

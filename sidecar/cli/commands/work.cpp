@@ -177,9 +177,11 @@ Command add_work_command(CLI::App& program) {
   add_sidecar_options(command, options->sidecars);
   add_list(command, "--type", "TYPE", "The job type", options->job_types, check_label)->required();
   add_service_options(command, options->service);
-  add_count(command, "--capacity", "The most jobs at once, for all types and sidecars together", options->capacity, 1,
-            codec::max_slots)
-      ->default_str(fmt::format("one for each processor, or {} with --url", runner::HttpRunner::default_capacity));
+  add_count(command, "--capacity",
+            fmt::format("The most jobs at once, for all types and sidecars together; with --url, {} unless it is given",
+                        runner::HttpRunner::default_capacity),
+            options->capacity, 1, codec::max_slots)
+      ->default_str("one for each processor");
   add_duration(command, "--timeout", "Stop a command or a request that runs for longer, and fail its job",
                options->timeout, 0ms, codec::max_lease)
       ->default_str("none");
