@@ -16,3 +16,4 @@ target_include_directories(jobstream_client PUBLIC $<BUILD_INTERFACE:${CMAKE_CUR
 target_link_libraries(jobstream_client PUBLIC jobstream_codec Threads::Threads PRIVATE jobstream_transport PkgConfig::jobstream_zmq)
 
 add_subdirectory(c)
+add_subdirectory(python)

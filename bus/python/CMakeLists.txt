@@ -1,0 +1,16 @@
+if(SKBUILD)
+  # A wheel cannot hold the symbolic links of a versioned library.
+  set_property(TARGET jobstream_c PROPERTY VERSION)
+  set_property(TARGET jobstream_c PROPERTY SOVERSION)
+  install(TARGETS jobstream_c LIBRARY DESTINATION jobstream COMPONENT python)
+elseif(PROJECT_IS_TOP_LEVEL)
+  # The package as a wheel has it, for PYTHONPATH=build/python. Its links follow each edit and each build.
+  set(package_dir ${PROJECT_BINARY_DIR}/python/jobstream)
+  file(REMOVE_RECURSE ${package_dir})
+  file(MAKE_DIRECTORY ${package_dir})
+  file(GLOB sources CONFIGURE_DEPENDS jobstream/*.py jobstream/py.typed)
+  foreach(file IN LISTS sources ITEMS ${PROJECT_BINARY_DIR}/libjobstream.so)
+    cmake_path(GET file FILENAME name)
+    file(CREATE_LINK ${file} ${package_dir}/${name} SYMBOLIC)
+  endforeach()
+endif()
