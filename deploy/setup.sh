@@ -14,7 +14,7 @@ declare -A packages=(
   [fuzz]="clang libclang-rt-14-dev"
   [bench]="nats-server libnats-dev redis-server libhiredis-dev wrk nginx nodejs python3-msgpack python3-venv"
   [cluster]="iproute2 nftables openssl curl"
-  [ecosystem]="openjdk-17-jdk-headless maven libjeromq-java"
+  [ecosystem]="openjdk-17-jdk-headless maven libjeromq-java golang-go"
   [image]="buildah debootstrap"
 )
 

@@ -1,3 +1,8 @@
+enable_language(C)
+# Leaves out the warnings that only C++ has.
+set(c_warning_flags ${JOBSTREAM_WARNING_FLAGS})
+list(REMOVE_ITEM c_warning_flags -Wnon-virtual-dtor)
+
 find_package(Boost REQUIRED COMPONENTS unit_test_framework)
 find_package(fmt REQUIRED)
 
@@ -22,7 +27,7 @@ function(jobstream_add_suites folder)
 endfunction()
 
 jobstream_add_suites(codec jobstream_fuzz_targets)
-jobstream_add_suites(bus jobstream_client jobstream_server)
+jobstream_add_suites(bus jobstream_c jobstream_client jobstream_server)
 jobstream_add_suites(sidecar jobstream_fuzz_targets jobstream_runner)
 target_compile_definitions(codec_suites PRIVATE FUZZ_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds")
 
@@ -43,6 +48,13 @@ add_executable(chaos_gateway chaos/gateway.cpp)
 jobstream_configure(chaos_gateway)
 set_target_properties(chaos_gateway PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(chaos_gateway PRIVATE jobstream::client)
+
+add_executable(cpp_driver faults/driver.cpp)
+jobstream_configure(cpp_driver)
+target_link_libraries(cpp_driver PRIVATE jobstream::client)
+add_executable(c_driver faults/driver.c)
+target_compile_options(c_driver PRIVATE ${c_warning_flags})
+target_link_libraries(c_driver PRIVATE jobstream::c)
 
 add_library(fake_resolver MODULE e2e/fake_resolver.cpp)
 jobstream_configure(fake_resolver)

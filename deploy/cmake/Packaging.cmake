@@ -1,5 +1,5 @@
 # What `cmake --install` and `cpack` give: the binary with its shell completion (component `runtime`) and the client
-# library (`development`).
+# libraries (`development`).
 
 include(CMakePackageConfigHelpers)
 
@@ -20,7 +20,7 @@ if(JOBSTREAM_BUILD_SIDECAR AND NOT CMAKE_CROSSCOMPILING)
 endif()
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/jobstream)
-foreach(library IN ITEMS client codec transport)
+foreach(library IN ITEMS c client codec transport)
   set_target_properties(jobstream_${library} PROPERTIES EXPORT_NAME ${library})
   install(TARGETS jobstream_${library} EXPORT jobstreamTargets COMPONENT development)
 endforeach()
@@ -31,13 +31,21 @@ configure_file(${CMAKE_CURRENT_LIST_DIR}/jobstreamConfig.cmake.in package/jobstr
 write_basic_package_version_file(package/jobstreamConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_dir} COMPONENT development)
 
+# Its paths start at the file itself, so that an installed tree can be moved.
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_INCLUDEDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_LIBDIR}
+  OUTPUT_VARIABLE includedir_from_libdir)
+configure_file(${CMAKE_CURRENT_LIST_DIR}/jobstream.pc.in jobstream.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/jobstream.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT development)
+
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The jobstream project")
-set(CPACK_PACKAGE_DESCRIPTION "The jobstream command, and the static C++ client library for gateways and brokers.")
+set(CPACK_PACKAGE_DESCRIPTION "The jobstream command, and the C and C++ client libraries for gateways and brokers.")
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# With this the package runs ldconfig.
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 # Only a machine that builds against the library needs these.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libzmq3-dev, pkg-config")
 include(CPack)

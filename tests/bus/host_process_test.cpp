@@ -9,7 +9,7 @@
 #include "bus/zmq/descriptor.hpp"
 #include "bus/zmq/keys.hpp"
 #include "bus/zmq/spare_descriptors.hpp"
-#include "tests/bus/live_rig.hpp"
+#include "tests/bus/c_rig.hpp"
 #include "tests/check.hpp"
 
 using namespace jobstream;
@@ -53,6 +53,27 @@ class DescriptorFamine {
 }  // namespace
 
 BOOST_AUTO_TEST_SUITE(host_process)
+
+BOOST_AUTO_TEST_CASE(a_forked_child_gets_errors_from_the_c_api_and_may_free_its_clients) {
+  const LiveSidecar sidecar;
+  const CGateway gateway;
+  const CBroker broker(sidecar.endpoint());
+  gateway.serve(sidecar.endpoint(), c_worker());
+  broker.offer(c_offer(1));
+  BOOST_TEST(holds_in_child([&] {
+    jobstream_gateway_event job{};
+    jobstream_broker_event outcome{};
+    std::size_t count = 0;
+    const std::array errors{jobstream_gateway_poll(gateway.handle, &job, sizeof job, 1, &count),
+                            jobstream_broker_poll(broker.handle, &outcome, sizeof outcome, 1, &count),
+                            jobstream_gateway_close(gateway.handle, 0), jobstream_broker_close(broker.handle)};
+    jobstream_gateway_free(gateway.handle);
+    jobstream_broker_free(broker.handle);
+    return std::ranges::all_of(errors, [](auto* error) { return status_of(error).starts_with("forked"); });
+  }));
+  gateway.report(c_report(gateway.await(JOBSTREAM_JOB).job));
+  BOOST_TEST(broker.await(JOBSTREAM_COMPLETED).key.number == 1U);
+}
 
 BOOST_AUTO_TEST_CASE(a_forked_child_may_destroy_every_client_and_the_parent_goes_on) {
   const LiveSidecar sidecar;

@@ -11,6 +11,6 @@ def example(lab):
     def start(name, *arguments):
         if name.endswith(".py"):
             return lab.spawn(sys.executable, ROOT / "docs/examples" / name, *arguments)
-        return lab.spawn(BUILD / "examples" / name.removesuffix(".cpp"), *arguments)
+        return lab.spawn(BUILD / "examples" / name.partition(".")[0], *arguments)
 
     return start

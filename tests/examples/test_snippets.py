@@ -8,7 +8,7 @@ import pytest
 from support.lab import ROOT
 
 EXAMPLES = ROOT / "docs/examples"
-SUFFIXES = {"cpp": ".cpp", "c++": ".cpp", "python": ".py", "py": ".py"}
+SUFFIXES = {"c": ".c", "cpp": ".cpp", "c++": ".cpp", "python": ".py", "py": ".py"}
 FENCED_BLOCK = re.compile(r"^[ \t]*```(\S*)[^\n]*\n(.*?)^[ \t]*```", re.M | re.S)
 
 

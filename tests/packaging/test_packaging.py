@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 from support.lab import BUILD, ROOT
+from support.squares import assert_it_squares
 
 pytestmark = pytest.mark.heavy
 
-SERVER_DEPENDENCY = re.compile(r"absl|cli11|fmt|libevent|prometheus|hiredis", re.I)
+SERVER_DEPENDENCY = re.compile(r"absl|cli11|curl|fmt|libevent|prometheus|hiredis", re.I)
 PUBLIC_HEADERS = {path.name for path in ROOT.glob("*/include/jobstream/*.hpp")}
 
 
@@ -79,6 +80,27 @@ def test_fetch_content(lab):
     assert_it_runs_jobs_without_server_dependencies(lab, build)
 
 
+def test_a_c_program_builds_with_pkg_config(lab, prefix):
+    [description] = prefix.rglob("jobstream.pc")
+    paths = {"PKG_CONFIG_PATH": str(description.parent), "LD_LIBRARY_PATH": str(description.parents[1])}
+    environment = {**os.environ, **paths}
+    flags = run("pkg-config", "--cflags", "--libs", "jobstream", "msgpack", env=environment).split()
+    run("cc", "-std=c99", "-o", lab.folder / "worker", ROOT / "docs/examples/square_worker.c", *flags)
+    sidecar = lab.sidecar()
+    lab.spawn(lab.folder / "worker", sidecar.endpoint, env=environment)
+    assert_it_squares(lab, sidecar)
+
+
+def test_the_shared_library_exports_what_its_header_declares_and_nothing_else(prefix):
+    [library] = prefix.rglob("libjobstream.so")
+    symbols = run("nm", "--dynamic", "--defined-only", "--without-symbol-versions", library)
+    exported = {name for _, kind, name in map(str.split, symbols.splitlines()) if kind != "A"}
+    declared = set(re.findall(r"^(?!static)\w.* (jobstream_\w+)\(", (prefix / "include/jobstream.h").read_text(), re.M))
+    assert "jobstream_gateway_poll" in declared
+    assert exported == declared
+    assert not SERVER_DEPENDENCY.search(" ".join(re.findall(r"NEEDED.*", run("readelf", "-d", library))))
+
+
 def test_the_installed_demo_works_outside_the_checkout(lab, prefix):
     demo = lab.spawn("jobstream", "demo", cwd=lab.folder, env={"PATH": f"{prefix}/bin:/usr/bin:/bin"})
     assert demo.wait() == 0, demo.stderr()
@@ -107,11 +129,13 @@ def test_deb(tmp_path):
     binary = root / "usr/bin/jobstream"
 
     files = {str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()}
-    headers = {f"usr/include/jobstream/{name}" for name in PUBLIC_HEADERS}
-    libraries = {name for name in files if re.fullmatch(r"usr/lib/.*(libjobstream_\w+\.a|/jobstream/.*\.cmake)", name)}
+    headers = {f"usr/include/jobstream/{name}" for name in PUBLIC_HEADERS} | {"usr/include/jobstream.h"}
+    library = r"usr/lib/.*(libjobstream_\w+\.a|libjobstream\.so[.\d]*|/jobstream/.*\.cmake|pkgconfig/jobstream\.pc)"
+    libraries = {name for name in files if re.fullmatch(library, name)}
     completions = {"usr/share/bash-completion/completions/jobstream", "usr/share/zsh/vendor-completions/_jobstream"}
     assert files == {"usr/bin/jobstream"} | completions | headers | libraries
-    assert {"libjobstream_client.a", "jobstreamConfig.cmake"} <= {Path(name).name for name in libraries}
+    expected = {"libjobstream_client.a", "jobstreamConfig.cmake", "libjobstream.so.0", "jobstream.pc"}
+    assert expected <= {Path(name).name for name in libraries}
     assert run("dpkg-deb", "--field", package, "Version").strip() in run(binary, "--version").split()
 
     depends = {item.split()[0] for item in run("dpkg-deb", "--field", package, "Depends").split(",")}
