@@ -9,10 +9,10 @@ declare -A packages=(
            ca-certificates"
   [test]="libboost-test-dev python3-pytest python3-pytest-xdist python3-zmq python3-msgpack python3-yaml
           redis-server libhiredis-dev nats-server libnats-dev prometheus chromium iproute2 git file dpkg-dev zsh
-          wrk nginx nodejs libmsgpack-dev"
+          wrk nginx nodejs python3-uvloop libmsgpack-dev"
   [lint]="clang-format clang-tidy shellcheck mypy"
   [fuzz]="clang libclang-rt-14-dev"
-  [bench]="nats-server libnats-dev redis-server libhiredis-dev wrk nginx nodejs python3-msgpack python3-venv"
+  [bench]="nats-server libnats-dev redis-server libhiredis-dev wrk nginx nodejs python3-venv"
   [cluster]="iproute2 nftables openssl curl"
   [ecosystem]="openjdk-17-jdk-headless maven libjeromq-java golang-go"
   [image]="buildah debootstrap"
