@@ -1,7 +1,6 @@
 """One Python process works off a backlog, on jobstream or a peer."""
 
 import signal
-import sys
 import time
 
 from .payload import read_payload
@@ -16,9 +15,8 @@ PEER_SERVERS = {"jetstream": "jetstream", "celery": "redis", "arq": "redis"}
 
 
 def _spawn(rig: Rig, system: str, role: str, flags: list[object]) -> Process:
-    python = python_for(system) if system in PEER_SERVERS else sys.executable
     path = f"PYTHONPATH={ROOT / 'tests'}:{rig.jobstream.parent / 'python'}"
-    return rig.spawn("env", path, python, "-m", f"bench.python.on_{system}", role, *flags)
+    return rig.spawn("env", path, python_for(system), "-m", f"bench.python.on_{system}", role, *flags)
 
 
 def python_worker(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:

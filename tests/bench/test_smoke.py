@@ -23,7 +23,7 @@ from bench.trials import Sizes, Work
 def test_every_scenario_counts_jobs_and_the_report_is_whole(tmp_path: Path) -> None:
     report_path, chart_path = tmp_path / "report.json", tmp_path / "chart.svg"
     flags = ["--tiny", "--runs", "1", "--seconds", "0.05", "--json", str(report_path), "--chart", str(chart_path)]
-    # Its peers come from PyPI.
+    # The python row installs packages from PyPI.
     rows = [row for row in ROWS if row != "python"]
     run = subprocess.run(
         [sys.executable, "-m", "bench", *flags, "--only", ",".join(rows)],
@@ -51,7 +51,9 @@ def test_every_scenario_counts_jobs_and_the_report_is_whole(tmp_path: Path) -> N
     assert set(SYSTEMS.values()) <= {element.text for element in ElementTree.parse(chart_path).iter()}
 
 
-def test_our_python_worker_works_off_its_backlog() -> None:
+def test_our_python_worker_works_off_its_backlog(monkeypatch: pytest.MonkeyPatch) -> None:
+    # Debian's msgpack and uvloop stand in for PyPI's.
+    monkeypatch.setattr("bench.python_trials.python_for", lambda _system: sys.executable)
     with new_rig() as rig:
         (sample,) = python_worker(rig, Work(shape="fields"), Sizes(seconds=0.02))
     assert sample["jobs"] > 1000

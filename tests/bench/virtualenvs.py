@@ -1,4 +1,4 @@
-"""The Python peers' packages. Each peer has its own environment, as Celery and arq need different clients of Redis."""
+"""A virtual environment for each Python worker, because Celery and arq need different versions of redis-py."""
 
 import functools
 import subprocess

@@ -49,4 +49,5 @@ async def work(flags: Flags) -> None:
 
 
 if __name__ == "__main__":
-    uvloop.run(play(producer=produce, worker=work))
+    uvloop.install()
+    asyncio.run(play(producer=produce, worker=work))

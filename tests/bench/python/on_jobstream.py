@@ -1,6 +1,7 @@
-"""jobstream's Python package. Its producer is the C++ one."""
+"""jobstream's Python package, from the build. Its producer is the C++ one."""
 
 import jobstream
+import uvloop
 
 from .roles import Flags, Tally, play
 
@@ -17,4 +18,5 @@ def work(flags: Flags) -> None:
 
 
 if __name__ == "__main__":
+    uvloop.install()
     play(worker=work)
