@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs whichever Debian 12 packages are missing for the given purposes.
-#   deploy/setup.sh [build] [test] [lint] [fuzz] [bench] [cluster] [ecosystem] [image]
+#   deploy/setup.sh [build] [test] [lint] [fuzz] [bench] [cluster] [ecosystem] [wheel] [image]
 set -euo pipefail
 
 declare -A packages=(
@@ -15,6 +15,7 @@ declare -A packages=(
   [bench]="nats-server libnats-dev redis-server libhiredis-dev wrk nginx nodejs python3-venv"
   [cluster]="iproute2 nftables openssl curl"
   [ecosystem]="openjdk-17-jdk-headless maven libjeromq-java golang-go"
+  [wheel]="python3-venv"
   [image]="buildah debootstrap"
 )
 
