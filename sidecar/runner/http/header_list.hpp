@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,6 +12,8 @@ namespace jobstream::runner {
 /// A request's headers as libcurl takes them. curl_slist_append() would allocate twice for each, and walk the list.
 class HeaderList {
  public:
+  HeaderList() { text_.reserve(usual_bytes); }
+
   /// Neither may have a control character.
   void add(std::string_view name, std::string_view value) {
     // To libcurl, `Name:` means that the header is left out, and `Name;` that it is empty.
@@ -26,6 +29,7 @@ class HeaderList {
   /// The list lasts until the next change.
   curl_slist* link() {
     nodes_.clear();
+    nodes_.reserve(static_cast<std::size_t>(std::ranges::count(text_, '\0')));
     for (std::size_t start = 0; start < text_.size(); start = text_.find('\0', start) + 1)
       nodes_.push_back({&text_[start], nullptr});
     for (std::size_t index = 1; index < nodes_.size(); ++index) nodes_[index - 1].next = &nodes_[index];
@@ -33,6 +37,8 @@ class HeaderList {
   }
 
  private:
+  static constexpr std::size_t usual_bytes = 512;
+
   /// Each header ends in a NUL.
   std::string text_;
   std::vector<curl_slist> nodes_;

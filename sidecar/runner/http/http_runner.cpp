@@ -39,16 +39,28 @@ HttpRunner::HttpRunner(Service service, Options options)
 void HttpRunner::start() { thread_ = std::thread(&HttpRunner::serve, this); }
 
 void HttpRunner::run(Job job) {
-  std::unique_lock lock(mutex_);
-  if (inbox_.must_stop) {
-    lock.unlock();
-    job.release();
-    return;
+  std::list<Call> one;
+  Call& call = one.emplace_back(std::move(job));
+  call.place = one.begin();
+  call.revoked = call.job.stop_token();
+  try {
+    write_request(call);
+  } catch (const std::logic_error& error) {
+    return report(Failure{.error = error.what(), .code = "cannot_run"}, std::move(call.job));
   }
-  inbox_.jobs.push_back(std::move(job));
-  const bool is_first = inbox_.jobs.size() == 1;
+  std::unique_lock lock(mutex_);
+  const bool is_first = inbox_.calls.empty();
+  if (!inbox_.must_stop) inbox_.calls.splice(inbox_.calls.end(), one);
   lock.unlock();
+  if (!one.empty()) one.front().job.release();
   if (is_first) loop_.wake();
+}
+
+void HttpRunner::write_request(Call& call) const {
+  add_job_headers(call.job, call.request.headers);
+  call.request.body = call.job.variables().to_json();
+  call.request.max_result_bytes = call.job.max_result_bytes();
+  warn_of_json_loss(call.job);
 }
 
 void HttpRunner::begin_shutdown() {
@@ -86,21 +98,22 @@ void HttpRunner::serve() {
 
 bool HttpRunner::read_inbox() {
   std::unique_lock lock(mutex_);
-  arrivals_.swap(inbox_.jobs);
+  std::list<Call> arrivals = std::exchange(inbox_.calls, {});
   shutdown_at_ = inbox_.shutdown_at;
   const bool has_revocations = std::exchange(inbox_.has_revocations, false);
   const bool must_stop = inbox_.must_stop;
   lock.unlock();
   now_ = std::chrono::steady_clock::now();
-  for (Job& job : arrivals_) {
-    // It was on its way when the worker paused.
+  while (!arrivals.empty()) {
+    calls_.splice(calls_.end(), arrivals, arrivals.begin());
+    Call& call = calls_.back();
+    // It may have been on its way when the worker paused.
     if (must_stop || !availability_.takes_jobs(now_)) {
-      job.release();
+      take_job(call).release();
     } else {
-      send(std::move(job));
+      send(call);
     }
   }
-  arrivals_.clear();
   if (has_revocations) close_calls(true);
   return !must_stop;
 }
@@ -119,19 +132,8 @@ void HttpRunner::run_deferred(Instant due_by) {
 
 // A job's request.
 
-void HttpRunner::send(Job job) {
-  Call& call = calls_.emplace_front(std::move(job));
-  call.place = calls_.begin();
-  try {
-    call.request.headers.add(common_headers_.current(now_));
-    add_job_headers(call.job, call.request.headers);
-    call.request.body = call.job.variables().to_json();
-  } catch (const std::logic_error& error) {
-    return report(Failure{.error = error.what(), .code = "cannot_run"}, take_job(call));
-  }
-  warn_of_json_loss(call.job);
-  call.request.max_result_bytes = call.job.max_result_bytes();
-  call.revoked = call.job.stop_token();
+void HttpRunner::send(Call& call) {
+  call.request.headers.add(common_headers_.current(now_));
   call.on_revoked.emplace(call.revoked, [this] {
     const std::lock_guard lock(mutex_);
     inbox_.has_revocations = true;

@@ -22,7 +22,8 @@ CURLM* make_multi() {
 TransferLoop::TransferLoop()
     : epoll_(bus::Descriptor::checked(epoll_create1(EPOLL_CLOEXEC), "epoll_create1")),
       multi_(make_multi(), curl_multi_cleanup) {
-  watch(wakeup_.fd(), CURL_POLL_IN);
+  epoll_event woken{.events = EPOLLIN, .data = {.fd = wakeup_.fd()}};
+  epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, wakeup_.fd(), &woken);
   const curl_socket_callback on_socket = [](CURL*, curl_socket_t fd, int what, void* self, void*) {
     static_cast<TransferLoop*>(self)->watch(fd, what);
     return 0;
@@ -45,15 +46,20 @@ void TransferLoop::add(CURL* transfer, void* owner) {
 
 void TransferLoop::remove(CURL* transfer) { curl_multi_remove_handle(multi_.get(), transfer); }
 
-void TransferLoop::watch(int fd, int what) const {
-  epoll_event event{
-      .events = ((what & CURL_POLL_IN) != 0 ? EPOLLIN : 0U) | ((what & CURL_POLL_OUT) != 0 ? EPOLLOUT : 0U),
-      .data = {.fd = fd}};
-  if (what == CURL_POLL_REMOVE) {
-    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
-  } else if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) < 0) {
-    epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, fd, &event);
-  }
+void TransferLoop::watch(int fd, int what) {
+  const auto index = static_cast<std::size_t>(fd);
+  wanted_.resize(std::max(wanted_.size(), index + 1));
+  wanted_[index] = ((what & CURL_POLL_IN) != 0 ? EPOLLIN : 0U) | ((what & CURL_POLL_OUT) != 0 ? EPOLLOUT : 0U);
+  arm(fd);
+}
+
+/// A socket is armed for one event at a time, and stays in the set until it is closed. Most requests then cost one
+/// change to the set instead of two. libcurl ignores a late event for a socket that it has let go of.
+void TransferLoop::arm(int fd) const {
+  const std::uint32_t wanted = wanted_[static_cast<std::size_t>(fd)];
+  epoll_event event{.events = wanted | EPOLLONESHOT, .data = {.fd = fd}};
+  if (wanted != 0 && epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, fd, &event) < 0)
+    epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event);
 }
 
 void TransferLoop::turn(Instant until) {
@@ -63,10 +69,15 @@ void TransferLoop::turn(Instant until) {
   std::array<epoll_event, 256> events;  // NOLINT(cppcoreguidelines-pro-type-member-init): epoll_wait() fills it
   const int count = epoll_wait(epoll_.get(), events.data(), events.size(), timeout_ms);
   for (const epoll_event& event : std::span(events).first(static_cast<std::size_t>(std::max(count, 0)))) {
+    const int fd = event.data.fd;
+    if (fd == wakeup_.fd()) {
+      wakeup_.clear();
+      continue;
+    }
     // libcurl learns more of an error by reading than from being told that there is one.
-    const int ready = ((event.events & (EPOLLIN | EPOLLERR | EPOLLHUP)) != 0 ? CURL_CSELECT_IN : 0) |
-                      ((event.events & EPOLLOUT) != 0 ? CURL_CSELECT_OUT : 0);
-    event.data.fd == wakeup_.fd() ? wakeup_.clear() : act(event.data.fd, ready);
+    act(fd, ((event.events & (EPOLLIN | EPOLLERR | EPOLLHUP)) != 0 ? CURL_CSELECT_IN : 0) |
+                ((event.events & EPOLLOUT) != 0 ? CURL_CSELECT_OUT : 0));
+    arm(fd);
   }
   if (timer_due_at_ > Clock::now()) return;
   timer_due_at_ = never;

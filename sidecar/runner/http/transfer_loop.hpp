@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "bus/zmq/descriptor.hpp"
 #include "codec/base/units.hpp"
@@ -36,11 +37,14 @@ class TransferLoop {
   void wake() const { wakeup_.signal(); }
 
  private:
-  void watch(int fd, int what) const;
+  void watch(int fd, int what);
+  void arm(int fd) const;
   void act(int fd, int events);
 
   bus::Descriptor epoll_;
   bus::Wakeup wakeup_;
+  /// For each descriptor, the epoll events that libcurl waits for.
+  std::vector<std::uint32_t> wanted_;
   Instant timer_due_at_ = never;
   std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi_;
 };
