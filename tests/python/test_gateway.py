@@ -156,7 +156,9 @@ async def test_run_works_off_the_main_thread_and_close_ends_it(gateway, broker):
     await running
 
 
-def test_a_close_that_comes_before_the_start_is_not_lost(gateway):
+@pytest.mark.parametrize("sidecar_count", [0, 1])
+def test_a_close_that_comes_before_the_start_is_not_lost(sidecar, sidecar_count):
+    gateway = jobstream.Gateway([sidecar.endpoint] * sidecar_count)
     gateway.close()
     thread = threading.Thread(target=gateway.run, daemon=True)
     thread.start()

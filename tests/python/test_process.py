@@ -174,7 +174,7 @@ def test_a_handlers_children_cannot_use_or_harm_the_gateway(lab, sidecar, script
     assert (worker.wait(), worker.stderr()) == (0, "")
 
 
-def test_a_child_that_unwinds_the_applications_blocks_harms_nothing(sidecar, script):
+def test_a_child_that_leaves_the_applications_blocks_harms_nothing(sidecar, script):
     source = """
         import asyncio, os, sys, warnings, jobstream
         warnings.filterwarnings("ignore", ".*multi-threaded")
@@ -189,9 +189,11 @@ def test_a_child_that_unwinds_the_applications_blocks_harms_nothing(sidecar, scr
                         await broker.run("t")
                     except jobstream.Error as error:
                         print(error.code)
-                    sys.exit(0)
-                os.wait()
-                print((await broker.run("t")).kind)
+                else:
+                    assert os.wait()[1] == 0
+                    print((await broker.run("t")).kind)
+                    return
+            os._exit(0)
 
         asyncio.run(main())
     """

@@ -63,7 +63,7 @@ class Gateway:
         self._lock = threading.RLock()
         # The latest run, which may be over.
         self._runner: Runner | None = None
-        self._closes_at_start = False
+        self._is_close_wanted = False
 
     def worker(
         self,
@@ -169,13 +169,11 @@ class Gateway:
     def close(self, grace: Duration | None = None) -> None:
         """Returns at once. The gateway takes no more jobs, and revokes those that still run after the grace."""
         grace_ms = self._grace_ms if grace is None else _arguments.milliseconds("grace", grace)
-        if self._runner is not None and self._runner.client.is_forked:
-            return
-        with self._changing() as runner:
-            # Another thread, or a signal, may be just ahead of the start.
-            self._closes_at_start = self._runner is None
-            if runner and (grace is not None or not runner.is_closing):
-                runner.close(grace_ms)
+        # A signal handler may call this, so it takes no lock. If the start is under way, that sees the flag.
+        self._is_close_wanted = True
+        runner = self._runner
+        if runner and runner.client.is_open and (grace is not None or not runner.is_closing):
+            runner.close(grace_ms)
 
     async def wait(self) -> None:
         """Inside `async with`, returns once the gateway has closed. Raises Error if it gives up first."""
@@ -199,7 +197,7 @@ class Gateway:
                 runner.free()
                 raise
             self._runner = runner
-            if self._closes_at_start:
+            if self._is_close_wanted:
                 self.close()
         return self
 
@@ -218,9 +216,12 @@ class Gateway:
                 await self.wait()
 
     def _prepare(self) -> None:
-        if self._runner is not None and self._runner.client.is_open:
+        """Forgets the last run, and with it its close."""
+        if self._runner is None:
+            return
+        if self._runner.client.is_open:
             raise RuntimeError("the gateway is running already")
-        self._runner = None
+        self._runner, self._is_close_wanted = None, False
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[Runner | None]:

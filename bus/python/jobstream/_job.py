@@ -1,6 +1,7 @@
 """What a handler is given."""
 
 import asyncio
+import os
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +12,9 @@ from ._client import Client
 
 # One for all jobs, since few are ever waited for, and an Event of its own would double the cost of each.
 _revocations = threading.Condition()
+os.register_at_fork(
+    before=_revocations.acquire, after_in_parent=_revocations.release, after_in_child=_revocations.release
+)
 
 
 class Job:
