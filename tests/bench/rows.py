@@ -138,7 +138,7 @@ def _python(shape: str) -> Iterator[Line]:
         yield Line("python", "jobs/s", ours, "jobs_per_s", (peer,))
     yield Line("python", "worker CPU a job", ours, "worker_cpu_us", peers)
 
-    # Celery and arq fetch one job at a time, so a small capacity matters only to the other two.
+    # Celery and arq claim one job at a time, so a small capacity matters only to the other two.
     small = Work(shape=shape, worker=("--capacity", 32), window_share=0.25)
     nats = Trial("nats-py, capacity 32", replace(small, system="jetstream"), python_worker)
     yield Line(
