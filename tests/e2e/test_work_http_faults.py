@@ -55,6 +55,17 @@ def test_no_job_is_taken_until_the_service_is_up(lab, address):
     assert worker.stderr().count("cannot be reached") == 1
 
 
+@pytest.mark.heavy
+def test_a_name_that_does_not_resolve_yet_is_a_service_that_is_down(lab, resolver):
+    port, sidecar = free_port(), lab.sidecar("--max-attempts", 1)
+    lab.enter_context(Service(port))
+    worker = work(lab, sidecar, "--url", f"http://shop.test:{port}/", env=resolver.environment)
+    activator = activate(lab, sidecar, [{}])
+    until(lambda: "Could not resolve host" in worker.stderr())
+    resolver.answer("shop.test", "127.0.0.1")
+    assert ends_of(activator) == [COMPLETED]
+
+
 def test_a_service_that_goes_away_between_jobs_costs_no_attempt(lab):
     port = free_port()
     service, sidecar, worker = start(lab, lambda request: request.reply(), address=port)
@@ -64,6 +75,20 @@ def test_a_service_that_goes_away_between_jobs_costs_no_attempt(lab):
     until(lambda: "Connection refused" in worker.stderr() and sidecar.metric("jobs_waiting") == 40)
     lab.enter_context(Service(port))
     assert ends_of(activator) == [COMPLETED] * 40
+
+
+def test_a_socket_whose_backlog_is_full_costs_no_attempt(lab):
+    path, sidecar = lab.folder / "socket", lab.sidecar("--max-attempts", 1)
+    service = lab.enter_context(Service(path))
+    worker = work(lab, sidecar, *flags_for(path))
+    assert ends_of(activate(lab, sidecar, [{}])) == [COMPLETED]
+    service.shutdown()
+    service.socket.listen(0)
+    activator = activate(lab, sidecar, [{}] * 16)
+    until(lambda: "cannot be reached" in worker.stderr())
+    service.socket.listen(16)
+    service.start()
+    assert ends_of(activator) == [COMPLETED] * 16
 
 
 @pytest.mark.parametrize("status", [429, 503])
@@ -115,7 +140,10 @@ def test_a_slow_request_times_out(lab):
     assert hanging.closed.acquire(timeout=30)
 
 
-@pytest.mark.parametrize("sent", [b"", b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n{}", b"not HTTP at all\r\n"])
+@pytest.mark.parametrize(
+    "sent",
+    [b"", b"HTTP/1.1 200 OK\r\nDate: no", b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n{}", b"not HTTP at all\r\n"],
+)
 def test_a_request_that_breaks_is_a_lost_attempt_also_on_a_kept_alive_connection(lab, address, sent):
     def answer(request):
         if request.key == "1":
@@ -197,5 +225,21 @@ def test_a_request_that_a_stop_cuts_short_costs_no_attempt(lab, ending):
     if ending == "service stops":
         service.stop()
     assert worker.wait() == 0
+    work(lab, sidecar, "--", "true")
+    assert ends_of(activator) == [COMPLETED]
+
+
+def test_a_server_error_just_after_the_stop_signal_fails_no_job(lab):
+    may_answer = threading.Event()
+    service, sidecar, worker = start(lab, lambda request: may_answer.wait(60) and request.reply(500))
+    activator = activate(lab, sidecar, [{}])
+    until(lambda: service.requests)
+    signalled_at = time.monotonic()
+    worker.signal(signal.SIGTERM)
+    until(lambda: "finishing the running jobs" in worker.stderr())
+    may_answer.set()
+    until(lambda: "job 1 " in worker.stderr())
+    if time.monotonic() - signalled_at > 0.5:
+        pytest.skip("the machine is too busy to answer within the half second")
     work(lab, sidecar, "--", "true")
     assert ends_of(activator) == [COMPLETED]

@@ -62,6 +62,9 @@ class Service(ThreadingHTTPServer):
         self.address_family = socket.AF_INET if is_port else socket.AF_UNIX
         self.url = f"{'https' if tls else 'http'}://{f'127.0.0.1:{address}' if is_port else 'service'}/jobs"
         super().__init__(("127.0.0.1", address) if is_port else str(address), Request)
+        self.start()
+
+    def start(self):
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def server_bind(self):

@@ -49,8 +49,15 @@ HttpConnection::HttpConnection(const Service& service, Millis timeout) {
 
 void HttpConnection::set_callbacks() {
   for (const CURLoption option :
-       {CURLOPT_WRITEDATA, CURLOPT_PREREQDATA, CURLOPT_OPENSOCKETDATA, CURLOPT_CLOSESOCKETDATA})
+       {CURLOPT_HEADERDATA, CURLOPT_WRITEDATA, CURLOPT_PREREQDATA, CURLOPT_OPENSOCKETDATA, CURLOPT_CLOSESOCKETDATA})
     set(option, this);
+  // libcurl takes a connection that closes in the middle of the headers for a whole response.
+  set<curl_write_callback>(CURLOPT_HEADERFUNCTION, [](char* bytes, std::size_t, std::size_t count, void* self) {
+    const std::string_view line(bytes, count);
+    HttpConnection& connection = connection_at(self);
+    if ((line == "\r\n" || line == "\n") && connection.status() >= 200) connection.has_all_headers_ = true;
+    return count;
+  });
   set<curl_write_callback>(CURLOPT_WRITEFUNCTION, [](char* bytes, std::size_t, std::size_t count, void* self) {
     return connection_at(self).on_body({bytes, count}) ? count : std::size_t{CURL_WRITEFUNC_ERROR};
   });
@@ -78,7 +85,7 @@ void HttpConnection::prepare_post(HttpRequest& request) {
   max_result_bytes_ = request.max_result_bytes;
   max_body_bytes_ = 0;
   body_.clear();
-  is_sent_ = is_fresh_ = false;
+  is_sent_ = is_fresh_ = has_all_headers_ = false;
   set(CURLOPT_HTTPHEADER, request.headers.link());
   set(CURLOPT_POSTFIELDS, request.body.data());
   set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
@@ -97,13 +104,14 @@ bool HttpConnection::on_body(std::string_view piece) {
 HttpConnection::Ending HttpConnection::ending(CURLcode code) const {
   if (!is_sent_) return Ending::unreachable;
   // What becomes of a failure's body makes no difference to its job.
-  if (status() >= 300 || (code == CURLE_OK && is_success(status()))) return Ending::answered;
+  if (has_all_headers_ && (code == CURLE_OK || !is_success(status()))) return Ending::answered;
   if (code == CURLE_WRITE_ERROR && max_body_bytes_ > 0) return Ending::too_large;
   return code == CURLE_OPERATION_TIMEDOUT ? Ending::timed_out : Ending::broken;
 }
 
 std::string HttpConnection::problem(CURLcode code) const {
   if (is_sent_ && code == CURLE_COULDNT_CONNECT) return "the connection closed without a response";
+  if (code == CURLE_OK) return "the connection closed in the middle of the response";
   // libcurl's own sentence for this leaves out the cause.
   if (const auto error = get<long>(CURLINFO_OS_ERRNO); code == CURLE_COULDNT_CONNECT && error != 0)
     return std::generic_category().message(static_cast<int>(error));

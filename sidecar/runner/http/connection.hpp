@@ -83,6 +83,7 @@ class HttpConnection {
   bool is_sent_ = false;
   /// The transfer has opened a socket of its own.
   bool is_fresh_ = false;
+  bool has_all_headers_ = false;
   std::array<char, CURL_ERROR_SIZE> error_{};
   /// The socket of a broken request, which libcurl has let go of.
   bus::Descriptor last_socket_;

@@ -38,29 +38,18 @@ HttpRunner::HttpRunner(Service service, Options options)
 
 void HttpRunner::start() { thread_ = std::thread(&HttpRunner::serve, this); }
 
+/// A handler that did more, such as writing a large job's JSON, would make the gateway start threads for it.
 void HttpRunner::run(Job job) {
-  std::list<Call> one;
-  Call& call = one.emplace_back(std::move(job));
-  call.place = one.begin();
-  call.revoked = call.job.stop_token();
-  try {
-    write_request(call);
-  } catch (const std::logic_error& error) {
-    return report(Failure{.error = error.what(), .code = "cannot_run"}, std::move(call.job));
-  }
   std::unique_lock lock(mutex_);
-  const bool is_first = inbox_.calls.empty();
-  if (!inbox_.must_stop) inbox_.calls.splice(inbox_.calls.end(), one);
+  if (inbox_.must_stop) {
+    lock.unlock();
+    job.release();
+    return;
+  }
+  inbox_.jobs.push_back(std::move(job));
+  const bool is_first = inbox_.jobs.size() == 1;
   lock.unlock();
-  if (!one.empty()) one.front().job.release();
   if (is_first) loop_.wake();
-}
-
-void HttpRunner::write_request(Call& call) const {
-  add_job_headers(call.job, call.request.headers);
-  call.request.body = call.job.variables().to_json();
-  call.request.max_result_bytes = call.job.max_result_bytes();
-  warn_of_json_loss(call.job);
 }
 
 void HttpRunner::begin_shutdown() {
@@ -98,22 +87,21 @@ void HttpRunner::serve() {
 
 bool HttpRunner::read_inbox() {
   std::unique_lock lock(mutex_);
-  std::list<Call> arrivals = std::exchange(inbox_.calls, {});
+  arrivals_.swap(inbox_.jobs);
   shutdown_at_ = inbox_.shutdown_at;
   const bool has_revocations = std::exchange(inbox_.has_revocations, false);
   const bool must_stop = inbox_.must_stop;
   lock.unlock();
   now_ = std::chrono::steady_clock::now();
-  while (!arrivals.empty()) {
-    calls_.splice(calls_.end(), arrivals, arrivals.begin());
-    Call& call = calls_.back();
-    // It may have been on its way when the worker paused.
+  for (Job& job : arrivals_) {
+    // It was on its way when the worker paused.
     if (must_stop || !availability_.takes_jobs(now_)) {
-      take_job(call).release();
+      job.release();
     } else {
-      send(call);
+      send(std::move(job));
     }
   }
+  arrivals_.clear();
   if (has_revocations) close_calls(true);
   return !must_stop;
 }
@@ -132,8 +120,19 @@ void HttpRunner::run_deferred(Instant due_by) {
 
 // A job's request.
 
-void HttpRunner::send(Call& call) {
-  call.request.headers.add(common_headers_.current(now_));
+void HttpRunner::send(Job job) {
+  Call& call = calls_.emplace_front(std::move(job));
+  call.place = calls_.begin();
+  try {
+    call.request.headers.add(common_headers_.current(now_));
+    add_job_headers(call.job, call.request.headers);
+    call.request.body = call.job.variables().to_json();
+  } catch (const std::logic_error& error) {
+    return report(Failure{.error = error.what(), .code = "cannot_run"}, take_job(call));
+  }
+  warn_of_json_loss(call.job);
+  call.request.max_result_bytes = call.job.max_result_bytes();
+  call.revoked = call.job.stop_token();
   call.on_revoked.emplace(call.revoked, [this] {
     const std::lock_guard lock(mutex_);
     inbox_.has_revocations = true;

@@ -13,7 +13,7 @@
 
 namespace jobstream::runner {
 
-/// Posts each job to a web service. One thread makes all the requests, which the handler writes and passes to it.
+/// Posts each job to a web service. One thread makes all the requests, and the handler only passes jobs to it.
 class HttpRunner : public Runner {
  public:
   /// While it connects, a request has the two ends of its name lookup, or a socket for each of IPv4 and IPv6.
@@ -46,14 +46,11 @@ class HttpRunner : public Runner {
 
   /// What other threads leave for the runner's own.
   struct Inbox {
-    std::list<Call> calls;
+    std::vector<Job> jobs;
     bool has_revocations = false;
     bool must_stop = false;
     Instant shutdown_at = never;
   };
-
-  /// Throws std::logic_error if the job cannot be sent.
-  void write_request(Call& call) const;
 
   // The rest runs on the runner's thread.
   void serve();
@@ -64,7 +61,7 @@ class HttpRunner : public Runner {
   void defer(Millis delay, std::function<void()> step);
   void run_deferred(Instant due_by);
 
-  void send(Call& call);
+  void send(Job job);
   std::unique_ptr<HttpConnection> connection_for(const Job& job);
   void close_calls(bool only_revoked);
   void on_finished(Call& call, CURLcode code);
@@ -86,6 +83,7 @@ class HttpRunner : public Runner {
   Instant now_;
   Instant shutdown_at_ = never;
   bool is_paused_ = true;
+  std::vector<Job> arrivals_;
   std::list<Call> calls_;
   std::multimap<Instant, std::function<void()>> deferred_;
   /// The last is used first, so that a light load keeps few connections alive.
