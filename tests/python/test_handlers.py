@@ -10,6 +10,7 @@ from types import MappingProxyType
 
 import jobstream
 import pytest
+from support.lab import until
 
 
 @pytest.fixture(params=["async", "plain"])
@@ -218,3 +219,49 @@ async def test_plain_handlers_fill_their_capacity_and_leave_the_loop_free(sideca
         go.set()
         assert {outcome.kind for outcome in await asyncio.gather(*offered)} == {"completed"}
     await eventually(lambda: all(thread.name != "jobstream-handler" for thread in threading.enumerate()))
+
+
+async def run_in_one_poll(sidecar, gateway, broker, count):
+    """Blocks the loop until the jobs have been pushed, so that they start together."""
+    async with gateway, broker:
+        await broker.run("t", key="warm-up")
+        offered = [await broker.offer("t", key=key) for key in range(count)]
+        until(lambda: sidecar.metric("jobs_active") == count)
+        return await asyncio.gather(*offered)
+
+
+async def test_jobs_that_start_together_wait_together_on_tasks_of_their_own(sidecar, gateway, broker):
+    tasks, all_waiting = set(), asyncio.Barrier(5)
+
+    @gateway.worker("t")
+    async def handler(job):
+        if job.key in range(5, 10):
+            tasks.add(asyncio.current_task())
+            await all_waiting.wait()
+
+    assert {outcome.kind for outcome in await run_in_one_poll(sidecar, gateway, broker, 15)} == {"completed"}
+    assert len(tasks) == 5
+
+
+class Incomparable:
+    def __eq__(self, other):
+        raise ValueError
+
+
+@pytest.mark.parametrize("left_behind", ["a cancellation", "a variable", "an incomparable variable"])
+async def test_a_job_inherits_nothing_from_the_one_before(sidecar, gateway, broker, left_behind):
+    variable = contextvars.ContextVar("variable")
+    variable.set("outer")
+
+    @gateway.worker("t")
+    async def handler(job):
+        if job.key != 0:
+            await asyncio.sleep(0)
+            return {"variable": variable.get()}
+        if left_behind == "a cancellation":
+            asyncio.current_task().cancel()
+        else:
+            variable.set("inner" if left_behind == "a variable" else Incomparable())
+
+    outcomes = await run_in_one_poll(sidecar, gateway, broker, 3)
+    assert [outcome.variables for outcome in outcomes] == [{}, {"variable": "outer"}, {"variable": "outer"}]

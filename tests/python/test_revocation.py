@@ -55,7 +55,7 @@ async def test_a_plain_handler_sees_it_and_keeps_its_slot(sidecar, gateway, brok
     assert steps == [False, True, False]
 
 
-async def test_a_task_that_is_cancelled_before_its_first_step_frees_its_slot(gateway, broker):
+async def test_a_task_that_is_cancelled_before_its_first_step_loses_no_job(gateway, broker):
     started, loop = [], asyncio.get_running_loop()
 
     def cancel_the_first(loop, coroutine):
@@ -71,7 +71,7 @@ async def test_a_task_that_is_cancelled_before_its_first_step_frees_its_slot(gat
     async with gateway, broker:
         loop.set_task_factory(cancel_the_first)
         assert (await broker.run("t")).kind == "completed"
-    assert started == [2]
+    assert started == [1]
 
 
 async def test_a_job_whose_revocation_comes_in_the_same_poll_frees_its_slot(sidecar, gateway, broker, eventually):

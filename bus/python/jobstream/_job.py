@@ -3,12 +3,14 @@
 import asyncio
 import os
 import threading
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
 
 from . import _arguments, _native, _values
 from ._arguments import Duration, Key
 from ._client import Client
+
+Handler: TypeAlias = Callable[["Job"], Any]
 
 # One for all jobs, since few are ever waited for, and an Event of its own would double the cost of each.
 _revocations = threading.Condition()
@@ -23,6 +25,7 @@ class Job:
     __slots__ = (
         "_broker",
         "_client",
+        "_handler",
         "_id",
         "_revoked",
         "_task",
@@ -48,10 +51,11 @@ class Job:
 
     _id: int
     _client: Client
+    _handler: Handler
     _tenant: bytes
     _broker: bytes
     _revoked: bool
-    _task: asyncio.Task[None] | None
+    _task: asyncio.Task[Any] | None  # Only while its handler runs.
 
     @property
     def tenant(self) -> str:

@@ -8,8 +8,7 @@ from opentelemetry import context, propagate, trace
 
 from . import _native
 from ._errors import Release
-from ._job import Job
-from ._worker import Handler
+from ._job import Handler, Job
 
 _tracer = trace.get_tracer("jobstream", _native.version())
 

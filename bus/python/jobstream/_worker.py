@@ -2,14 +2,10 @@
 
 import functools
 import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
 
 from . import _native
-from ._job import Job
-
-Handler: TypeAlias = Callable[[Job], Any]
+from ._job import Handler
 
 
 @dataclass(eq=False)
