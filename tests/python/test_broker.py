@@ -98,6 +98,16 @@ async def test_closing_abandons_what_is_left():
         await broker.offer("t")
 
 
+async def test_an_offer_that_waits_is_abandoned_even_if_an_event_comes_during_the_close(sidecar):
+    async with jobstream.Broker(sidecar.endpoint, max_pending_jobs=1000) as broker:
+        # Their outcomes take several polls, and after each the waiting offer is tried.
+        for _ in range(1000):
+            await broker.offer("t")
+        waiting = asyncio.create_task(broker.run("t"))
+        await asyncio.sleep(0)
+    assert (await waiting).kind == "abandoned"
+
+
 async def test_a_higher_term_deposes_and_takes_over_the_running_job(sidecar, gateway, eventually):
     starts, go = [], asyncio.Event()
 

@@ -110,6 +110,18 @@ async def test_it_serves_several_sidecars(lab, eventually):
         await eventually(lambda: not sidecars[0].subscribed_gateways())
 
 
+async def test_it_may_be_without_a_sidecar_for_a_while(sidecar, broker, eventually):
+    kinds = []
+    gateway = jobstream.Gateway(sidecar.endpoint, on_notice=lambda notice: kinds.append(notice.kind))
+    gateway.worker("t")(echo)
+    async with gateway, broker:
+        await broker.run("t")
+        gateway.remove_sidecar(sidecar.endpoint)
+        await eventually(lambda: "left" in kinds)
+        gateway.add_sidecar(sidecar.endpoint)
+        assert (await broker.run("t")).kind == "completed"
+
+
 async def test_leaving_the_block_lets_jobs_finish_and_no_signal_is_taken(gateway, broker, eventually):
     started = asyncio.Event()
 
@@ -201,5 +213,8 @@ def test_run_raises_when_the_gateway_gives_up(with_key, caplog):
 async def test_the_block_raises_if_no_one_has_heard_that_it_gave_up(with_key, eventually):
     notices = []
     with pytest.raises(jobstream.Error, match="key"):
-        async with with_key("stranger", notices.append):
-            await eventually(lambda: any(notice.kind == "rejected" for notice in notices))
+        async with with_key("stranger", notices.append) as gateway:
+            await eventually(lambda: gateway._runner.client.ended.is_set())
+            gateway.close()
+            await asyncio.sleep(0.05)
+    assert notices[-1].kind == "rejected"

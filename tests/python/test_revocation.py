@@ -58,9 +58,9 @@ async def test_a_plain_handler_sees_it_and_keeps_its_slot(sidecar, gateway, brok
 async def test_a_task_that_is_cancelled_before_its_first_step_loses_no_job(gateway, broker):
     started, loop = [], asyncio.get_running_loop()
 
-    def cancel_the_first(loop, coroutine):
+    def cancel_the_first(loop, coroutine, **options):
         loop.set_task_factory(None)
-        task = loop.create_task(coroutine)
+        task = loop.create_task(coroutine, **options)
         task.cancel()
         return task
 

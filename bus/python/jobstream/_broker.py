@@ -224,7 +224,7 @@ class Broker:
             if self._pending.get(key) is futures and len(futures) == 1 and self._waiting.remove(key):
                 del self._pending[key]
             raise
-        except Exception as error:
+        except ValueError as error:
             if self._pending.get(key) is futures:
                 self._fail(key, error)
             raise

@@ -16,8 +16,8 @@ from ._log import call_back, logger
 Event: TypeAlias = tuple[int, ...]
 NoticeKind: TypeAlias = Literal["connected", "disconnected", "refused", "rejected", "left"]
 
-# The most events in one turn of the loop, which the application shares.
-_BATCH_SIZE = 256
+# The most events in one turn of the loop. The objects of a larger batch would set off the garbage collector.
+_BATCH_SIZE = 128
 _NOTICES: dict[int, tuple[NoticeKind, int]] = {
     _native.CONNECTED: ("connected", logging.INFO),
     _native.DISCONNECTED: ("disconnected", logging.WARNING),
@@ -105,7 +105,7 @@ class Client:
             error = function(self._handle, *arguments)
         if error:
             raised = _take_error(error)
-            self._has_raised |= isinstance(raised, Deposed)
+            self._has_raised |= isinstance(raised, Error) and raised.code not in ("closed", "system")
             raise raised
         return True
 
@@ -141,7 +141,8 @@ class Client:
         kind = event[0]
         endpoint, code, message = (_native.text_at(event[at], event[at + 1]) for at in (-6, -4, -2))
         if kind == _native.ENDED:
-            self._gave_up = Error(message, code) if code else None
+            if code:
+                self._gave_up = Error(message, code)
             self.ended.set()
             if endpoint:  # A broker has one sidecar, so its end is its last notice too.
                 kind = _native.REJECTED if code else _native.LEFT

@@ -85,6 +85,8 @@ class Runner:
                 self.client.on_other_event(event)
                 if kind == _native.ENDED:
                     self._executor.revoke_all()
+                    # A gateway that has given up could be given another sidecar, but this run is over.
+                    self.close(0)
         if for_loop:
             self._executor.start_on_loop(for_loop)
 

@@ -39,7 +39,7 @@ def traced(handler: Handler, is_async: bool) -> Handler:
 @contextlib.contextmanager
 def _span(job: Job) -> Iterator[None]:
     carrier = {str(name).lower(): value for name, value in job.headers.items() if isinstance(value, str)}
-    attributes = {
+    attributes: dict[str, str | int] = {
         "messaging.system": "jobstream",
         "messaging.operation.type": "process",
         "messaging.destination.name": job.job_type,

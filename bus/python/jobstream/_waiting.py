@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 
 from . import _native
 from ._arguments import Key
+from ._errors import Error
 
 # With many lanes, trying them all after each poll would take quadratic time, so a round is spread out.
 _REFUSALS_AT_ONCE = 32
@@ -75,6 +76,8 @@ class WaitingOffers:
                 if not self._submit(offer):
                     return False
                 self.remove(key)
-            except Exception as error:
+            except Error:
+                return False  # The client is ending, and its last event will settle all offers alike.
+            except ValueError as error:
                 self.remove(key, error)
         return True
