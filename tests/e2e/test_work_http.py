@@ -1,10 +1,13 @@
 """What `jobstream work --url` sends to a service, and what it makes of the answers."""
 
+import contextlib
 import json
 import os
+import select
 import ssl
 import subprocess
 import threading
+import time
 from urllib.parse import unquote
 
 import pytest
@@ -163,6 +166,24 @@ def test_credentials_in_the_url_reach_the_service_and_no_log(lab):
     assert SECRET not in worker.stderr()
 
 
+class SlowHandshakes:
+    """Judges a client's certificate long after that has sent it, as a distant server does."""
+
+    def __init__(self, tls):
+        self.tls = tls
+
+    def wrap_socket(self, plain, **options):
+        wrapped = self.tls.wrap_socket(plain, do_handshake_on_connect=False, **options)
+        wrapped.setblocking(False)
+        while True:
+            select.select([wrapped], [], [])
+            time.sleep(0.2)
+            with contextlib.suppress(ssl.SSLWantReadError):
+                wrapped.do_handshake()
+                wrapped.setblocking(True)
+                return wrapped
+
+
 @pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
 def test_https_checks_both_certificates(lab, version):
     certificate, key = lab.folder / "tls.crt", lab.folder / "tls.key"
@@ -171,17 +192,19 @@ def test_https_checks_both_certificates(lab, version):
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
     tls.load_cert_chain(certificate, key)
     tls.maximum_version = version
-    service, sidecar = serve(lab, tls=tls), lab.sidecar()
+    service, sidecar = serve(lab, tls=SlowHandshakes(tls)), lab.sidecar()
 
+    activator = activate(lab, sidecar, [{"variables": {"n": 1}}])
     distrustful = work(lab, sidecar, "--url", service.url)
     until(lambda: "certificate" in distrustful.stderr())
     tls.verify_mode = ssl.CERT_REQUIRED
     anonymous = work(lab, sidecar, "--url", service.url, "--ca-file", certificate)
     until(lambda: "cannot be reached" in anonymous.stderr())
+    anonymous.kill()
     work(
         lab, sidecar, "--url", service.url, "--ca-file", certificate, "--client-cert", certificate, "--client-key", key
     )
-    assert events_by_key(activate(lab, sidecar, [{"variables": {"n": 1}}]))[1]["variables"] == {"n": 1}
+    assert events_by_key(activator)[1]["variables"] == {"n": 1}
 
 
 URL = ["--url", "http://127.0.0.1:1/"]

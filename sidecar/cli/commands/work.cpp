@@ -44,6 +44,12 @@ std::vector<std::string> split_variable_names(const std::vector<std::string>& li
   return names;
 }
 
+void require_one_target(const WorkOptions& options) {
+  if (options.command.empty() && options.service.url.empty()) throw CLI::RequiredError("--url or COMMAND");
+  if (!options.command.empty() && !options.service.url.empty())
+    throw std::invalid_argument("--url excludes a command; give one or the other");
+}
+
 /// The capacity that was asked for, or else the runner's usual one.
 std::uint32_t choose_capacity(const WorkOptions& options) {
   constexpr std::size_t other_descriptors = 32;
@@ -84,9 +90,7 @@ void shut_down(const std::stop_token& hurry, std::stop_source begin, Millis grac
 }
 
 int work(WorkOptions options) {
-  if (options.command.empty() && options.service.url.empty()) throw CLI::RequiredError("--url or COMMAND");
-  if (!options.command.empty() && !options.service.url.empty())
-    throw std::invalid_argument("--url excludes a command; give one or the other");
+  require_one_target(options);
   reserve_signals();
   const std::uint32_t capacity = choose_capacity(options);
   std::atomic<Gateway*> running = nullptr;
@@ -201,7 +205,7 @@ Command add_work_command(CLI::App& program) {
   add_duration(command, "--grace", "How long SIGTERM waits for running jobs", options->grace, 0ms, codec::max_lease);
   add_text(command, "--worker-name", "TEXT", "A name to show with each activation", properties.worker_name,
            check_label);
-  // CLI11 sees the program only if it comes before `--`, so work() checks that there is one.
+  // CLI11 sees the program only if it comes before `--`, so require_one_target() checks that there is one.
   add_value(command, "COMMAND", "",
             "After --, the program and its arguments. It gets the variables as JSON on stdin (required without --url)",
             [&words = options->command](const std::string& word) { words.insert(words.begin(), word); });

@@ -102,7 +102,11 @@ bool HttpConnection::on_body(std::string_view piece) {
 }
 
 HttpConnection::Ending HttpConnection::ending(CURLcode code) const {
-  if (!is_sent_) return Ending::unreachable;
+  // TLS 1.3 refuses a client's certificate only after the request has gone. No code says so, but no crash sends an
+  // alert.
+  const bool is_refused = code == CURLE_RECV_ERROR && is_fresh_ && status() == 0 &&
+                          std::string_view(error_.data()).find(" alert ") != std::string_view::npos;
+  if (!is_sent_ || is_refused) return Ending::unreachable;
   // What becomes of a failure's body makes no difference to its job.
   if (has_all_headers_ && (code == CURLE_OK || !is_success(status()))) return Ending::answered;
   if (code == CURLE_WRITE_ERROR && max_body_bytes_ > 0) return Ending::too_large;

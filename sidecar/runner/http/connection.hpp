@@ -25,7 +25,7 @@ class HttpConnection {
   enum class Ending : std::uint8_t {
     /// There is a status, and as much of the body as is needed.
     answered,
-    /// The request was not sent.
+    /// The request did not reach the service.
     unreachable,
     /// The connection ended between the request and the end of the response.
     broken,
