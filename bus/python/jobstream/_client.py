@@ -16,8 +16,8 @@ from ._log import call_back, logger
 Event: TypeAlias = tuple[int, ...]
 NoticeKind: TypeAlias = Literal["connected", "disconnected", "refused", "rejected", "left"]
 
-# The most events in one turn of the loop. The objects of a larger batch would set off the garbage collector.
-_BATCH_SIZE = 128
+# The most events in one turn of the loop. A job is three objects, and 700 new ones would set off the garbage collector.
+_BATCH_SIZE = 208
 _NOTICES: dict[int, tuple[NoticeKind, int]] = {
     _native.CONNECTED: ("connected", logging.INFO),
     _native.DISCONNECTED: ("disconnected", logging.WARNING),

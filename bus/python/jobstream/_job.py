@@ -24,15 +24,15 @@ class Job:
 
     __slots__ = (
         "_broker",
+        "_checkpoint",
         "_client",
         "_handler",
+        "_headers",
         "_id",
         "_revoked",
         "_task",
         "_tenant",
         "attempt",
-        "checkpoint",
-        "headers",
         "job_type",
         "key",
         "priority",
@@ -44,18 +44,31 @@ class Job:
     attempt: int
     """Counts the activations of this offer from 1."""
     priority: int
-    headers: dict[str, Any]
     variables: dict[str, Any]
-    checkpoint: dict[str, Any]
-    """The last progress of an earlier attempt, or what the broker gave instead. Otherwise it is empty."""
 
     _id: int
     _client: Client
     _handler: Handler
     _tenant: bytes
     _broker: bytes
+    # Most jobs have neither, and an empty dict is made only for a handler that asks.
+    _headers: dict[str, Any] | None
+    _checkpoint: dict[str, Any] | None
     _revoked: bool
     _task: asyncio.Task[Any] | None  # Only while its handler runs.
+
+    @property
+    def headers(self) -> dict[str, Any]:
+        if self._headers is None:
+            self._headers = {}
+        return self._headers
+
+    @property
+    def checkpoint(self) -> dict[str, Any]:
+        """The last progress of an earlier attempt, or what the broker gave instead. Otherwise it is empty."""
+        if self._checkpoint is None:
+            self._checkpoint = {}
+        return self._checkpoint
 
     @property
     def tenant(self) -> str:

@@ -2,6 +2,7 @@
 
 import ctypes
 import logging
+import struct
 import traceback
 from typing import TypeAlias
 
@@ -15,6 +16,8 @@ from ._log import indented, logger
 Report: TypeAlias = tuple[Job, int, bytes, tuple[bytes, bytes, int | None] | None]
 
 _LAYOUT = _native.layout(_native.Report)
+# The fields up to the variables, and zeros for those of a failure.
+_pack_head = struct.Struct(f"{_LAYOUT.format[:7]}{_LAYOUT.size - _native.Report.error.offset}x").pack
 _MAX_ERROR_BYTES = 16 * 1024
 _OMISSION = b"\n[...]\n"
 
@@ -97,14 +100,14 @@ def _lay_out(reports: list[Report]) -> tuple[bytes, bytes]:
     """Returns an array of jobstream_report, and the variables that it points into."""
     results = b"".join([report[2] for report in reports])
     rows = []
-    at, pack, row_size = _address(results), _LAYOUT.pack, _LAYOUT.size
+    at, row_size = _address(results), _LAYOUT.size
     for job, action, variables, failed in reports:
         size = len(variables)
         if failed is None:
-            rows.append(pack(row_size, job._id, action, False, False, at, size, 0, 0, 0, 0, 0))
+            rows.append(_pack_head(row_size, job._id, action, False, False, at, size))
         else:
             error, code, retry_ms = failed
             details = (_address(error), len(error), _address(code), len(code), retry_ms or 0)
-            rows.append(pack(row_size, job._id, action, False, retry_ms is not None, at, size, *details))
+            rows.append(_LAYOUT.pack(row_size, job._id, action, False, retry_ms is not None, at, size, *details))
         at += size
     return b"".join(rows), results

@@ -100,7 +100,7 @@ class Runner:
         job._id = job_id
         job._client = self.client
         job._revoked = False
-        job._task = None
+        job._task = job._headers = job._checkpoint = None
         job._tenant = memory[tenant_at : tenant_at + tenant_size]
         job._broker = memory[broker_at : broker_at + broker_size]
         job.key = _native.text_at(text_at, text_size) if text_size else number
@@ -112,11 +112,10 @@ class Runner:
             return self._executor.report(_reports.release(job))
         try:
             job.variables = unpack("the job's variables", variables_at, variables_size)
-            # An empty map is one byte, and these two are seldom more.
-            job.headers = unpack("the job's headers", headers_at, headers_size) if headers_size > 1 else {}
-            job.checkpoint = (
-                unpack("the job's checkpoint", checkpoint_at, checkpoint_size) if checkpoint_size > 1 else {}
-            )
+            if headers_size > 1:  # An empty map is one byte.
+                job._headers = unpack("the job's headers", headers_at, headers_size)
+            if checkpoint_size > 1:
+                job._checkpoint = unpack("the job's checkpoint", checkpoint_at, checkpoint_size)
         except ValueError as error:
             return self._executor.report(_reports.failure(job, "undecodable", str(error)))
         if on_loop:
