@@ -51,7 +51,7 @@ ALLOWED = {
     ],
     "sidecar/activator/": [*CODEC, *SYSTEM, "bus/zmq/descriptor", "jobstream/broker"],
     "sidecar/runner/command/": [*RUNNER, *RUNNER_BASE],
-    "sidecar/runner/http/": [*RUNNER, *RUNNER_BASE, "curl/", "utf8.h"],
+    "sidecar/runner/http/": [*RUNNER, *RUNNER_BASE, "curl/", "dlfcn.h", "utf8.h"],
     "sidecar/runner/": RUNNER,
     "sidecar/cli/main.cpp": ["codec/base/", "sidecar/cli/", "CLI/"],
     "sidecar/cli/startup.cpp": [*SYSTEM, "sidecar/cli/", "sidecar/runner/resources"],

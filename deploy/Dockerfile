@@ -11,17 +11,16 @@ COPY . .
 RUN cmake --preset release && cmake --build --preset release --parallel "$(nproc)" \
     && deploy/image/gather-runtime.sh build/jobstream /runtime
 
-# For `jobstream work` with commands, which need a system around them.
+# For `jobstream work`, whose commands need a system around them, and whose --url needs libcurl.
 FROM ${BASE} AS shell
 COPY --from=build /runtime/var/lib/dpkg/status.d /tmp/packages
-RUN apt-get update -qq && ls /tmp/packages | xargs apt-get install -y -qq --no-install-recommends \
+RUN apt-get update -qq && ls /tmp/packages | xargs apt-get install -y -qq --no-install-recommends libcurl4 ca-certificates \
     && rm -rf /tmp/packages /var/lib/apt/lists/*
 COPY --from=build /runtime/usr/local/bin/jobstream /usr/local/bin/
 USER 65532:65532
 ENTRYPOINT ["jobstream"]
 
-# For the sidecar and `jobstream work --url`: the binary, its libraries and the certificate authorities.
-# It writes no file but an ipc socket, if it is given one.
+# The sidecar: the binary and its libraries. It writes no file but an ipc socket, if it is given one.
 FROM scratch AS sidecar
 COPY --from=build /runtime /
 ENV PATH=/usr/local/bin

@@ -39,7 +39,11 @@ bool rearranges_text(char32_t point) {
 }
 
 void append_escaped(std::string& out, std::string_view text, bool inside_quotes) {
-  for_each_code_point(text, [&](char32_t point) {
+  // Most text is plain ASCII to its end, and is copied in one piece.
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  const auto plain_bytes = static_cast<std::size_t>(std::ranges::find_if_not(text, is_plain) - text.begin());
+  out += text.substr(0, plain_bytes);
+  for_each_code_point(text.substr(plain_bytes), [&](char32_t point) {
     if (point == '\n') {
       out += "\\n";
     } else if (point == '\t') {

@@ -44,6 +44,8 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# `work --url` loads it, so the binary does not name it.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS libcurl4)
 # With this the package runs ldconfig.
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 # Only a machine that builds against the library needs these.

@@ -46,7 +46,7 @@ def test_the_sidecar_image_is_small_and_has_one_program(containers):
     files = [path for path in root.rglob("*") if path.is_file()]
     size_mib = sum(path.stat().st_size for path in files) / 2**20
     print(f"\nthe sidecar image holds {size_mib:.1f} MiB in {len(files)} files")
-    assert size_mib < 32
+    assert size_mib < 20
     assert [path.name for path in files if path.parent.name in ("bin", "sbin")] == ["jobstream"]
 
 
@@ -54,6 +54,12 @@ def test_the_sidecar_image_is_small_and_has_one_program(containers):
 def test_the_image_runs_as_a_numeric_user_other_than_root(containers, name):
     assert int(config_of(name)["User"].partition(":")[0]) != 0
     assert buildah("run", "--isolation=chroot", containers[name], "jobstream", "--version").startswith("jobstream ")
+
+
+def test_only_the_image_for_workers_has_libcurl(containers):
+    roots = {name: Path(buildah("mount", container)) for name, container in containers.items()}
+    assert [name for name, root in roots.items() if list(root.glob("usr/lib/*/libcurl.so.4"))] == ["jobstream-shell"]
+    assert (roots["jobstream-shell"] / "etc/ssl/certs/ca-certificates.crt").is_file()
 
 
 def test_the_example_runs_from_the_images_with_read_only_roots(containers, lab):

@@ -61,6 +61,7 @@ def shop(tmp_path):
     blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/http.md").read_text(), re.S)
     kustomization, marks, patches = map(yaml.safe_load, blocks)
     other = yaml.safe_load((KUBERNETES / "example/gateway.yaml").read_text())
+    other["spec"]["template"]["spec"]["containers"][0]["image"] = "shop:1"
     own = copy.deepcopy(other) | {"metadata": {"name": "shop", **marks["metadata"]}}
     own["spec"]["template"]["metadata"] = {"labels": {"app": "gateway"}, **marks["spec"]["template"]["metadata"]}
     del own["spec"]["template"]["spec"]["terminationGracePeriodSeconds"]

@@ -236,3 +236,11 @@ def test_bad_settings_are_refused_without_showing_a_secret(lab, flags, complaint
     assert worker.code == 2
     assert complaint in worker.stderr()
     assert SECRET not in worker.stderr()
+
+
+def test_only_a_url_needs_libcurl(lab):
+    (lab.folder / "libcurl.so.4").touch()
+    without = {"env": {**os.environ, "LD_LIBRARY_PATH": str(lab.folder)}}
+    assert lab.run("--version", **without).code == 0
+    refused = lab.run("work", "--type", "t", "--url", f"http://127.0.0.1:{free_port()}/", **without)
+    assert refused.code == 1 and "--url needs libcurl" in refused.stderr()

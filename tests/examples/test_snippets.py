@@ -2,7 +2,6 @@
 
 import re
 import textwrap
-from pathlib import Path
 
 import pytest
 from support.lab import ROOT
@@ -41,6 +40,8 @@ def test_the_check_finds_snippets_and_tells_an_excerpt_from_an_edit():
 
 
 def test_every_example_is_started_by_a_test():
-    tests = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
+    tests = "".join(
+        path.read_text() for name in ("examples", "python") for path in ROOT.glob(f"tests/{name}/test_*.py")
+    )
     names = [path.name for path in EXAMPLES.iterdir() if path.suffix in SUFFIXES.values()]
     assert [name for name in names if f'example("{name}"' not in tests] == []

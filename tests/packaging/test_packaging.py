@@ -141,6 +141,7 @@ def test_deb(tmp_path):
     depends = {item.split()[0] for item in run("dpkg-deb", "--field", package, "Depends").split(",")}
     needed = re.findall(r"NEEDED.*\[(.+)\]", run("readelf", "-d", binary))
     provided = {Path(line).name for line in run("dpkg-query", "--listfiles", *providers_of(depends)).splitlines()}
-    assert "libzmq5" in depends
+    assert {"libzmq5", "libcurl4"} <= depends
+    assert [library for library in needed if "curl" in library] == []
     assert [library for library in needed if library not in provided] == []
     assert [name for name in depends if name.endswith("-dev")] == []

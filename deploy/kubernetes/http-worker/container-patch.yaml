@@ -6,7 +6,7 @@
   path: /spec/template/spec/containers/-
   value:
     name: jobstream-worker
-    image: jobstream:0.1.0
+    image: jobstream-shell:0.1.0
     args:
       - work
       - --discover=$(SIDECARS)

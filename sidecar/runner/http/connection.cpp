@@ -19,7 +19,7 @@ HttpConnection& connection_at(void* address) { return *static_cast<HttpConnectio
 
 HttpConnection::HttpConnection(const Service& service, Millis timeout) {
   if (!cache_ || !easy_) throw std::bad_alloc();
-  curl_share_setopt(cache_.get(), CURLSHOPT_SHARE, CURL_LOCK_DATA_CONNECT);
+  curl().share_setopt(cache_.get(), CURLSHOPT_SHARE, CURL_LOCK_DATA_CONNECT);
   set(CURLOPT_SHARE, cache_.get());
   set(CURLOPT_URL, service.url.c_str());
   // With HTTP/2, jobs would share a connection, and so its fate.
@@ -119,7 +119,7 @@ std::string HttpConnection::problem(CURLcode code) const {
   // libcurl's own sentence for this leaves out the cause.
   if (const auto error = get<long>(CURLINFO_OS_ERRNO); code == CURLE_COULDNT_CONNECT && error != 0)
     return std::generic_category().message(static_cast<int>(error));
-  return error_.front() != '\0' ? error_.data() : curl_easy_strerror(code);
+  return error_.front() != '\0' ? error_.data() : curl().easy_strerror(code);
 }
 
 long HttpConnection::status() const { return get<long>(CURLINFO_RESPONSE_CODE); }

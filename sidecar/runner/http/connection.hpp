@@ -1,13 +1,12 @@
 #pragma once
 
-#include <curl/curl.h>
-
 #include <array>
 #include <memory>
 
 #include "bus/zmq/descriptor.hpp"
 #include "codec/base/units.hpp"
 #include "sidecar/runner/http/header_list.hpp"
+#include "sidecar/runner/http/libcurl.hpp"
 #include "sidecar/runner/http/service.hpp"
 
 namespace jobstream::runner {
@@ -65,12 +64,12 @@ class HttpConnection {
  private:
   template <class T>
   void set(CURLoption option, T value) {
-    curl_easy_setopt(easy_.get(), option, value);
+    curl().easy_setopt(easy_.get(), option, value);
   }
   template <class T>
   [[nodiscard]] T get(CURLINFO what) const {
     T value{};
-    curl_easy_getinfo(easy_.get(), what, &value);
+    curl().easy_getinfo(easy_.get(), what, &value);
     return value;
   }
   void set_callbacks();
@@ -90,8 +89,8 @@ class HttpConnection {
 
   // Last, since their clean-up calls back.
   /// A cache for this connection alone. libcurl would otherwise pass sockets between transfers, after a search.
-  std::unique_ptr<CURLSH, decltype(&curl_share_cleanup)> cache_{curl_share_init(), curl_share_cleanup};
-  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> easy_{curl_easy_init(), curl_easy_cleanup};
+  std::unique_ptr<CURLSH, decltype(&curl_share_cleanup)> cache_{curl().share_init(), curl().share_cleanup};
+  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> easy_{curl().easy_init(), curl().easy_cleanup};
 };
 
 constexpr bool is_success(long status) { return status >= 200 && status < 300; }

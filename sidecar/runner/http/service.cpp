@@ -1,7 +1,6 @@
 #include "sidecar/runner/http/service.hpp"
 
 #include <absl/strings/match.h>
-#include <curl/curl.h>
 #include <sys/un.h>
 
 #include <memory>
@@ -9,19 +8,20 @@
 
 #include "codec/base/text.hpp"
 #include "codec/base/text_file.hpp"
+#include "sidecar/runner/http/libcurl.hpp"
 
 namespace jobstream::runner {
 
 std::string origin_of(const std::string& url) {
   if (!absl::StartsWithIgnoreCase(url, "http://") && !absl::StartsWithIgnoreCase(url, "https://"))
     throw std::invalid_argument("it must start with http:// or https://");
-  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
-  if (const CURLUcode code = curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0); code != CURLUE_OK)
-    throw std::invalid_argument(std::string("it is not a valid URL: ") + curl_url_strerror(code));
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl().url(), curl().url_cleanup);
+  if (const CURLUcode code = curl().url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0); code != CURLUE_OK)
+    throw std::invalid_argument(std::string("it is not a valid URL: ") + curl().url_strerror(code));
   const auto part = [&](CURLUPart which) {
     char* text = nullptr;
-    curl_url_get(parsed.get(), which, &text, CURLU_DEFAULT_PORT);
-    const std::unique_ptr<char, decltype(&curl_free)> owned(text, curl_free);
+    curl().url_get(parsed.get(), which, &text, CURLU_DEFAULT_PORT);
+    const std::unique_ptr<char, decltype(&curl_free)> owned(text, curl().free);
     return std::string(owned ? text : "");
   };
   return part(CURLUPART_SCHEME) + "://" + part(CURLUPART_HOST) + ':' + part(CURLUPART_PORT);

@@ -10,10 +10,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 CURLM* make_multi() {
-  // Only now, so that no other command pays for it.
-  static const CURLcode initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
-  CURLM* multi = initialised == CURLE_OK ? curl_multi_init() : nullptr;
-  if (multi == nullptr) throw std::runtime_error("cannot initialise libcurl");
+  CURLM* multi = curl().multi_init();
+  if (multi == nullptr) throw std::bad_alloc();
   return multi;
 }
 
@@ -21,7 +19,7 @@ CURLM* make_multi() {
 
 TransferLoop::TransferLoop()
     : epoll_(bus::Descriptor::checked(epoll_create1(EPOLL_CLOEXEC), "epoll_create1")),
-      multi_(make_multi(), curl_multi_cleanup) {
+      multi_(make_multi(), curl().multi_cleanup) {
   epoll_event woken{.events = EPOLLIN, .data = {.fd = wakeup_.fd()}};
   epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, wakeup_.fd(), &woken);
   const curl_socket_callback on_socket = [](CURL*, curl_socket_t fd, int what, void* self, void*) {
@@ -32,19 +30,19 @@ TransferLoop::TransferLoop()
     static_cast<TransferLoop*>(self)->timer_due_at_ = delay_ms < 0 ? never : Clock::now() + Millis(delay_ms);
     return 0;
   };
-  curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETFUNCTION, on_socket);
-  curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETDATA, this);
-  curl_multi_setopt(multi_.get(), CURLMOPT_TIMERFUNCTION, on_timer);
-  curl_multi_setopt(multi_.get(), CURLMOPT_TIMERDATA, this);
+  curl().multi_setopt(multi_.get(), CURLMOPT_SOCKETFUNCTION, on_socket);
+  curl().multi_setopt(multi_.get(), CURLMOPT_SOCKETDATA, this);
+  curl().multi_setopt(multi_.get(), CURLMOPT_TIMERFUNCTION, on_timer);
+  curl().multi_setopt(multi_.get(), CURLMOPT_TIMERDATA, this);
 }
 
 void TransferLoop::add(CURL* transfer, void* owner) {
-  curl_easy_setopt(transfer, CURLOPT_PRIVATE, owner);
-  if (const CURLMcode code = curl_multi_add_handle(multi_.get(), transfer); code != CURLM_OK)
-    throw std::runtime_error(curl_multi_strerror(code));
+  curl().easy_setopt(transfer, CURLOPT_PRIVATE, owner);
+  if (const CURLMcode code = curl().multi_add_handle(multi_.get(), transfer); code != CURLM_OK)
+    throw std::runtime_error(curl().multi_strerror(code));
 }
 
-void TransferLoop::remove(CURL* transfer) { curl_multi_remove_handle(multi_.get(), transfer); }
+void TransferLoop::remove(CURL* transfer) { curl().multi_remove_handle(multi_.get(), transfer); }
 
 void TransferLoop::watch(int fd, int what) {
   const auto index = static_cast<std::size_t>(fd);
@@ -86,15 +84,15 @@ void TransferLoop::turn(Instant until) {
 
 void TransferLoop::act(int fd, int events) {
   int running = 0;
-  curl_multi_socket_action(multi_.get(), fd, events, &running);
+  curl().multi_socket_action(multi_.get(), fd, events, &running);
 }
 
 std::optional<TransferLoop::Finished> TransferLoop::take_finished() {
   int left = 0;
-  const CURLMsg* message = curl_multi_info_read(multi_.get(), &left);
+  const CURLMsg* message = curl().multi_info_read(multi_.get(), &left);
   if (message == nullptr) return std::nullopt;
   Finished finished{.code = message->data.result};
-  curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &finished.owner);
+  curl().easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &finished.owner);
   return finished;
 }
 

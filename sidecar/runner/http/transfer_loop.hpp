@@ -1,13 +1,12 @@
 #pragma once
 
-#include <curl/curl.h>
-
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "bus/zmq/descriptor.hpp"
 #include "codec/base/units.hpp"
+#include "sidecar/runner/http/libcurl.hpp"
 
 namespace jobstream::runner {
 
