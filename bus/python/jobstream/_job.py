@@ -23,7 +23,6 @@ class Job:
     """One activation of a job. Any thread may use it."""
 
     __slots__ = (
-        "_broker",
         "_checkpoint",
         "_client",
         "_handler",
@@ -31,16 +30,20 @@ class Job:
         "_id",
         "_revoked",
         "_task",
-        "_tenant",
         "attempt",
+        "broker",
         "job_type",
         "key",
         "priority",
+        "tenant",
         "variables",
     )
 
     key: Key
     job_type: str
+    tenant: str
+    broker: str
+    """The name of the broker that has offered the job."""
     attempt: int
     """Counts the activations of this offer from 1."""
     priority: int
@@ -49,8 +52,6 @@ class Job:
     _id: int
     _client: Client
     _handler: Handler
-    _tenant: bytes
-    _broker: bytes
     # Most jobs have neither, and an empty dict is made only for a handler that asks.
     _headers: dict[str, Any] | None
     _checkpoint: dict[str, Any] | None
@@ -69,15 +70,6 @@ class Job:
         if self._checkpoint is None:
             self._checkpoint = {}
         return self._checkpoint
-
-    @property
-    def tenant(self) -> str:
-        return self._tenant.decode()
-
-    @property
-    def broker(self) -> str:
-        """The name of the broker that has offered the job."""
-        return self._broker.decode()
 
     @property
     def revoked(self) -> bool:

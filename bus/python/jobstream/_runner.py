@@ -9,7 +9,7 @@ from ._client import Client, Event, Notice
 from ._executor import Executor
 from ._job import Handler, Job
 from ._log import logger
-from ._native import memory
+from ._native import JOB
 from ._values import unpack
 from ._worker import Slots, Worker, is_async
 
@@ -73,52 +73,59 @@ class Runner:
         return traced
 
     def _on_events(self, events: Iterator[Event]) -> None:
+        """Every job passes through here, so it makes as few calls and copies as it can."""
+        client, executor, jobs, handlers = self.client, self._executor, self._executor.jobs, self._handlers
         for_loop: list[Job] = []
+        tenant, broker, last_tenant_at, last_broker_at = "", "", 0, 0
         for event in events:
-            kind = event[0]
-            if kind == _native.JOB:
-                self._on_job(event, for_loop)
-            elif kind == _native.REVOKED:
-                if job := self._executor.jobs.get(event[1]):
-                    job._revoke()
+            # fmt: off
+            (kind, job_id, worker, attempt, priority, number, text_at, text_size, _, _, tenant_at, tenant_size,
+             broker_at, broker_size, headers_at, headers_size, variables_at, variables_size,
+             checkpoint_at, checkpoint_size, _, _, _, _, _, _) = event
+            # fmt: on
+            if kind != JOB:
+                self._on_other_event(event)
+                continue
+            # Jobs that were pushed together point to the same names.
+            if tenant_at != last_tenant_at or broker_at != last_broker_at:
+                tenant, broker = _native.text_at(tenant_at, tenant_size), _native.text_at(broker_at, broker_size)
+                last_tenant_at, last_broker_at = tenant_at, broker_at
+            job = jobs[job_id] = Job()
+            job._id = job_id
+            job._client = client
+            job._revoked = False
+            job._task = job._headers = job._checkpoint = None
+            job.key = _native.text_at(text_at, text_size) if text_size else number
+            job.tenant = tenant
+            job.broker = broker
+            job.attempt = attempt
+            job.priority = priority
+            try:
+                job.job_type, job._handler, on_loop = handlers[worker]
+                job.variables = unpack("the job's variables", variables_at, variables_size)
+                if headers_size > 1:  # An empty map is one byte.
+                    job._headers = unpack("the job's headers", headers_at, headers_size)
+                if checkpoint_size > 1:
+                    job._checkpoint = unpack("the job's checkpoint", checkpoint_at, checkpoint_size)
+            except KeyError:  # The worker was removed while this event waited.
+                executor.report(_reports.release(job))
+            except ValueError as error:
+                executor.report(_reports.failure(job, "undecodable", str(error)))
             else:
-                self.client.on_other_event(event)
-                if kind == _native.ENDED:
-                    self._executor.revoke_all()
-                    # A gateway that has given up could be given another sidecar, but this run is over.
-                    self.close(0)
+                if on_loop:
+                    for_loop.append(job)
+                else:
+                    executor.start_on_thread(job)
         if for_loop:
-            self._executor.start_on_loop(for_loop)
+            executor.start_on_loop(for_loop)
 
-    def _on_job(self, event: Event, for_loop: list[Job]) -> None:
-        # fmt: off
-        (_, job_id, worker, attempt, priority, number, text_at, text_size, _, _, tenant_at, tenant_size,
-         broker_at, broker_size, headers_at, headers_size, variables_at, variables_size,
-         checkpoint_at, checkpoint_size, _, _, _, _, _, _) = event
-        # fmt: on
-        job = self._executor.jobs[job_id] = Job()
-        job._id = job_id
-        job._client = self.client
-        job._revoked = False
-        job._task = job._headers = job._checkpoint = None
-        job._tenant = memory[tenant_at : tenant_at + tenant_size]
-        job._broker = memory[broker_at : broker_at + broker_size]
-        job.key = _native.text_at(text_at, text_size) if text_size else number
-        job.attempt = attempt
-        job.priority = priority
-        try:
-            job.job_type, job._handler, on_loop = self._handlers[worker]
-        except KeyError:  # The worker was removed while this event waited.
-            return self._executor.report(_reports.release(job))
-        try:
-            job.variables = unpack("the job's variables", variables_at, variables_size)
-            if headers_size > 1:  # An empty map is one byte.
-                job._headers = unpack("the job's headers", headers_at, headers_size)
-            if checkpoint_size > 1:
-                job._checkpoint = unpack("the job's checkpoint", checkpoint_at, checkpoint_size)
-        except ValueError as error:
-            return self._executor.report(_reports.failure(job, "undecodable", str(error)))
-        if on_loop:
-            for_loop.append(job)
-        else:
-            self._executor.start_on_thread(job)
+    def _on_other_event(self, event: Event) -> None:
+        if event[0] == _native.REVOKED:
+            if job := self._executor.jobs.get(event[1]):
+                job._revoke()
+            return
+        self.client.on_other_event(event)
+        if event[0] == _native.ENDED:
+            self._executor.revoke_all()
+            # A gateway that has given up could be given another sidecar, but this run is over.
+            self.close(0)
