@@ -65,6 +65,15 @@ def closing(lab, sidecar, script):
     return start
 
 
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+def test_a_signal_ends_an_idle_worker(lab, sidecar, script, loop):
+    choose_loop = "import uvloop; uvloop.install()" if loop == "uvloop" else "pass"
+    worker = script(f"    {choose_loop}{WAITS_FOR_A_FILE}", sidecar.endpoint, 600)
+    until(sidecar.subscribed_gateways)
+    worker.signal(signal.SIGTERM)
+    assert (worker.wait(), worker.stderr()) == (0, "")
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 @pytest.mark.parametrize("job_type", ["async", "plain", "blocking"])
 def test_a_signal_lets_running_jobs_finish(lab, closing, job_type, number):

@@ -46,7 +46,8 @@ def on_stop_signals(close: Callable[[], None], hurry: Callable[[], None]) -> Ite
 def _waking(loop: asyncio.AbstractEventLoop) -> Iterator[int]:
     """Python runs a signal handler only once the main thread wakes, and the kernel may have chosen another."""
     reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-    loop.add_reader(reader, os.read, reader, 4096)
+    # Signal handlers run only between Python's instructions, and under uvloop this lambda may have the only ones.
+    loop.add_reader(reader, lambda: os.read(reader, 4096))
     try:
         yield writer
     finally:
