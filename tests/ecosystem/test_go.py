@@ -1,9 +1,9 @@
 """The Go example, built through cgo against an installed C API."""
 
-import os
 import signal
 import subprocess
 
+from support.installed import environment_for
 from support.lab import BUILD, ROOT
 from support.squares import assert_it_squares
 
@@ -11,10 +11,8 @@ from support.squares import assert_it_squares
 def test_the_go_worker_squares_and_stops_gracefully(lab):
     prefix, program = lab.folder / "prefix", lab.folder / "square"
     subprocess.run(["cmake", "--install", BUILD, "--prefix", prefix], check=True)
-    [description] = prefix.rglob("jobstream.pc")
-    paths = {"PKG_CONFIG_PATH": str(description.parent), "LD_LIBRARY_PATH": str(description.parents[1])}
     # Go's cache does not notice that pkg-config's answer has changed.
-    environment = {**os.environ, **paths, "GOCACHE": str(lab.folder / "cache")}
+    environment = {**environment_for(prefix), "GOCACHE": str(lab.folder / "cache")}
     for command in (["vet"], ["build", "-buildvcs=false", "-o", program]):
         subprocess.run(["go", *command], cwd=ROOT / "docs/examples/go", env=environment, check=True)
 

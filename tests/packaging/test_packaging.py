@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support.installed import environment_for
 from support.lab import BUILD, ROOT
 from support.squares import assert_it_squares
 
@@ -81,9 +82,7 @@ def test_fetch_content(lab):
 
 
 def test_a_c_program_builds_with_pkg_config(lab, prefix):
-    [description] = prefix.rglob("jobstream.pc")
-    paths = {"PKG_CONFIG_PATH": str(description.parent), "LD_LIBRARY_PATH": str(description.parents[1])}
-    environment = {**os.environ, **paths}
+    environment = environment_for(prefix)
     flags = run("pkg-config", "--cflags", "--libs", "jobstream", "msgpack", env=environment).split()
     run("cc", "-std=c99", "-o", lab.folder / "worker", ROOT / "docs/examples/square_worker.c", *flags)
     sidecar = lab.sidecar()
