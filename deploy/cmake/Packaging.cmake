@@ -5,6 +5,8 @@ include(CMakePackageConfigHelpers)
 
 if(JOBSTREAM_BUILD_SIDECAR)
   install(TARGETS jobstream COMPONENT runtime)
+  # Building the binary alone is enough for an install.
+  add_dependencies(jobstream jobstream_c)
 endif()
 if(JOBSTREAM_BUILD_SIDECAR AND NOT CMAKE_CROSSCOMPILING)
   install(FILES ${PROJECT_BINARY_DIR}/sidecar/jobstream.bash RENAME jobstream

@@ -100,6 +100,13 @@ def test_the_shared_library_exports_what_its_header_declares_and_nothing_else(pr
     assert not SERVER_DEPENDENCY.search(" ".join(re.findall(r"NEEDED.*", run("readelf", "-d", library))))
 
 
+def test_building_the_binary_builds_every_library_that_is_installed(prefix):
+    installed = {path.name for path in prefix.rglob("libjobstream*")}
+    commands = run("ninja", "-C", BUILD, "-t", "commands", "jobstream")
+    assert "libjobstream.so.0" in installed
+    assert [name for name in installed if name not in commands] == []
+
+
 def test_the_installed_demo_works_outside_the_checkout(lab, prefix):
     demo = lab.spawn("jobstream", "demo", cwd=lab.folder, env={"PATH": f"{prefix}/bin:/usr/bin:/bin"})
     assert demo.wait() == 0, demo.stderr()
