@@ -58,8 +58,7 @@ def assert_has_the_settings(sidecar):
             peer.close()
     assert [welcome[name] for name in ("max_job_bytes", "heartbeat_ms", "session_timeout_ms")] == [1024, 1500, 90_000]
     assert sorted(each["name"] for each in json.loads(sidecar.get("/status")[1])["namespaces"]) == ["a", "b"]
-    assert "warning" not in sidecar.stderr()
-    sidecar.kill()
+    assert "warning" not in sidecar.stop().stderr()
 
 
 @mixes("sidecar")

@@ -69,7 +69,7 @@ def test_drain(mix, sidecar, gate):
 
 def test_tap(mix, sidecar, gate):
     tap = mix.start("operator", "tap", "--json", "--push", sidecar.push)
-    until(lambda: "listening" in tap.stderr())
+    tap.wait_for_stderr("listening")
     # The tap's subscription has arrived once a later connection has been answered.
     ask(mix, sidecar, "status")
     gate.open()

@@ -81,7 +81,7 @@ def test_flags_outrank_the_environment_which_outranks_the_file(lab, connect):
     sidecar = lab.sidecar("--heartbeat-interval", "700ms", env=environment)
     welcome = connect(sidecar.endpoint).hello("broker", "b").welcome
     assert [welcome[name] for name in ("max_job_bytes", "max_message_bytes", "heartbeat_ms")] == [1024, 5120, 700]
-    assert "warning" not in sidecar.stderr()
+    assert "warning" not in sidecar.wait_for_stderr("opened")
 
 
 def test_help_is_shown_even_beside_a_bad_value(lab):
@@ -154,7 +154,7 @@ def test_a_command_that_cannot_reach_its_sidecar_says_so(lab, silent):
         lab.jobstream("tap", "--push", address),
     ]
     ending = [lab.jobstream(*words, "--connect", address) for words in (["status", "--json"], ["job", 1], ["drain"])]
-    until(lambda: all(f"cannot reach tcp://{address}" in command.stderr() for command in waiting + ending))
+    until(lambda: all(f"cannot reach tcp://{address}" in command.stderr_so_far() for command in waiting + ending))
     assert [command.wait() for command in ending] == [1, 1, 1] and all(command.running() for command in waiting)
     assert "cannot reach" in json.loads(ending[0].stdout())["sidecars"][0]["error"]
 
@@ -166,7 +166,7 @@ def test_a_name_that_is_slow_to_resolve_delays_no_other_sidecar(lab, resolver):
     flags = ["--connect", "slow.test:1", "--connect", sidecar.endpoint.replace("127.0.0.1", "localhost")]
     gateway = lab.jobstream("work", *flags, "--type", "t", "--", "true", env=resolver.environment)
     assert lab.run("activate", "--connect", sidecar.endpoint, lab.job_file([{"job_type": "t"}])).code == 0
-    until(lambda: "cannot reach tcp://slow.test:1: it does not answer" in gateway.stderr())
+    gateway.wait_for_stderr("cannot reach tcp://slow.test:1: it does not answer")
     gateway.signal(signal.SIGTERM)
     assert gateway.wait() == 0
 
@@ -175,6 +175,6 @@ def test_work_waits_for_room_for_its_worker(lab, connect):
     sidecar = lab.sidecar("--max-workers", 1)
     first = connect(sidecar.endpoint).hello("gateway", "first").add_worker("t")
     gateway = lab.jobstream("work", "--connect", sidecar.endpoint, "--type", "t", "--", "true")
-    until(lambda: "--max-workers" in gateway.stderr())
+    gateway.wait_for_stderr("--max-workers")
     first.ok("bye")
     assert lab.run("activate", "--connect", sidecar.endpoint, lab.job_file([{"job_type": "t"}])).code == 0

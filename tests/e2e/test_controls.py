@@ -57,7 +57,7 @@ def test_a_pause_lets_running_jobs_finish_and_is_logged_with_its_user(lab, gate)
     assert "its type is paused" in lab.run("job", 2, *at(sidecar)).stdout() and len(gate.starts()) == 1
 
     who = f"{pwd.getpwuid(os.getuid()).pw_name}-{socket.gethostname()}-{pause.popen.pid}-"
-    until(lambda: re.search(rf'operator default/{re.escape(who)}.*paused job type "t"', sidecar.stderr()))
+    until(lambda: re.search(rf'operator default/{re.escape(who)}.*paused job type "t"', sidecar.stderr_so_far()))
     status = lab.run("status", *at(sidecar)).stdout()
     assert re.search(rf"paused +t +until it is resumed +operator {re.escape(who)}", status) and "1 paused" in status
     assert lab.run("resume", "t", *at(sidecar)).code == 0 and broker.wait() == 0
@@ -165,4 +165,4 @@ def test_an_action_needs_the_operators_role_in_its_namespace(lab, connect, words
         assert refused.code == 1 and "refused" in refused.stderr()
     assert is_untouched("team")
     assert act("ann", "team").code == 0 and not is_untouched("team") and is_untouched("default")
-    until(lambda: re.search(rf"operator team/\S+ \(key {re.escape(public['ann'])}\): \w+ed ", sidecar.stderr()))
+    until(lambda: re.search(rf"operator team/\S+ \(key {re.escape(public['ann'])}\): \w+ed ", sidecar.stderr_so_far()))

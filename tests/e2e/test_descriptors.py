@@ -29,12 +29,12 @@ def is_idle(sidecar):
 def test_a_flood_is_refused_and_reported_and_leaves_the_other_ways_in(lab, connect, flooded):
     ipc = f"ipc://{lab.folder}/socket"
     sidecar = lab.sidecar("--listen", ipc, prefix=["prlimit", f"--nofile={LIMIT}:{LIMIT}"])
-    until(lambda: f"the limit of {LIMIT} open files is enough for about" in sidecar.stderr())
+    sidecar.wait_for_stderr(f"the limit of {LIMIT} open files is enough for about")
     earlier = connect(sidecar.endpoint).hello("operator", "earlier")
     address = {"tcp": sidecar.endpoint, "ipc": ipc, "push": sidecar.push, "http": sidecar.http}[flooded]
     with contextlib.ExitStack() as connections:
         flood(connections, address)
-        until(lambda: "out of file descriptors" in sidecar.stderr())
+        sidecar.wait_for_stderr("out of file descriptors")
         until(lambda: is_idle(sidecar))
         earlier.ok("heartbeat")
         connect(sidecar.endpoint if flooded == "ipc" else ipc).hello("operator", "meanwhile")
@@ -64,7 +64,7 @@ def test_a_limit_that_is_lowered_under_a_sidecar_does_not_abort_it(lab, connect)
     lowest_free = min(set(range(len(open_files) + 1)) - set(open_files))
     resource.prlimit(sidecar.popen.pid, resource.RLIMIT_NOFILE, (lowest_free - 1, usual[1]))
     flood(lab, sidecar.endpoint, 3)
-    until(lambda: "out of file descriptors" in sidecar.stderr())
+    sidecar.wait_for_stderr("out of file descriptors")
     resource.prlimit(sidecar.popen.pid, resource.RLIMIT_NOFILE, usual)
     connect(sidecar.endpoint).hello("operator", "later")
 

@@ -42,15 +42,14 @@ def service(lab, resolver):
 
 def test_a_gateway_waits_for_an_empty_name_and_serves_each_address_that_joins(service):
     gateway, sidecars = service.work("--", "true"), []
-    until(lambda: f"cannot resolve {NAME}" in gateway.stderr())
+    gateway.wait_for_stderr(f"cannot resolve {NAME}")
     for number in (2, 3, 4):
         sidecars.append(service.sidecar(number))
         service.publish(*sidecars)
         assert service.activate(sidecars[-1], [1]).wait() == 0
     assert [sidecar.metric("commands_total", op="add_worker") for sidecar in sidecars] == [1, 1, 1]
-    assert gateway.stderr().count("cannot resolve") == 1
     gateway.signal(signal.SIGTERM)
-    assert gateway.wait() == 0
+    assert gateway.wait() == 0 and gateway.stderr().count("cannot resolve") == 1
 
 
 def test_an_address_that_leaves_the_name_gets_its_results_and_gives_no_more_jobs(service, gate):
@@ -95,7 +94,7 @@ def test_a_resolver_in_trouble_takes_no_sidecar_away(service, trouble):
     gateway = service.work("--", "true")
     until(sidecar.subscribed_gateways)
     service.resolver.answer(NAME, trouble)
-    until(lambda: f"cannot resolve {NAME}" in gateway.stderr())
+    gateway.wait_for_stderr(f"cannot resolve {NAME}")
     assert service.activate(sidecar, [1]).wait() == 0
     assert sidecar.metric("commands_total", op="add_worker") == 1
     gateway.signal(signal.SIGTERM)

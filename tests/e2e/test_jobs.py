@@ -99,7 +99,7 @@ def test_a_file_with_a_mistake_runs_no_job(lab, sidecar):
 
 def test_a_type_that_no_one_serves_is_named(lab, sidecar):
     activator = activate(lab, sidecar, [{"job_type": "misspelt", "tenant": "acme"}])
-    until(lambda: 'waiting for a worker of the type "misspelt" for the tenant "acme"' in activator.stderr())
+    activator.wait_for_stderr('waiting for a worker of the type "misspelt" for the tenant "acme"')
 
 
 def test_progress_shows_on_a_terminal_only(lab, sidecar):
@@ -136,7 +136,7 @@ def test_sigterm_lets_running_commands_finish(lab, sidecar, gate):
 def test_the_tap_shows_jobs_as_harmless_text(lab, sidecar):
     flags = [[], ["--json", "--type", "t"], ["--no-variables", "--gateway", "gw"], ["--gateway", "g"]]
     taps = text, as_json, bare, other = [lab.jobstream("tap", "--push", sidecar.push, *each) for each in flags]
-    until(lambda: all("listening" in tap.stderr() for tap in taps))
+    until(lambda: all("listening" in tap.stderr_so_far() for tap in taps))
     work(lab, sidecar, "--name", "gw", "--", "true")
     nasty = "\x1b[2J\n\x9b\u202e"
     events_by_key(activate(lab, sidecar, [{"key": nasty, "variables": {"v": nasty}}]))
@@ -162,7 +162,7 @@ def test_a_slow_tap_says_what_it_missed(lab, connect):
     for _ in range(3500):
         run_a_job(20_000)
     tap.signal(signal.SIGCONT)
-    until(lambda: run_a_job() or "missed" in tap.stderr())
+    until(lambda: run_a_job() or "missed" in tap.stderr_so_far())
 
 
 def test_the_demo_counts_every_job(lab):
@@ -176,6 +176,9 @@ def test_logs_hold_no_values_tokens_or_forged_lines(lab, connect):
     broker = connect(sidecar.endpoint).hello("broker", "b")
     broker.ok("offer", jobs=[{"key": "k\n{}", "job_type": "t", "variables": {"card": "very-secret"}}])
     gateway.ok("fail", jobs=[{"lease": gateway.take_jobs(1)[0]["lease"], "error": "very-secret"}])
-    levels = [json.loads(line)["level"] for line in sidecar.stderr().splitlines()]
+    broker.take_events(1)
+    broker.ok("bye")
+    log = sidecar.stop().stderr()
+    levels = [json.loads(line)["level"] for line in log.splitlines()]
     assert levels.count("trace") == 1 and "debug" in levels
-    assert not any(secret in sidecar.stderr() for secret in ("very-secret", gateway.session, broker.session))
+    assert not any(secret in log for secret in ("very-secret", gateway.session, broker.session))

@@ -49,7 +49,7 @@ def test_only_a_peer_that_has_spoken_counts_as_refused(keyed, connect):
     with socket.socket(socket.AF_UNIX) as check:
         check.connect(str(keyed.ipc_path))
     connect(sidecar.endpoint, **keyed.operator_options()).hello("operator", "ops").ok("heartbeat")
-    assert sidecar.metric("auth_failures_total") == 0 and "authentication failed" not in sidecar.stderr()
+    assert sidecar.metric("auth_failures_total") == 0 and "authentication failed" not in sidecar.stderr_so_far()
 
     # A peer without keys may see the mismatch first, and hang up in the middle of its greeting.
     with dial(sidecar.endpoint) as keyless:
@@ -72,11 +72,11 @@ def test_the_gauge_is_0_for_as_long_as_the_key_file_is_unusable(lab, keyed, conn
 
 def test_a_key_file_without_keys_is_warned_of_at_the_start_and_on_a_reload(keyed):
     sidecar = keyed.start("# nobody yet\n")
-    until(lambda: sidecar.stderr().count("file is empty") == 1)
+    until(lambda: sidecar.stderr_so_far().count("file is empty") == 1)
     keyed.authorize(keyed.grant)
-    until(lambda: "there are now 1" in sidecar.stderr())
+    sidecar.wait_for_stderr("there are now 1")
     keyed.authorize("")
-    until(lambda: sidecar.stderr().count("file is empty") == 2)
+    until(lambda: sidecar.stderr_so_far().count("file is empty") == 2)
 
 
 def test_an_ipc_socket_that_is_made_again_takes_no_key_and_tcp_still_does(lab, keyed, connect):

@@ -68,7 +68,7 @@ def test_keygen_guards_the_secret_and_overwrites_nothing(lab):
 def test_our_commands_and_pyzmq_work_with_keys_and_ipc_without(lab, keys, connect):
     endpoint = keys.sidecar.endpoint
     tap = lab.jobstream("tap", "--push", keys.sidecar.push, *keys.flags("gateway"))
-    until(lambda: "listening" in tap.stderr())
+    tap.wait_for_stderr("listening")
     lab.jobstream("work", "--connect", endpoint, "--type", "t", *keys.flags("gateway"), "--", "cat")
     jobs = lab.job_file([{"job_type": "t"}])
     assert lab.run("activate", "--connect", endpoint, *keys.flags("broker"), jobs).code == 0
@@ -97,7 +97,8 @@ def test_strangers_get_nothing_on_either_socket(lab, keys, connect):
     gateway = connect(sidecar.endpoint, **keys.socket_options("gateway")).hello("gateway", "gw").subscribe()
     gateway.receive_push()
     assert not any(each.poll(0) for each in sockets) and sidecar.metric("commands_total") == 1
-    assert sidecar.stderr().count("authentication failed") == 2 and keys.public("stranger") in sidecar.stderr()
+    log = sidecar.wait_for_stderr("gateway default/gw")
+    assert log.count("authentication failed") == 2 and keys.public("stranger") in log
 
 
 def test_our_clients_say_that_authentication_failed(lab, keys):
@@ -135,7 +136,7 @@ def test_the_cause_is_named_when_the_sidecar_hangs_up_first(lab, keys, client_ha
     status = lab.run("status", "--connect", commands.endpoint, *flags)
     assert status.code == 1 and f"authentication failed at {commands.endpoint}: {cause}" in status.stderr()
     tap = lab.jobstream("tap", "--push", pushes.endpoint, *flags)
-    until(lambda: f"authentication failed at {pushes.endpoint}: {cause}" in tap.stderr())
+    tap.wait_for_stderr(f"authentication failed at {pushes.endpoint}: {cause}")
 
 
 def test_a_suspected_server_key_is_reported_and_never_given_up(lab, keys):
@@ -146,12 +147,12 @@ def test_a_suspected_server_key_is_reported_and_never_given_up(lab, keys):
     activator = lab.jobstream("activate", "--connect", sidecar.endpoint, *broker, jobs)
     worker = lab.jobstream("work", "--connect", sidecar.endpoint, "--type", "t", *gateway, "--", "true")
     tap = lab.jobstream("tap", "--push", sidecar.push, *gateway)
-    until(lambda: all("authentication failed" in command.stderr() for command in (activator, worker, tap)))
+    until(lambda: all("authentication failed" in command.stderr_so_far() for command in (activator, worker, tap)))
 
     sidecar.arguments[-4:] = map(str, keys.serve_flags("stranger"))
     sidecar.restart()
     assert activator.wait() == 0
-    until(lambda: "listening" in tap.stderr())
+    tap.wait_for_stderr("listening")
 
 
 def test_a_proxy_that_cuts_handshakes_makes_no_client_give_up(lab, keys):
@@ -159,7 +160,7 @@ def test_a_proxy_that_cuts_handshakes_makes_no_client_give_up(lab, keys):
     worker = lab.jobstream("work", "--connect", link.endpoint, "--type", "t", *keys.flags("gateway"), "--", "true")
     jobs = lab.job_file([{"job_type": "t"}])
     activator = lab.jobstream("activate", "--connect", link.endpoint, *keys.flags("broker"), jobs)
-    until(lambda: all("authentication failed" in command.stderr() for command in (activator, worker)))
+    until(lambda: all("authentication failed" in command.stderr_so_far() for command in (activator, worker)))
     link.cuts = lambda _data: False
     assert activator.wait() == 0
 
@@ -168,7 +169,7 @@ def test_a_gateway_comes_back_to_a_sidecar_that_gets_its_keys_later(lab, keys):
     late = lab.sidecar()
     sidecars = ["--connect", keys.sidecar.endpoint, "--connect", late.endpoint]
     worker = lab.jobstream("work", *sidecars, "--type", "t", *keys.flags("gateway"), "--", "true")
-    until(lambda: f"authentication failed at {late.endpoint}" in worker.stderr())
+    worker.wait_for_stderr(f"authentication failed at {late.endpoint}")
     late.arguments += map(str, keys.serve_flags())
     late.restart()
     until(late.subscribed_gateways)
@@ -187,7 +188,7 @@ def test_a_client_with_two_server_keys_follows_a_rotation(lab, keys):
     old.restart()
     jobs = lab.job_file([{"job_type": "t"}])
     assert lab.run("activate", "--connect", old.endpoint, *keys.flags("broker"), *second_key, jobs).code == 0
-    assert "authentication failed" not in worker.stderr()
+    assert "authentication failed" not in worker.stop().stderr()
     assert "only twice" in lab.run("status", *sidecars, *keys.flags("broker"), *second_key * 2).stderr()
 
 
@@ -214,7 +215,8 @@ def test_a_removed_key_is_out_and_a_broken_file_changes_nothing(keys, connect):
 
     keys.authorize(broker="brokr default")
     until(lambda: sidecar.metric("key_reload_failures_total") == 1)
-    assert "line 1: a role must be" in sidecar.stderr() and gateway.ok("heartbeat")
+    sidecar.wait_for_stderr("line 1: a role must be")
+    gateway.ok("heartbeat")
 
     keys.authorize(broker="broker *", stranger="gateway *")
     assert tap_closed.poll(30_000)
@@ -234,7 +236,7 @@ from support.wire import Peer, hello
 subprocess.run("ip link set lo up && ip address add 192.0.2.1/32 dev lo", shell=True, check=True)
 with Lab(sys.argv[1]) as lab:
     sidecar = lab.sidecar(listen="tcp://0.0.0.0:5570", push="tcp://0.0.0.0:5571")
-    assert "beyond loopback without keys" in sidecar.stderr()
+    sidecar.wait_for_stderr("beyond loopback without keys")
     remote, local = (Peer(zmq.Context.instance(), f"tcp://{host}:5570") for host in ("192.0.2.1", "127.0.0.1"))
     for role in ("broker", "operator"):
         assert remote.call("hello", **hello(role, "r"))["code"] == "forbidden"

@@ -12,7 +12,7 @@ def test_a_refused_worker_registers_once_there_is_room(lab, connect):
     until(lambda: sidecar.metric("commands_total", code="limit_exceeded") >= 3)
     first.ok("bye")
     assert lab.run("activate", "--connect", sidecar.endpoint, lab.job_file([{"job_type": "t"}])).code == 0
-    assert gateway.stderr().count("--max-workers") == 1
+    assert gateway.stop().stderr().count("--max-workers") == 1
 
 
 def test_a_job_that_the_library_finds_too_large_is_counted(lab):
@@ -31,8 +31,7 @@ def test_a_gateway_names_the_results_that_wait_and_those_that_it_gives_up(lab, g
     sidecar.kill()
     gate.open()
     results = f'for {sidecar.endpoint} to take the result of 1 job: "order-7"'
-    until(lambda: f"waiting {results}" in gateway.stderr())
-    assert "gave up" not in gateway.stderr()
+    assert "gave up" not in gateway.wait_for_stderr(f"waiting {results}")
     gateway.signal(signal.SIGTERM)
     assert gateway.wait() == 1
     assert gateway.stderr().count(f"gave up waiting {results}") == 1

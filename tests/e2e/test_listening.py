@@ -37,7 +37,7 @@ def test_a_star_listens_on_each_family_that_the_host_has(lab, host, kernel):
     preload = {"LD_PRELOAD": str(BUILD / "tests/libfake_no_ipv6.so")} if kernel == "IPv4 only" else {}
     listen, push, http = (free_port() for _ in range(3))
     sidecar = serve(lab, f"*:{listen}", f"*:{push}", f"*:{http}", env={**os.environ, **preload})
-    until(lambda: "is ready" in sidecar.stderr() or not sidecar.running())
+    until(lambda: "is ready" in sidecar.stderr_so_far() or not sidecar.running())
     assert sidecar.running(), sidecar.stderr()
 
     lab.jobstream("work", "--connect", f"{host}:{listen}", "--type", "t", "--", "true")
@@ -53,7 +53,7 @@ def test_of_sidecars_that_start_together_one_gets_the_path(lab, connect):
     endpoint = f"ipc://{lab.folder}/socket"
     for _ in range(5):  # from the second time on, over a dead sidecar's file
         rivals = [serve(lab, endpoint) for _ in range(3)]
-        until(lambda rivals=rivals: all("is ready" in each.stderr() or not each.running() for each in rivals))
+        until(lambda rivals=rivals: all("is ready" in each.stderr_so_far() or not each.running() for each in rivals))
         (winner,) = (each for each in rivals if each.running())
         assert all("already in use" in each.stderr() for each in rivals if each is not winner)
         run_a_job(connect, endpoint)
@@ -87,7 +87,7 @@ def test_deleted_sockets_are_made_again_with_their_folder(lab, connect):
     sidecar = lab.sidecar(listen=f"ipc://{folder}/command", push=f"ipc://{folder}/push")
     earlier = connect(sidecar.endpoint).hello("operator", "ops")
     shutil.rmtree(folder)
-    until(lambda: sidecar.stderr().count("has been made again") == 2)
+    until(lambda: sidecar.stderr_so_far().count("has been made again") == 2)
     assert [stat.S_IMODE(each.stat().st_mode) for each in (folder, *folder.iterdir())] == [0o750, 0o660, 0o660]
     run_a_job(connect, sidecar.endpoint)
     earlier.ok("heartbeat")
@@ -98,7 +98,7 @@ def test_a_sidecar_is_not_ready_while_its_path_is_taken(lab, connect):
     sidecar = lab.sidecar(listen=f"ipc://{path}")
     (lab.folder / "other").write_text("someone's")
     (lab.folder / "other").replace(path)
-    until(lambda: sidecar.get("/readyz")[0] == 503 and "cannot be made again" in sidecar.stderr())
+    until(lambda: sidecar.get("/readyz")[0] == 503 and "cannot be made again" in sidecar.stderr_so_far())
     assert path.read_text() == "someone's" and sidecar.get("/healthz")[0] == 200
     path.unlink()
     until(lambda: sidecar.get("/readyz")[0] == 200)

@@ -32,7 +32,7 @@ def assert_empty(sidecar):
 
 def test_a_frozen_tap_and_large_jobs(lab, sidecar, connect):
     tap = lab.jobstream("tap", "--push", sidecar.push)
-    until(lambda: "listening" in tap.stderr())
+    tap.wait_for_stderr("listening")
     gateway = connect(sidecar.endpoint).hello("gateway", "gw").subscribe().add_worker("t", 4)
     broker = connect(sidecar.endpoint).hello("broker", "b")
     tap.signal(signal.SIGSTOP)
@@ -42,7 +42,7 @@ def test_a_frozen_tap_and_large_jobs(lab, sidecar, connect):
             gateway.ok("complete", jobs=[{"lease": gateway.take_jobs(1)[0]["lease"]}])
     assert {event["event"] for event in broker.take_events(376)} == {"completed"}
     tap.signal(signal.SIGCONT)
-    until(lambda: "the connection closed" in tap.stderr())
+    tap.wait_for_stderr("the connection closed")
 
 
 def test_a_broker_that_never_reads(sidecar, connect):

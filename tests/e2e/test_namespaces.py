@@ -61,7 +61,7 @@ def test_a_gateway_waits_for_its_namespace_and_for_the_next_of_that_name(lab):
     sidecar = lab.sidecar()
     flags = ["--connect", sidecar.endpoint, "--namespace", "run-7"]
     gateway = lab.jobstream("work", *flags, "--type", "t", "--", "true")
-    until(lambda: "unknown_namespace" in gateway.stderr())
+    gateway.wait_for_stderr("unknown_namespace")
     jobs = lab.job_file([{"job_type": "t"}])
     assert "unknown_namespace" in lab.run("activate", *flags, jobs).stderr()
     for _ in range(2):

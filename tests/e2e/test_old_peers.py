@@ -83,7 +83,7 @@ def old_peers(sidecar):
 
 
 def warning(sidecar):
-    return until(lambda: [line for line in sidecar.stderr().splitlines() if "ZMTP" in line])[0]
+    return until(lambda: [line for line in sidecar.stderr_so_far().splitlines() if "ZMTP" in line])[0]
 
 
 def test_each_old_greeting_counts_once_on_either_socket(sidecar):
@@ -119,7 +119,7 @@ def test_a_peer_that_keeps_trying_is_logged_once_in_ten_seconds(lab):
     while time.monotonic() - started_at < 1:  # long enough for several of the sidecar's checks
         send_last(dial(sidecar.endpoint), ZMTP_2)
     assert warning(sidecar)
-    assert sidecar.stderr().count("old_zmtp") <= 1 + (time.monotonic() - started_at) // 10
+    assert sidecar.stop().stderr().count("old_zmtp") <= 1 + (time.monotonic() - started_at) // 10
 
 
 def test_probes_other_protocols_wrong_keys_and_healthy_peers_do_not_count(sidecar, connect):
@@ -132,4 +132,4 @@ def test_probes_other_protocols_wrong_keys_and_healthy_peers_do_not_count(sideca
         connect(sidecar.endpoint, **{**sidecar.peer_options, "curve_serverkey": zmq.curve_keypair()[0]})
         until(lambda: sidecar.metric("auth_failures_total") > refused)
     connect(sidecar.endpoint, **sidecar.peer_options).hello("gateway", "healthy").subscribe()
-    assert old_peers(sidecar) == 0 and "ZMTP" not in sidecar.stderr()
+    assert old_peers(sidecar) == 0 and "ZMTP" not in sidecar.wait_for_stderr("gateway default/healthy")

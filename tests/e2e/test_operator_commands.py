@@ -34,7 +34,7 @@ def test_more_sidecars_than_descriptors_allow_at_once(lab, limit, count):
         assert [answer["endpoint"] for answer in answers if field in answer] == endpoints and command.stderr() == ""
     watcher = with_descriptors(lab, limit, "status", "--watch", *flags)
     until(lambda: len(watcher.json_lines()) >= 2)
-    assert watcher.stderr() == ""
+    assert watcher.stderr_so_far() == ""
 
 
 @pytest.mark.parametrize("command", ["status", "drain", "tap", "activate"])
@@ -53,7 +53,7 @@ def test_a_timeout_lets_commands_cross_a_slow_link(lab):
     tap = lab.jobstream("tap", "--push", push_link.endpoint, "--timeout", "1m")
     assert hasty.wait() == 1 and "--timeout" in hasty.stderr()
     assert patient.wait() == 0 and "no gateways" in patient.stdout()
-    assert until(tap.stderr) == f"jobstream: listening to {push_link.endpoint}\n"
+    assert until(tap.stderr_so_far) == f"jobstream: listening to {push_link.endpoint}\n"
 
 
 def test_a_timeout_waits_for_a_port_to_open_and_suits_slow_heartbeats(lab):

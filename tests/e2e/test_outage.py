@@ -75,7 +75,7 @@ def test_an_outage_on_three_sidecars(lab, gate):
 
     runbook.run("jobstream pause charge")
     until(lambda: total("jobs_blocked", reason="paused") == 3 * CHARGES_PER_BROKER)
-    until(lambda: all("paused" in broker.stderr() for broker in brokers))
+    until(lambda: all("paused" in broker.stderr_so_far() for broker in brokers))
     charges_before_the_pause = (lab.folder / "charges").read_text()
 
     runbook.run("jobstream drain")

@@ -87,7 +87,7 @@ def test_results_wait_for_room_on_a_non_blocking_stdout(lab, connect, shares_std
 def test_a_long_status_and_a_tap_wait_for_room_on_a_non_blocking_stdout(lab, connect):
     sidecar, status, pushes = lab.sidecar(), Pipe(lab, blocking=False), Pipe(lab, blocking=False)
     tap = lab.jobstream("tap", "--push", sidecar.push, stdout=pushes.input)
-    until(lambda: "listening" in tap.stderr())
+    tap.wait_for_stderr("listening")
     gateway = connect(sidecar.endpoint).hello("gateway", "gw").subscribe()
     for number in range(200):
         gateway.add_worker("t", worker_id=f"worker-{number}")

@@ -116,7 +116,7 @@ def test_a_frozen_tap_is_cut_off_and_dispatch_goes_on(lab, connect, endpoint):
     timing = ["--heartbeat-interval", "200ms", "--heartbeat-timeout", "2s"]
     sidecar = lab.sidecar("--job-memory", "8MiB", *timing, push=endpoint)
     tap = lab.jobstream("tap", "--push", sidecar.push, stdout=subprocess.DEVNULL)
-    until(lambda: "listening" in tap.stderr())
+    tap.wait_for_stderr("listening")
     gateway = connect(sidecar.endpoint).hello("gateway", "gw").subscribe().add_worker("t")
     broker = connect(sidecar.endpoint).hello("broker", "b")
     tap.signal(signal.SIGSTOP)

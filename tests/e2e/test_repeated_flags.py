@@ -30,7 +30,7 @@ def test_a_flag_that_cannot_repeat_is_refused(lab, words):
 def test_a_tap_takes_several_types_and_gateways(lab, flags):
     sidecar = lab.sidecar()
     tap = lab.jobstream("tap", "--push", sidecar.push, "--json", *flags.split())
-    until(lambda: "listening" in tap.stderr())
+    tap.wait_for_stderr("listening")
     for name in "abc":
         lab.jobstream("work", "--connect", sidecar.endpoint, "--name", name, "--type", name, "--", "true")
         assert lab.run("activate", "--connect", sidecar.endpoint, lab.job_file([{"job_type": name}])).code == 0

@@ -35,7 +35,7 @@ def test_a_running_job_starts_only_once(lab, gate, fault):
         until(lambda: sidecar.metric("commands_total", op="offer") == (1 if fault == "both" else 2))
     if fault == "stall":
         sidecar.signal(signal.SIGSTOP)
-        until(lambda: "lost the session" in gateway.stderr())
+        gateway.wait_for_stderr("lost the session")
         sidecar.signal(signal.SIGCONT)
     if " " in fault:
         action, connection = fault.split()

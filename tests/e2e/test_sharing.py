@@ -97,7 +97,8 @@ def test_one_capacity_serves_three_sidecars(lab, gate):
     # Each slot that came free went to the job that had waited longest, whichever sidecar had it.
     assert "".join(key[0] for key, _, _ in gate.starts()) == "0" * 8 + "1" * 8 + "2" * 8
     assert total(sidecars, "jobs_requeued_total") == 0
-    assert frozen.endpoint in gateway.stderr() and down in gateway.stderr()
+    for unreachable in (frozen.endpoint, down):
+        gateway.wait_for_stderr(unreachable)
 
 
 def test_unconfirmed_results_that_fill_their_memory_stop_new_jobs(lab, connect):

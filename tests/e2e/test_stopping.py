@@ -61,7 +61,7 @@ def test_a_stopped_jobs_descendants_all_end_before_it_is_given_back(lab, sidecar
     elif cause != "timeout":
         gateway.signal(signal.SIGTERM)
     if cause == "second signal":
-        until(lambda: gateway.signal(signal.SIGTERM) or "stopping the running jobs" in gateway.stderr())
+        until(lambda: gateway.signal(signal.SIGTERM) or "stopping the running jobs" in gateway.stderr_so_far())
     until(lambda: sidecar.metric("jobs_active") + sidecar.metric("slots_revoked") == 0)
     assert [pid for pid in pids if is_running(pid)] == []
 
@@ -117,7 +117,7 @@ def test_sighup_does_nothing_under_nohup(lab, sidecar):
     gateway = work(lab, sidecar, "--", "true", prefix=["nohup"])
     until(sidecar.subscribed_gateways)
     gateway.signal(signal.SIGHUP)
-    assert len(events_by_key(activate(lab, sidecar, [{}]))) == 1 and "finishing" not in gateway.stderr()
+    assert len(events_by_key(activate(lab, sidecar, [{}]))) == 1 and "finishing" not in gateway.stderr_so_far()
 
 
 def test_work_names_the_results_that_it_cannot_deliver(lab, sidecar, gate):
@@ -128,8 +128,8 @@ def test_work_names_the_results_that_it_cannot_deliver(lab, sidecar, gate):
     gate.open()
     until(lambda: not is_running(pid))
     gateway.signal(signal.SIGTERM)
-    until(lambda: "invoice-7" in gateway.stderr())
-    until(lambda: gateway.signal(signal.SIGTERM) or "stopping the running jobs" in gateway.stderr())
+    gateway.wait_for_stderr("invoice-7")
+    until(lambda: gateway.signal(signal.SIGTERM) or "stopping the running jobs" in gateway.stderr_so_far())
     assert gateway.wait() == 1 and gateway.stderr().count("invoice-7") == 2
 
 
@@ -154,7 +154,7 @@ def test_a_command_that_reads_the_terminal_gets_an_error(lab, sidecar):
 def test_a_command_stops_on_sigterm_as_pid_1(lab, words, exit_code):
     names = {"absent": f"127.0.0.1:{free_port()}", "jobs": lab.job_file([{"job_type": "t"}])}
     outer = lab.spawn(*AS_PID_1, JOBSTREAM, *(word.format(**names) for word in words))
-    until(lambda: "cannot reach" in outer.stderr())
+    outer.wait_for_stderr("cannot reach")
     os.kill(*children_of(outer.popen.pid), signal.SIGTERM)
     assert outer.wait() == exit_code
 

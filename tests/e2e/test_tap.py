@@ -143,7 +143,7 @@ def test_a_key_is_followed_exactly(lab, site, flags, wanted, others):
     site.run(wanted[0], "fail", error="")
     events = story(follower, wanted[0], last="failed")
     assert [event["event"] for event in events[-3:]] == ["offered", "pushed", "failed"]
-    assert {event["key"] for event in follower.json_lines()} == set(wanted) and "missed" not in follower.stderr()
+    assert {event["key"] for event in follower.json_lines()} == set(wanted) and "missed" not in follower.stderr_so_far()
 
 
 def test_events_are_filtered(lab, connect):
@@ -191,9 +191,9 @@ def test_what_a_later_sidecar_adds_is_printed_and_a_gap_is_reported(lab):
             event = {"event": "moved\n", "time": 1500, "key": seq, "new\x1b": [1, {"a": None}]}
             message = {"seq": seq, "sidecar": "s", "namespace": "n", "events": [event], "new": 1}
             later.send_multipart([b"events/n/", msgpack.packb(message)])
-        until(lambda: reader.stdout().count("\n") == 4 and "missed" in reader.stderr())
+        until(lambda: reader.stdout().count("\n") == 4 and "missed" in reader.stderr_so_far())
     assert re.match(r'1970-01-01T00:00:01.500Z n moved\\\w+ +key=7 new\\\w+=\[1,{"a":null}]\n', reader.stdout())
-    assert re.findall(r"missed (\d+) messages", reader.stderr()) == ["3"]
+    assert re.findall(r"missed (\d+) messages", reader.stderr_so_far()) == ["3"]
 
 
 def has_heard(tapped, site, key=PROBE):
@@ -219,8 +219,8 @@ def test_sidecars_that_are_down_or_frozen_hold_up_no_other(lab, connect, mode):
     hear(as_json, west, "later")
     frozen.sidecar.signal(signal.SIGCONT)
     hear(as_json, frozen)
-    until(lambda: f"cannot reach {east.push}" in as_json.stderr())
-    assert as_json.stderr().count(f"cannot reach {absent}") == 1 and "missed" not in as_json.stderr()
+    remarks = as_json.wait_for_stderr(f"cannot reach {east.push}")
+    assert remarks.count(f"cannot reach {absent}") == 1 and "missed" not in remarks
 
 
 def test_a_tap_gives_up_only_when_every_sidecar_refuses_it(lab, site):
@@ -229,7 +229,7 @@ def test_a_tap_gives_up_only_when_every_sidecar_refuses_it(lab, site):
     keys = ["--secret-key", lab.folder / "server.key_secret", "--authorized-keys", lab.folder / "authorized"]
     locked = [f"--push={lab.sidecar(*keys).push}" for _ in range(2)]
     partly = tap(lab, site, "--json", *locked)
-    until(lambda: len(set(re.findall(r"authentication failed at (\S+)", partly.stderr()))) == 2)
+    until(lambda: len(set(re.findall(r"authentication failed at (\S+)", partly.stderr_so_far()))) == 2)
     hear(partly, site)
     assert lab.run("tap", *locked).code == 1
 
@@ -240,7 +240,7 @@ def test_a_tap_follows_a_name(lab, connect, resolver):
     first, second = (Site(lab.sidecar(push=f"tcp://127.0.0.{number}:{port}"), connect) for number in (2, 3))
     flags = ["--events", "--json", "--timeout", "1m", "--discover", f"{NAME}:{port}"]
     follower = lab.jobstream("tap", *flags, env=resolver.environment)
-    until(lambda: f"cannot resolve {NAME}" in follower.stderr())
+    follower.wait_for_stderr(f"cannot resolve {NAME}")
     resolver.answer(NAME, "127.0.0.2")
     hear(follower, first)
     resolver.answer(NAME, "127.0.0.3")
@@ -249,9 +249,9 @@ def test_a_tap_follows_a_name(lab, connect, resolver):
 
     first.sidecar.kill()
     resolver.answer(NAME, "hang")
-    until(lambda: "the resolver does not answer" in follower.stderr())
+    follower.wait_for_stderr("the resolver does not answer")
     hear(follower, second, "without a resolver")
-    assert "cannot reach" not in follower.stderr()
+    assert "cannot reach" not in follower.stderr_so_far()
 
 
 def test_a_followed_key_loses_nothing_to_other_jobs(lab, connect):
@@ -264,7 +264,7 @@ def test_a_followed_key_loses_nothing_to_other_jobs(lab, connect):
     site.run("mine", "fail", error="")
     follower.signal(signal.SIGCONT)
     assert [event["event"] for event in story(follower, "mine", last="failed")[-3:]] == ["offered", "pushed", "failed"]
-    assert "missed" not in follower.stderr()
+    assert "missed" not in follower.stderr_so_far()
 
 
 @pytest.mark.heavy
@@ -283,4 +283,4 @@ def test_a_stalled_reader_of_events_delays_no_job_and_pins_bounded_memory(lab, c
     assert (site.sidecar.proc_status("VmHWM") - before_kib) / 1024 < 64 + 24
 
     stalled.signal(signal.SIGCONT)
-    until(lambda: site.run(PROBE) or "missed" in stalled.stderr())
+    until(lambda: site.run(PROBE) or "missed" in stalled.stderr_so_far())

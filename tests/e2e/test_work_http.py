@@ -149,21 +149,21 @@ def test_a_header_file_is_read_as_people_save_it_and_again_when_it_changes(lab):
     sent = next_headers()
     assert (sent["Authorization"], sent["X-Empty"], sent.get_all("Content-Type")) == ("Bearer one", "", ["text/plain"])
     path.write_text(f"Bearer {SECRET}")
-    until(lambda: next_headers() and "its last headers stay in use" in worker.stderr())
+    until(lambda: next_headers() and "its last headers stay in use" in worker.stderr_so_far())
     assert next_headers()["Authorization"] == "Bearer one"
     path.write_text("Authorization: Bearer two", "utf-16")
     until(lambda: next_headers()["Authorization"] == "Bearer two")
-    assert SECRET not in worker.stderr()
+    assert SECRET not in worker.stop().stderr()
 
 
 def test_credentials_in_the_url_reach_the_service_and_no_log(lab):
     port, sidecar = free_port(), lab.sidecar()
     worker = work(lab, sidecar, "--url", f"http://ann:{SECRET}@127.0.0.1:{port}/{SECRET}?token={SECRET}")
-    until(lambda: "cannot be reached" in worker.stderr())
+    worker.wait_for_stderr("cannot be reached")
     service = serve(lab, address=port)
     events_by_key(activate(lab, sidecar, [{}]))
     assert service.requests[0].headers["Authorization"] == "Basic YW5uOnMzY3JldA=="
-    assert SECRET not in worker.stderr()
+    assert SECRET not in worker.stop().stderr()
 
 
 class SlowHandshakes:
@@ -196,10 +196,10 @@ def test_https_checks_both_certificates(lab, version):
 
     activator = activate(lab, sidecar, [{"variables": {"n": 1}}])
     distrustful = work(lab, sidecar, "--url", service.url)
-    until(lambda: "certificate" in distrustful.stderr())
+    distrustful.wait_for_stderr("certificate")
     tls.verify_mode = ssl.CERT_REQUIRED
     anonymous = work(lab, sidecar, "--url", service.url, "--ca-file", certificate)
-    until(lambda: "cannot be reached" in anonymous.stderr())
+    anonymous.wait_for_stderr("cannot be reached")
     anonymous.kill()
     work(
         lab, sidecar, "--url", service.url, "--ca-file", certificate, "--client-cert", certificate, "--client-key", key

@@ -46,13 +46,12 @@ def test_no_job_is_taken_until_the_service_is_up(lab, address):
     activator = activate(lab, sidecar, [{}] * 3)
     until(lambda: sidecar.metric("jobs_waiting") == 3)
     worker = work(lab, sidecar, *flags_for(address))
-    until(lambda: "cannot be reached" in worker.stderr() and sidecar.subscribed_gateways())
+    until(lambda: "cannot be reached" in worker.stderr_so_far() and sidecar.subscribed_gateways())
     assert sidecar.metric("jobs_pushed_total") == 0
     service = lab.enter_context(Service(address))
     assert ends_of(activator) == [COMPLETED] * 3
     assert [request.attempt for request in service.requests] == [1] * 3
-    until(lambda: "is up" in worker.stderr())
-    assert worker.stderr().count("cannot be reached") == 1
+    assert worker.wait_for_stderr("is up").count("cannot be reached") == 1
 
 
 @pytest.mark.heavy
@@ -61,7 +60,7 @@ def test_a_name_that_does_not_resolve_yet_is_a_service_that_is_down(lab, resolve
     lab.enter_context(Service(port))
     worker = work(lab, sidecar, "--url", f"http://shop.test:{port}/", env=resolver.environment)
     activator = activate(lab, sidecar, [{}])
-    until(lambda: "Could not resolve host" in worker.stderr())
+    worker.wait_for_stderr("Could not resolve host")
     resolver.answer("shop.test", "127.0.0.1")
     assert ends_of(activator) == [COMPLETED]
 
@@ -72,7 +71,7 @@ def test_a_service_that_goes_away_between_jobs_costs_no_attempt(lab):
     assert ends_of(activate(lab, sidecar, [{}])) == [COMPLETED]
     service.stop()
     activator = activate(lab, sidecar, [{}] * 40)
-    until(lambda: "Connection refused" in worker.stderr() and sidecar.metric("jobs_waiting") == 40)
+    until(lambda: "Connection refused" in worker.stderr_so_far() and sidecar.metric("jobs_waiting") == 40)
     lab.enter_context(Service(port))
     assert ends_of(activator) == [COMPLETED] * 40
 
@@ -85,7 +84,7 @@ def test_a_socket_whose_backlog_is_full_costs_no_attempt(lab):
     service.shutdown()
     service.socket.listen(0)
     activator = activate(lab, sidecar, [{}] * 16)
-    until(lambda: "cannot be reached" in worker.stderr())
+    worker.wait_for_stderr("cannot be reached")
     service.socket.listen(16)
     service.start()
     assert ends_of(activator) == [COMPLETED] * 16
@@ -97,7 +96,7 @@ def test_a_busy_service_is_tried_ever_more_slowly_and_fails_nothing(lab, status)
     assert ends_of(activate(lab, sidecar, [{}])) == [COMPLETED]
     gaps_s = [after.at - before.at for before, after in itertools.pairwise(service.requests)]
     assert all(gap_s >= least_s for gap_s, least_s in zip(gaps_s, [0.05, 0.1, 0.2, 0.4], strict=True))
-    assert worker.stderr().count(f"answers {status}") == 1
+    assert worker.stop().stderr().count(f"answers {status}") == 1
 
 
 @pytest.mark.parametrize("as_date", [False, True])
@@ -167,7 +166,7 @@ def test_a_connection_that_closes_as_a_request_arrives_costs_no_attempt(lab, add
     service, sidecar, worker = start(lab, answer, "--capacity", 1, address=address)
     assert ends_of(activate(lab, sidecar, [{}] * 3)) == [COMPLETED] * 3
     assert sorted(request.key for request in service.requests) == ["1", "2", "3"]
-    until(lambda: "closed its kept-alive connection" in worker.stderr())
+    worker.wait_for_stderr("closed its kept-alive connection")
 
 
 def test_a_reset_that_looks_like_that_spares_a_job_only_once(lab):
@@ -219,9 +218,9 @@ def test_a_request_that_a_stop_cuts_short_costs_no_attempt(lab, ending):
     activator = activate(lab, sidecar, [{}])
     until(lambda: service.requests)
     worker.signal(signal.SIGTERM)
-    until(lambda: "finishing the running jobs" in worker.stderr())
+    worker.wait_for_stderr("finishing the running jobs")
     if ending == "second signal":
-        until(lambda: worker.signal(signal.SIGINT) or "stopping the" in worker.stderr())
+        until(lambda: worker.signal(signal.SIGINT) or "stopping the" in worker.stderr_so_far())
     if ending == "service stops":
         service.stop()
     assert worker.wait() == 0
@@ -236,9 +235,9 @@ def test_a_server_error_just_after_the_stop_signal_fails_no_job(lab):
     until(lambda: service.requests)
     signalled_at = time.monotonic()
     worker.signal(signal.SIGTERM)
-    until(lambda: "finishing the running jobs" in worker.stderr())
+    worker.wait_for_stderr("finishing the running jobs")
     may_answer.set()
-    until(lambda: "job 1 " in worker.stderr())
+    worker.wait_for_stderr("job 1 ")
     if time.monotonic() - signalled_at > 0.5:
         pytest.skip("the machine is too busy to answer within the half second")
     work(lab, sidecar, "--", "true")

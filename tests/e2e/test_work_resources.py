@@ -63,7 +63,7 @@ def test_a_program_that_breaks_later_fails_no_job_and_is_tried_again(lab, sideca
     until(sidecar.subscribed_gateways)
     save_script(lab, content)
     activator = activate(lab, sidecar, [{}] * 50)
-    until(lambda: gateway.stderr().count(cause) >= 3 and sidecar.metric("slots_free") == 0)
+    until(lambda: gateway.stderr_so_far().count(cause) >= 3 and sidecar.metric("slots_free") == 0)
     save_script(lab, GOOD_SCRIPT)
     assert len(events_by_key(activator)) == 50
     assert sidecar.metric("jobs_requeued_total") < 50, "the worker did not pause"
@@ -77,7 +77,7 @@ def test_a_script_that_is_mended_just_as_it_fails_to_start_fails_no_job(lab, sid
     until(sidecar.subscribed_gateways)
     save_script(lab, f"#!{env} no-such-python\n".encode())
     activator = activate(lab, sidecar, [{}])
-    until(lambda: re.search("job 1 (goes back|failed)", gateway.stderr()))
+    until(lambda: re.search("job 1 (goes back|failed)", gateway.stderr_so_far()))
     save_script(lab, GOOD_SCRIPT)
     assert events_by_key(activator)[1]["event"] == "completed"
 
@@ -89,7 +89,7 @@ def test_the_soft_descriptor_limit_is_raised_for_work_but_not_for_its_commands(l
     activator = activate(lab, sidecar, [{}] * 20)
     gate.wait_for_starts(20)
     gate.open()
-    assert len(events_by_key(activator)) == 20 and "goes back" not in gateway.stderr()
+    assert len(events_by_key(activator)) == 20 and "goes back" not in gateway.stop().stderr()
 
 
 def test_a_capacity_beyond_the_hard_descriptor_limit_is_refused(lab, sidecar):
@@ -108,7 +108,7 @@ def test_running_out_of_descriptors_fails_no_job(lab, sidecar):
 
     set_limit(in_use + 2)
     activator = activate(lab, sidecar, [{}] * 5)
-    until(lambda: re.search(r"job \d goes back .*Too many open files", gateway.stderr()))
+    until(lambda: re.search(r"job \d goes back .*Too many open files", gateway.stderr_so_far()))
     set_limit(in_use + 100)
     assert len(events_by_key(activator)) == 5
 

@@ -36,7 +36,7 @@ def test_a_background_process_neither_holds_up_a_job_nor_spoils_its_result(lab, 
     spoiler = "(while kill -0 $$; do sleep 0.01; done; yes) 2>/dev/null &"
     gateway, events = run_scripts(lab, sidecar, [f"{holder} echo text", f"{spoiler} echo '{{\"n\": 1}}'"])
     assert [event["variables"] for event in events] == [{"stdout": "text\n"}, {"n": 1}]
-    until(lambda: "echo text: a process that the command left behind still holds its stdout" in gateway.stderr())
+    gateway.wait_for_stderr("echo text: a process that the command left behind still holds its stdout")
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_a_background_process_neither_holds_up_a_job_nor_spoils_its_result(lab, 
 def test_an_object_that_cannot_be_carried_is_kept_as_text_with_a_warning(lab, sidecar, output, cause):
     gateway = work(lab, sidecar, "--", "printf", "%s", output)
     assert events_by_key(activate(lab, sidecar, [{"key": 7}]))[7]["variables"] == {"stdout": output}
-    assert cause in until(lambda: gateway.stderr().partition("warning: job 7: ")[2])
+    assert cause in until(lambda: gateway.stderr_so_far().partition("warning: job 7: ")[2])
 
 
 @pytest.mark.parametrize(
@@ -68,25 +68,25 @@ def test_an_object_that_cannot_be_carried_is_kept_as_text_with_a_warning(lab, si
 )
 def test_a_variable_reaches_a_command_and_a_tap_exactly_or_with_a_warning(lab, sidecar, connect, packed, text, warning):
     tap = lab.jobstream("tap", "--push", sidecar.push)
-    until(lambda: "listening" in tap.stderr())
+    tap.wait_for_stderr("listening")
     gateway = work(lab, sidecar, "--", "sh", "-c", "cat >&2")
     broker = connect(sidecar.endpoint).hello("broker", "b")
     job = {"key": 1, "job_type": "t", "variables": {"v": "placeholder"}}
     offer = msgpack.packb({"op": "offer", "session": broker.session, "jobs": [job]})
     broker.dealer.send(offer.replace(msgpack.packb("placeholder"), packed))
-    until(lambda: f'job 1: {{"v":{text}}}\n' in gateway.stderr())
-    assert f"warning: job 1: {warning}" in gateway.stderr() if warning else "warning" not in gateway.stderr()
+    log = gateway.wait_for_stderr(f'job 1: {{"v":{text}}}\n')
+    assert f"warning: job 1: {warning}" in log if warning else "warning" not in log
     until(lambda: f'variables={{"v":{text}}}\n' in tap.stdout())
     if warning:
-        until(lambda: f"job 1: {warning}" in tap.stderr())
+        tap.wait_for_stderr(f"job 1: {warning}")
     else:
-        assert "job 1" not in tap.stderr()
+        assert "job 1" not in tap.stderr_so_far()
 
 
 def test_a_commands_stderr_is_logged_line_by_line_as_harmless_text(lab, sidecar):
     gateway = work(lab, sidecar, "--", "sh", "-c", r"printf 'one\r\n\033[2Jtwo' >&2")
     events_by_key(activate(lab, sidecar, [{"key": "k"}]))
-    until(lambda: "jobstream: job k: one\njobstream: job k: \\u001b[2Jtwo\n" in gateway.stderr())
+    gateway.wait_for_stderr("jobstream: job k: one\njobstream: job k: \\u001b[2Jtwo\n")
 
 
 def test_a_failure_keeps_stdout_and_takes_its_code_and_retry_time_from_it(lab, sidecar):
@@ -98,7 +98,8 @@ def test_a_failure_keeps_stdout_and_takes_its_code_and_retry_time_from_it(lab, s
     assert events[1] == {**failed, "code": "busy", "retry_after_ms": 1500, "variables": fields}
     assert events[2] == {**failed, "variables": bad_fields}
     assert events[3].pop("variables")["stdout"].endswith("1999999\n2000000\n") and events[3] == failed
-    until(lambda: "its code is ignored" in gateway.stderr() and "its retry_after_ms is ignored" in gateway.stderr())
+    gateway.wait_for_stderr("its code is ignored")
+    gateway.wait_for_stderr("its retry_after_ms is ignored")
 
 
 def test_a_result_may_be_as_large_as_the_sidecar_allows(lab):

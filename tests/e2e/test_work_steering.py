@@ -162,7 +162,7 @@ def test_activate_names_a_pause_and_keeps_it_across_a_restart(lab, connect):
     connect(sidecar.endpoint).hello("operator", "ann").ok("control", controls=[pause, long_over])
     work(lab, sidecar, "--", "true")
     activator = activate(lab, sidecar, [{}, {}], "--name", "b")
-    until(lambda: 'the type "t" is paused, by operator ann' in activator.stderr())
+    activator.wait_for_stderr('the type "t" is paused, by operator ann')
     sidecar.restart()
     operator = connect(sidecar.endpoint).hello("operator", "bob")
     until(lambda: [job["why"] for job in operator.ok("find_job", key=2)["jobs"]] == ["paused"])

@@ -58,7 +58,7 @@ def run_the_examples(lab, venv):
         for name in ("first_worker.py", "first_broker.py")
     )
     until(lambda: not (worker.running() and broker.running()))
-    assert broker.stdout().startswith("completed {'square': 49}\n"), worker.stderr() + broker.stderr()
+    assert broker.stdout().startswith("completed {'square': 49}\n"), worker.stderr_so_far() + broker.stderr_so_far()
     mapped = set(re.findall(r"/\S+", Path(f"/proc/{worker.popen.pid}/maps").read_text()))
     worker.signal(signal.SIGTERM)
     assert (worker.wait(), worker.stderr(), broker.wait()) == (0, "", 0)

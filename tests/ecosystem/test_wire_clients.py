@@ -132,7 +132,8 @@ def test_running_jobs_are_reclaimed_by_their_exact_keys_after_a_sidecar_restart(
     assert outcomes(broker, len(jobs)) == {key: {"square": 25} for key in AWKWARD_KEYS}
     broker.ok("offer", jobs=[square("new", n=6)])
     assert outcomes(broker, 1) == {"new": {"square": 36}}
-    assert rig.jobs_started() == len(jobs) + 1 and "opening a new session" in rig.gateway.stderr()
+    assert rig.jobs_started() == len(jobs) + 1
+    rig.gateway.wait_for_stderr("opening a new session")
 
 
 @pytest.mark.parametrize("socket", ["endpoint", "push"])
@@ -141,5 +142,5 @@ def test_debians_old_jeromq_is_logged_and_counted(lab, rig, socket):
     sidecar = lab.sidecar(*rig.flags)
     (lab.folder / "OldPeer.java").write_text(OLD_PEER)
     lab.spawn("java", "-cp", DEBIANS_JEROMQ, lab.folder / "OldPeer.java", getattr(sidecar, socket))
-    until(lambda: "ZMTP 2.0 from 127.0.0.1" in sidecar.stderr())
+    sidecar.wait_for_stderr("ZMTP 2.0 from 127.0.0.1")
     assert sidecar.metric("auth_failures_total", reason="old_zmtp") > 0

@@ -63,14 +63,14 @@ def test_async_worker_stops_cancelled_jobs_and_serves_another_sidecar(lab, examp
 
     # Both slots were taken, so this runs only if a stop token has fired.
     assert [event["event"] for event in events_by_key(activate(lab, second, "sleep", {"sleep_ms": 1}))] == ["completed"]
-    assert f"connected to {second.endpoint}" in worker.stderr()
+    worker.wait_for_stderr(f"connected to {second.endpoint}")
 
 
 def test_async_worker_finishes_its_job_on_sigterm(lab, example):
     sidecar = lab.sidecar()
     worker = example("async_worker.cpp", sidecar.endpoint)
     activator = activate(lab, sidecar, "sleep", {"sleep_ms": 1000})
-    until(lambda: "a job sleeps" in worker.stderr())
+    worker.wait_for_stderr("a job sleeps")
     worker.signal(signal.SIGTERM)
     assert worker.wait() == 0
     assert [event["event"] for event in events_by_key(activator)] == ["completed"]

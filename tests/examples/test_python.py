@@ -58,7 +58,7 @@ def test_gateway_and_broker_survive_a_sidecar_restart(lab, example):
     assert len(broker.json_lines()) < 3000, "the kill must find work in flight"
     sidecar.start()
     assert_all_squared_once(broker, 3000)
-    assert "opening a new session" in gateway.stderr()
+    gateway.wait_for_stderr("opening a new session")
 
 
 def test_gateway_reclaims_the_result_that_it_could_not_report(lab, example):

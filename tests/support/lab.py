@@ -87,6 +87,11 @@ class Process:
             os.killpg(self.popen.pid, signal.SIGKILL)
         self.popen.wait()
 
+    def stop(self):
+        self.signal(signal.SIGTERM)
+        self.wait()
+        return self
+
     def restart(self):
         self.kill()
         self.start()
@@ -104,7 +109,17 @@ class Process:
         return self.stdout_path.read_text(errors="replace")
 
     def stderr(self):
+        """All of it. A thread of its own writes jobstream's stderr, so a line can come later than what it tells of."""
+        assert not self.running(), f"it still runs, so wait for a line or stop it first:\n{self.stderr_so_far()}"
+        return self.stderr_so_far()
+
+    def stderr_so_far(self):
         return self.stderr_path.read_text(errors="replace")
+
+    def wait_for_stderr(self, text):
+        """Returns what it has written by then, which has every earlier line."""
+        until(lambda: text in self.stderr_so_far())
+        return self.stderr_so_far()
 
     def json_lines(self):
         return [json.loads(line) for line in self.stdout().split("\n")[:-1]]
@@ -154,7 +169,7 @@ class Sidecar(Process):
     def metric(self, name, **labels):
         """The sum of the series of `jobstream_NAME` that have these labels."""
         status, text = self.get("/metrics")
-        assert status == 200, self.stderr()
+        assert status == 200, self.stderr_so_far()
         series = re.findall(rf"^jobstream_{name}(\{{.*\}})? (\S+)$", text, re.M)
         return sum(float(value) for have, value in series if all(f'{k}="{v}"' in have for k, v in labels.items()))
 
