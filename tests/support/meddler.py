@@ -30,10 +30,18 @@ class Meddler(contextlib.AbstractContextManager):
 
     def _serve(self, client):
         with client, contextlib.suppress(OSError), socket.create_connection(self._target) as server:
-            threading.Thread(target=self._carry_back, args=(server, client), daemon=True).start()
+            back = threading.Thread(target=self._carry_back, args=(server, client), daemon=True)
+            back.start()
+            self._carry_forth(client, server)
+            # If the sockets closed first, that thread could use a descriptor that is another connection's by then.
+            back.join()
+
+    def _carry_forth(self, client, server):
+        with contextlib.suppress(OSError):
             while (data := client.recv(1 << 16)) and not self.cuts(data):
                 time.sleep(self.delay_s)
                 server.sendall(data)
+        with contextlib.suppress(OSError):
             server.shutdown(socket.SHUT_RDWR)
 
     def _carry_back(self, server, client):
