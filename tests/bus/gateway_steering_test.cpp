@@ -175,6 +175,24 @@ BOOST_FIXTURE_TEST_CASE(an_urgent_job_is_pulled_before_the_older_bulk_of_another
   BOOST_TEST(!sidecar.last.contains("pull"));
 }
 
+BOOST_FIXTURE_TEST_CASE(the_oldest_job_is_pulled_though_its_sidecar_answers_just_in_time, HungryGateway) {
+  sidecar.waiting = {{1s}, {0}};
+  other.waiting = {{1h}, {0}};
+  BOOST_TEST(sidecar.answer() == "complete peek");
+  now += 49ms;
+  BOOST_TEST(sidecar.answer() == "");
+  BOOST_TEST(other.answer() == "peek");
+  BOOST_TEST(other.answer() == "pull");
+  BOOST_TEST(!sidecar.last.contains("pull"));
+}
+
+BOOST_FIXTURE_TEST_CASE(a_slot_waits_no_longer_than_50_ms_for_a_silent_sidecar, HungryGateway) {
+  sidecar.waiting = {{1s}, {0}};
+  BOOST_TEST(sidecar.answer() == "complete peek");
+  now += 50ms;
+  BOOST_TEST(sidecar.answer() == "pull");
+}
+
 BOOST_FIXTURE_TEST_CASE(a_slot_waits_for_a_pulled_job_only_while_the_session_that_was_asked_lasts, HungryGateway) {
   sidecar.waiting = {{1ms}, {0}};
   other.waiting = {{1h}, {0}};
