@@ -55,17 +55,25 @@ class Proxy(contextlib.AbstractContextManager):
                 if self._is_down:
                     return
                 self._sockets |= {client, server}
-            back = threading.Thread(target=self._forward, args=(server, client), daemon=True)
+            back = threading.Thread(target=self._forward, args=(server, client, self._read_server), daemon=True)
             back.start()
-            self._forward(client, server)
+            self._forward(client, server, self._read_client)
+            # If the sockets closed first, that thread could use a descriptor that is another connection's by then.
             back.join()
             with self._lock:
                 self._sockets -= {client, server}
 
-    def _forward(self, source, sink):
+    def _read(self, source):
+        while data := source.recv(1 << 13 if self.bytes_per_second else 1 << 16):
+            yield data
+
+    # A subclass overrides these to meddle with one direction.
+    _read_client = _read_server = _read
+
+    def _forward(self, source, sink, read):
         with contextlib.suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while data := source.recv(1 << 13 if self.bytes_per_second else 1 << 16):
+            for data in read(source):
                 if source not in self._silenced:
                     sink.sendall(data)
                     self.forwarded_bytes += len(data)
