@@ -1,5 +1,6 @@
 """`activate` with input that does not end, output that is not read, and results that JSON cannot carry."""
 
+import contextlib
 import json
 import subprocess
 from pathlib import Path
@@ -11,6 +12,14 @@ from support.lab import until
 
 def complete_jobs(gateway, count, **result):
     gateway.ok("complete", jobs=[{"lease": job["lease"], **result} for job in gateway.take_jobs(count)])
+
+
+def spooled_bytes(activator):
+    for descriptor in Path(f"/proc/{activator.popen.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # it was closed meanwhile
+            if "(deleted)" in str(descriptor.readlink()):
+                return descriptor.stat().st_size
+    return 0
 
 
 def test_a_result_that_json_alters_is_named(lab, connect):
@@ -30,18 +39,22 @@ def test_a_result_that_json_alters_is_named(lab, connect):
 @pytest.mark.heavy
 def test_keys_that_have_ended_take_no_memory(lab, connect):
     sidecar = lab.sidecar()
-    gateway = connect(sidecar.endpoint).hello("gateway", "gw").subscribe().add_worker("t", 5000)
-    activator = lab.jobstream("activate", "--connect", sidecar.endpoint, stdin=subprocess.PIPE)
-    peaks_kib = []
-    for first in range(0, 100_000, 5000):
-        lines = (f'{{"job_type": "t", "key": "{key:0200}"}}\n' for key in range(first, first + 5000))
-        activator.popen.stdin.write("".join(lines).encode())
-        activator.popen.stdin.flush()
-        complete_jobs(gateway, 5000)
-        peaks_kib.append(activator.proc_status("VmHWM"))
-    activator.popen.stdin.close()
-    assert activator.wait() == 0 and activator.stdout().count("\n") == 100_000
-    assert peaks_kib[-1] - peaks_kib[7] < 6 * 1024
+    gateway = connect(sidecar.endpoint).hello("gateway", "gw").subscribe().add_worker("t", 500)
+    activator = lab.jobstream("activate", "--connect", sidecar.endpoint, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def peak_kib_after(numbers):
+        # A job takes memory until its line is written, so only a few are open at a time.
+        for first in numbers[::500]:
+            keys = [f"{number:0200}" for number in range(first, first + 500)]
+            activator.popen.stdin.write("".join(f'{{"job_type": "t", "key": "{key}"}}\n' for key in keys).encode())
+            activator.popen.stdin.flush()
+            complete_jobs(gateway, 500)
+            assert [json.loads(activator.popen.stdout.readline())["key"] for _ in keys] == keys
+        return activator.proc_status("VmHWM")
+
+    earlier_peak_kib = peak_kib_after(range(40_000))
+    assert peak_kib_after(range(40_000, 100_000)) - earlier_peak_kib < 6 * 1024
+    assert activator.popen.communicate(timeout=60)[0] == b"" and activator.wait() == 0
 
 
 @pytest.mark.heavy
@@ -55,17 +68,16 @@ def test_the_key_of_an_open_job_is_never_forgotten(lab):
 
 @pytest.mark.heavy
 def test_results_that_wait_for_their_reader_take_little_memory(lab, connect):
-    """The gateway keeps no results, so nothing slows it down."""
+    """The gateway keeps no results, so it does not wait for their reader."""
     sidecar = lab.sidecar()
     gateway = connect(sidecar.endpoint).hello("gateway", "gw").subscribe().add_worker("t", 1)
     jobs, result = lab.job_file([{"job_type": "t"}] * 400), {"v": "x" * 2**18}
     activator = lab.jobstream("activate", "--connect", sidecar.endpoint, jobs, stdout=subprocess.PIPE)
-    for _ in range(400):
+    for count in range(1, 401):
         complete_jobs(gateway, 1, variables=result)
-    descriptors = Path(f"/proc/{activator.popen.pid}/fd")
-    (spool,) = until(lambda: [each for each in descriptors.iterdir() if "(deleted)" in str(each.readlink())])
-    until(lambda: spool.stat().st_size > 90 * 2**20)
-    assert activator.proc_status("VmHWM") < 64 * 1024
+        # A result takes memory until it is in the file, and the disk may be slow. The first 8 MiB never go there.
+        until(lambda sent_bytes=count * 2**18: spooled_bytes(activator) > sent_bytes - 10 * 2**20)
+    assert activator.proc_status("VmHWM") < 40 * 1024
     with activator.popen.stdout as lines:
         for key, line in zip(range(1, 401), lines, strict=True):
             outcome = json.loads(line)
