@@ -29,6 +29,11 @@ bool are_same_file(int fd, int other_fd) {
          file.st_ino == other.st_ino;
 }
 
+bool is_regular_file(int fd) {
+  struct stat file {};
+  return fstat(fd, &file) == 0 && S_ISREG(file.st_mode);
+}
+
 int write_to_stdout(std::string_view bytes) {
   static const bool shares_stderr = are_same_file(STDOUT_FILENO, STDERR_FILENO);
   if (shares_stderr) return stderr_queue().write_in_turn(STDOUT_FILENO, bytes);
@@ -57,7 +62,10 @@ void show_progress(std::string_view line) {
   if (isatty(STDERR_FILENO) != 0) stderr_queue().set_progress(line);
 }
 
-void flush_remarks() { stderr_queue().flush(std::chrono::seconds(1)); }
+void flush_remarks() {
+  // The reader of a pipe may never come back, but a busy disk will.
+  stderr_queue().flush(std::chrono::seconds(is_regular_file(STDERR_FILENO) ? 10 : 1));
+}
 
 void print_log_line(std::string_view line) { stderr_queue().push(line); }
 

@@ -19,7 +19,7 @@ void print_remark(std::string_view remark);
 void print_notice(const Notice& notice);
 /// Keeps one line at the bottom of stderr, if that is a terminal. Empty removes it.
 void show_progress(std::string_view line);
-/// Waits up to a second for the queued lines to be written. A return from main does so too, but std::_Exit does not.
+/// Waits a short time for the queued lines to be written. A return from main does so too, but std::_Exit does not.
 /// The first use of stderr starts its thread, so an early call also does that while threads are still to be had.
 void flush_remarks();
 

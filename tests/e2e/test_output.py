@@ -8,7 +8,7 @@ import re
 import signal
 
 import pytest
-from support.lab import until
+from support.lab import BUILD, until
 
 
 class Pipe:
@@ -68,6 +68,12 @@ def test_a_log_that_is_read_is_whole_at_the_exit(lab, connect):
     assert sidecar.wait() == 0
     assert sidecar.stderr().count("find_workers") == 2000
     assert re.search(r"\n\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z info    drained\n$", sidecar.stderr())
+
+
+@pytest.mark.heavy
+def test_an_error_reaches_a_file_on_a_slow_disk(lab):
+    command = lab.run("no-such-command", env={**os.environ, "LD_PRELOAD": str(BUILD / "tests/libfake_slow_disk.so")})
+    assert command.code == 2 and "unknown command" in command.stderr()
 
 
 @pytest.mark.parametrize("shares_stderr", [False, True])
