@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from support.lab import JOBSTREAM, free_port, until
-from support.work import activate, events_by_key, work
+from support.work import activate, events_by_key, send_second_signal, work
 
 AS_PID_1 = ["unshare", "--map-root-user", "--pid", "--fork", "--kill-child"]
 
@@ -61,7 +61,7 @@ def test_a_stopped_jobs_descendants_all_end_before_it_is_given_back(lab, sidecar
     elif cause != "timeout":
         gateway.signal(signal.SIGTERM)
     if cause == "second signal":
-        until(lambda: gateway.signal(signal.SIGTERM) or "stopping the running jobs" in gateway.stderr_so_far())
+        send_second_signal(gateway, signal.SIGTERM)
     until(lambda: sidecar.metric("jobs_active") + sidecar.metric("slots_revoked") == 0)
     assert [pid for pid in pids if is_running(pid)] == []
 
@@ -129,7 +129,7 @@ def test_work_names_the_results_that_it_cannot_deliver(lab, sidecar, gate):
     until(lambda: not is_running(pid))
     gateway.signal(signal.SIGTERM)
     gateway.wait_for_stderr("invoice-7")
-    until(lambda: gateway.signal(signal.SIGTERM) or "stopping the running jobs" in gateway.stderr_so_far())
+    send_second_signal(gateway, signal.SIGTERM)
     assert gateway.wait() == 1 and gateway.stderr().count("invoice-7") == 2
 
 

@@ -13,7 +13,7 @@ import pytest
 from support import service as service_module
 from support.lab import free_port, until
 from support.service import Service
-from support.work import activate, events_by_key, work
+from support.work import activate, events_by_key, send_second_signal, work
 
 COMPLETED = "completed"
 
@@ -220,7 +220,7 @@ def test_a_request_that_a_stop_cuts_short_costs_no_attempt(lab, ending):
     worker.signal(signal.SIGTERM)
     worker.wait_for_stderr("finishing the running jobs")
     if ending == "second signal":
-        until(lambda: worker.signal(signal.SIGINT) or "stopping the" in worker.stderr_so_far())
+        send_second_signal(worker, signal.SIGINT)
     if ending == "service stops":
         service.stop()
     assert worker.wait() == 0
