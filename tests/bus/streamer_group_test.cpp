@@ -104,12 +104,15 @@ BOOST_AUTO_TEST_CASE(partitions_take_no_more_threads_or_descriptors_than_one_and
 }
 
 BOOST_AUTO_TEST_CASE(a_partition_that_is_replaced_deposed_or_destroyed_leaves_the_others_their_sessions) {
-  const LiveSidecar sidecar;
+  // A request on its way would be answered `unknown_session` before its sender hears `replaced`. So no heartbeat is
+  // due in this test, and the offer has had its answer.
+  const LiveSidecar sidecar({.heartbeat_interval = 1min, .heartbeat_timeout = 5min});
   Inbox<Notice> bystander_notices;
   GatewayStreamer bystander(group,
                             {.endpoint = sidecar.endpoint(), .connection = {.on_notice = bystander_notices.sink()}});
   lead(sidecar.endpoint(), "p1").offer({1, "unserved"});
   await_sessions(1);
+  BOOST_TEST(streamers.front().streams("unserved").empty());
   {
     const GatewayStreamer twin({.endpoint = sidecar.endpoint(), .connection = quiet("p1"), .term = 1});
     BOOST_TEST(notices.take().code == "replaced");
