@@ -131,10 +131,11 @@ def test_work_names_the_results_that_it_cannot_deliver(lab, sidecar, gate):
     gateway.wait_for_stderr("invoice-7")
     send_second_signal(gateway, signal.SIGTERM)
     assert gateway.wait() == 1
-    # Each signal repeats the reminder, unless the last one is under a second old.
     *reminders, last = (line for line in gateway.stderr().splitlines() if "invoice-7" in line)
     waiting = f'waiting for {sidecar.endpoint} to take the result of 1 job: "invoice-7"'
     assert set(reminders) == {f"jobstream: {waiting}; trying again"} and last == f"jobstream: gave up {waiting}"
+    # The lost session brings one reminder and each signal another, but those within a second of each other are one.
+    assert len(reminders) <= 3
 
 
 def test_a_command_that_reads_the_terminal_gets_an_error(lab, sidecar):
