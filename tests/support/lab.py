@@ -137,24 +137,8 @@ class Process:
         return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{self.popen.pid}/status").read_text())[1])
 
 
-class Sidecar(Process):
-    def __init__(self, flags, log_prefix, listen=None, push=None, prefix=(), program=JOBSTREAM, **options):
-        self.endpoint = listen or f"tcp://127.0.0.1:{free_port()}"
-        self.push = push or f"tcp://127.0.0.1:{free_port()}"
-        self.http = f"127.0.0.1:{free_port()}"
-        self._program_at = len(prefix)
-        addresses = ["--listen", self.endpoint, "--push", self.push, "--http", self.http]
-        super().__init__([*prefix, program, "serve", *addresses, *flags], log_prefix, **options)
-
-    def replace_with(self, program):
-        """Kills it, and starts another binary with the same flags and ports."""
-        self.arguments[self._program_at] = str(program)
-        self.restart()
-
-    def start(self):
-        super().start()
-        until(lambda: not self.running() or self.get("/readyz")[0] == 200)
-        assert self.running(), self.stderr()
+class HttpProcess(Process):
+    """One that serves probes and metrics at `self.http`."""
 
     def get(self, path):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -173,6 +157,26 @@ class Sidecar(Process):
         series = re.findall(rf"^jobstream_{name}(\{{.*\}})? (\S+)$", text, re.M)
         return sum(float(value) for have, value in series if all(f'{k}="{v}"' in have for k, v in labels.items()))
 
+
+class Sidecar(HttpProcess):
+    def __init__(self, flags, log_prefix, listen=None, push=None, prefix=(), program=JOBSTREAM, **options):
+        self.endpoint = listen or f"tcp://127.0.0.1:{free_port()}"
+        self.push = push or f"tcp://127.0.0.1:{free_port()}"
+        self.http = f"127.0.0.1:{free_port()}"
+        self._program_at = len(prefix)
+        addresses = ["--listen", self.endpoint, "--push", self.push, "--http", self.http]
+        super().__init__([*prefix, program, "serve", *addresses, *flags], log_prefix, **options)
+
+    def replace_with(self, program):
+        """Kills it, and starts another binary with the same flags and ports."""
+        self.arguments[self._program_at] = str(program)
+        self.restart()
+
+    def start(self):
+        super().start()
+        until(lambda: not self.running() or self.get("/readyz")[0] == 200)
+        assert self.running(), self.stderr()
+
     def status(self, namespace="default"):
         return next(each for each in json.loads(self.get("/status")[1])["namespaces"] if each["name"] == namespace)
 
@@ -190,22 +194,22 @@ class Lab(contextlib.ExitStack):
         for process in self.processes:
             assert not SANITIZER_REPORT.search(process.stderr()), process.stderr()
 
-    def _keep(self, process):
+    def keep(self, process):
         self.processes.append(process)
         self.callback(process.kill)
         return process
 
-    def _log_prefix(self):
+    def log_prefix(self):
         return self.folder / f"process-{len(self.processes)}"
 
     def spawn(self, *arguments, **options):
-        return self._keep(Process(arguments, self._log_prefix(), **options))
+        return self.keep(Process(arguments, self.log_prefix(), **options))
 
     def jobstream(self, *arguments, program=JOBSTREAM, **options):
         return self.spawn(program, *arguments, **options)
 
     def sidecar(self, *flags, **options):
-        return self._keep(Sidecar(flags, self._log_prefix(), **options))
+        return self.keep(Sidecar(flags, self.log_prefix(), **options))
 
     def run(self, *arguments, **options):
         """Runs a jobstream command to its end."""
