@@ -1,24 +1,19 @@
-"""Three sidecars with moving partitions, whose real processes are killed, frozen and cut off while they work.
-
-CHAOS_SEED chooses another order of faults.
-"""
+"""Three sidecars with moving partitions, whose real processes are killed, frozen and cut off while they work."""
 
 import json
-import os
-import random
 import signal
 import time
+from functools import partial
 
 import pytest
-from support.lab import BUILD, JOBSTREAM, free_port, until
+from chaos.harness import HOLD_MS, Journal, freeze, seeded_chance, send_to_group, shuffled
+from support.lab import JOBSTREAM, free_port, until
 from support.proxy import Proxy
 
 PODS, GATEWAYS, PARTITIONS = 3, 3, 4
 ROUNDS = 4
 BATCH = 500  # for each partition, before each fault
 SESSION_TIMEOUT_S = 0.5
-# No fault keeps a live gateway away for this long, so only a gateway's death may repeat a job.
-HOLD_MS = 2500
 
 
 class Pod:
@@ -81,20 +76,15 @@ class Partition:
         self.count_unfinished()
 
 
-def send_to_group(process, number):
-    os.killpg(process.popen.pid, number)
-
-
 class Cluster:
     def __init__(self, lab, chance):
-        self.lab, self.chance, self.journal = lab, chance, lab.folder / "journal"
+        self.lab, self.chance, self.journal = lab, chance, Journal(lab)
         self.pods = [Pod(lab) for _ in range(PODS)]
         self.gateways = [self.start_gateway(f"gw-{number}") for number in range(GATEWAYS)]
         self.partitions = [Partition(lab, number, self.pods[number % PODS]) for number in range(PARTITIONS)]
 
     def start_gateway(self, name):
-        endpoints = [pod.command_proxy.endpoint for pod in self.pods]
-        return self.lab.spawn(BUILD / "chaos_gateway", name, HOLD_MS, self.journal, *endpoints)
+        return self.journal.start_gateway(name, [pod.command_proxy.endpoint for pod in self.pods])
 
     def count_unfinished(self):
         return sum(partition.count_unfinished() for partition in self.partitions)
@@ -108,18 +98,12 @@ class Cluster:
     def pod_other_than(self, pod):
         return self.chance.choice([each for each in self.pods if each is not pod])
 
-    def note(self, *words):
-        """Adds a line among those that the gateways write for each start."""
-        with self.journal.open("a") as journal:
-            journal.write(" ".join(map(str, words)) + "\n")
-
     def note_doomed(self, gateway):
-        self.note("doomed", gateway.popen.pid)
+        self.journal.note("doomed", gateway.popen.pid)
 
     def freeze(self, process):
-        send_to_group(process, signal.SIGSTOP)
-        time.sleep(self.chance.uniform(0.2, 2) * SESSION_TIMEOUT_S)  # the fault's length, not a wait for anything
-        send_to_group(process, signal.SIGCONT)
+        length_s = self.chance.uniform(0.2, 2) * SESSION_TIMEOUT_S
+        freeze(partial(send_to_group, process), partial(time.sleep, length_s))
 
     def move_after_a_brokers_crash(self):
         partition = self.busy_partition()
@@ -210,16 +194,16 @@ FAULTS = [
 ]
 
 
-def read_journal(path):
+def read_journal(journal):
     """Returns the jobs that started, and each start whose job's last gateway was still alive and well."""
     last_pid_by_job, doomed, needless_starts, fault = {}, set(), [], None
-    for kind, *words in map(str.split, path.read_text().splitlines()):
+    for kind, *words in journal.lines():
         if kind == "fault":
             fault = " ".join(words)
         elif kind == "doomed":
             doomed.update(words)
-        else:
-            pid, job = words
+        elif kind == "start":
+            pid, job, _ = words
             if job in last_pid_by_job and last_pid_by_job[job] not in doomed:
                 needless_starts.append(f"{job} after fault {fault}")
             last_pid_by_job[job] = pid
@@ -228,13 +212,13 @@ def read_journal(path):
 
 @pytest.mark.heavy
 def test_no_job_is_lost_and_none_starts_again_unless_its_gateway_died(lab):
-    chance = random.Random(int(os.environ.get("CHAOS_SEED", "1")))
+    chance = seeded_chance()
     cluster = Cluster(lab, chance)
-    for number, fault in enumerate(chance.sample(FAULTS * ROUNDS, len(FAULTS) * ROUNDS)):
+    for number, fault in enumerate(shuffled(chance, FAULTS, ROUNDS)):
         for partition in cluster.partitions:
             partition.offer(BATCH)
         until(lambda: cluster.count_unfinished() <= PARTITIONS * BATCH * 3 // 4, 60)
-        cluster.note("fault", number, fault.__name__)
+        cluster.journal.note("fault", number, fault.__name__)
         fault(cluster)
     until(lambda: cluster.count_unfinished() == 0, 60)
 
