@@ -12,3 +12,5 @@ install() {
 install common kustomize kubernetes-client etcd
 install 1.31 kubernetes-server=1.31
 install 1.34 kubernetes-server=1.34
+install helm3 kubernetes-helm=3
+install helm4 kubernetes-helm=4
