@@ -49,11 +49,18 @@ ALLOWED = {
         *(*CODEC, *SYSTEM, "bus/zmq/", "sidecar/core/"),
         *("absl/", "event2/", "fmt/", "prometheus/", "linux/tcp.h", "status_page.inc"),
     ],
+    "sidecar/activator/postgres/": [
+        *(*CODEC, "bus/zmq/descriptor", "jobstream/broker", "absl/", "boost/endian/", "fmt/"),
+        *("sidecar/server/http_server", "sidecar/server/log.", "sidecar/server/metric_families"),
+        *("libpq-fe.h", "postgres_ext.h", "migrations.inc"),
+    ],
     "sidecar/activator/": [*CODEC, *SYSTEM, "bus/zmq/descriptor", "jobstream/broker"],
     "sidecar/runner/command/": [*RUNNER, *RUNNER_BASE],
     "sidecar/runner/http/": [*RUNNER, *RUNNER_BASE, "curl/", "dlfcn.h", "utf8.h"],
     "sidecar/runner/": RUNNER,
-    "sidecar/cli/main.cpp": ["codec/base/", "sidecar/cli/", "CLI/"],
+    "sidecar/cli/main.cpp": ["sidecar/cli/"],
+    "sidecar/cli/monitoring.": ["sidecar/cli/", "sidecar/server/log.", "bus/zmq/endpoint", "absl/"],
+    "sidecar/cli/postgres/": [*CODEC, *SYSTEM, "sidecar/activator/postgres/", "sidecar/cli/", "absl/", "fmt/"],
     "sidecar/cli/startup.cpp": [*SYSTEM, "sidecar/cli/", "sidecar/runner/resources"],
     "sidecar/cli/commands/": [
         *(*CODEC, *SYSTEM, "jobstream/", "absl/", "CLI/", "fmt/"),
@@ -66,7 +73,10 @@ ALLOWED = {
     ],
     "docs/examples/": [*SYSTEM, "jobstream/", "hiredis.h"],
 }
-STATE_MACHINES = ("codec/", "bus/session/", "bus/gateway/", "bus/broker/", "sidecar/core/")
+STATE_MACHINES = (
+    *("codec/", "bus/session/", "bus/gateway/", "bus/broker/", "sidecar/core/"),
+    *(f"sidecar/activator/postgres/{name}." for name in ("lane", "read_ahead", "unread_ranges", "verdict")),
+)
 THREADS_OR_CLOCKS = re.compile(r"<(thread|mutex|future|condition_variable)>|_clock::now|Clock::now")
 
 

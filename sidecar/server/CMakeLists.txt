@@ -12,5 +12,5 @@ jobstream_configure(jobstream_server)
 target_include_directories(jobstream_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_compile_definitions(jobstream_server PUBLIC JOBSTREAM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(jobstream_server
-  PUBLIC jobstream_core jobstream_transport fmt::fmt
-  PRIVATE absl::strings absl::time PkgConfig::libevent PkgConfig::prometheus)
+  PUBLIC jobstream_core jobstream_transport fmt::fmt PkgConfig::prometheus
+  PRIVATE absl::strings absl::time PkgConfig::libevent)

@@ -1,9 +1,8 @@
 #include "sidecar/server/metrics.hpp"
 
-#include <prometheus/metric_family.h>
-#include <prometheus/text_serializer.h>
-
 #include <limits>
+
+#include "sidecar/server/metric_families.hpp"
 
 namespace jobstream::server {
 namespace {
@@ -11,54 +10,27 @@ namespace {
 using codec::Ending;
 using codec::names;
 using prometheus::MetricType;
-using Labels = std::vector<prometheus::ClientMetric::Label>;
+using Labels = MetricFamilies::Labels;
 
 Labels with(Labels labels, std::string name, std::string_view value) {
   labels.push_back({std::move(name), std::string(value)});
   return labels;
 }
 
-/// Families are made from a sample for each scrape rather than kept in a registry, so a series goes with its subject,
-/// and dispatch pays only for plain increments.
-class Families {
- public:
-  template <class Number>
-  void gauge(const char* name, const char* help, Labels labels, Number value) {
-    add(name, help, MetricType::Gauge, std::move(labels)).gauge.value = static_cast<double>(value);
+void add_histogram(MetricFamilies& out, const char* name, const char* help, Labels labels,
+                   const core::Histogram& source) {
+  constexpr auto& bounds_us = core::Histogram::upper_bounds_us;
+  auto& histogram = out.add(name, help, MetricType::Histogram, std::move(labels)).histogram;
+  for (std::size_t bucket = 0; bucket < source.counts.size(); ++bucket) {
+    histogram.sample_count += source.counts[bucket];
+    const double bound_s = bucket < bounds_us.size() ? static_cast<double>(bounds_us[bucket]) / 1e6
+                                                     : std::numeric_limits<double>::infinity();
+    histogram.bucket.push_back({histogram.sample_count, bound_s});
   }
+  histogram.sample_sum = static_cast<double>(source.sum_us) / 1e6;
+}
 
-  void counter(const char* name, const char* help, Labels labels, std::uint64_t value) {
-    add(name, help, MetricType::Counter, std::move(labels)).counter.value = static_cast<double>(value);
-  }
-
-  void histogram(const char* name, const char* help, Labels labels, const core::Histogram& source) {
-    constexpr auto& bounds_us = core::Histogram::upper_bounds_us;
-    auto& histogram = add(name, help, MetricType::Histogram, std::move(labels)).histogram;
-    for (std::size_t bucket = 0; bucket < source.counts.size(); ++bucket) {
-      histogram.sample_count += source.counts[bucket];
-      const double bound_s = bucket < bounds_us.size() ? static_cast<double>(bounds_us[bucket]) / 1e6
-                                                       : std::numeric_limits<double>::infinity();
-      histogram.bucket.push_back({histogram.sample_count, bound_s});
-    }
-    histogram.sample_sum = static_cast<double>(source.sum_us) / 1e6;
-  }
-
-  [[nodiscard]] std::string render() const { return prometheus::TextSerializer().Serialize(families_); }
-
- private:
-  prometheus::ClientMetric& add(const char* name, const char* help, MetricType type, Labels labels) {
-    const auto [entry, is_new] = index_by_name_.try_emplace(name, families_.size());
-    if (is_new) families_.push_back({std::string("jobstream_") + name, help, type, {}});
-    prometheus::ClientMetric& metric = families_[entry->second].metric.emplace_back();
-    metric.label = std::move(labels);
-    return metric;
-  }
-
-  std::vector<prometheus::MetricFamily> families_;
-  std::map<std::string_view, std::size_t> index_by_name_;
-};
-
-void add_type(Families& out, const Labels& labels, const core::TypeSample& type) {
+void add_type(MetricFamilies& out, const Labels& labels, const core::TypeSample& type) {
   constexpr const char* finished_help = "Jobs that a worker completed or failed.";
   out.gauge("jobs_waiting", "Jobs that wait for a worker, held ones included.", labels, type.waiting);
   for (std::size_t reason = 0; reason < type.blocked.size(); ++reason) {
@@ -75,11 +47,11 @@ void add_type(Families& out, const Labels& labels, const core::TypeSample& type)
               type.counters.declined);
   out.counter("jobs_finished_total", finished_help, with(labels, "outcome", "completed"), type.counters.completed);
   out.counter("jobs_finished_total", finished_help, with(labels, "outcome", "failed"), type.counters.failed);
-  out.histogram("job_wait_seconds", "Time from a job's offer to its first push.", labels, type.counters.wait_time);
-  out.histogram("job_run_seconds", "Time from a lease's start to its result.", labels, type.counters.run_time);
+  add_histogram(out, "job_wait_seconds", "Time from a job's offer to its first push.", labels, type.counters.wait_time);
+  add_histogram(out, "job_run_seconds", "Time from a lease's start to its result.", labels, type.counters.run_time);
 }
 
-void add_namespace(Families& out, const core::NamespaceSample& space) {
+void add_namespace(MetricFamilies& out, const core::NamespaceSample& space) {
   const Labels labels{{"namespace", space.name}};
   out.gauge("gateways", "Gateways with a session.", labels, space.gateways);
   out.gauge("gateways_cordoned", "Gateways with a session that are cordoned.", labels, space.cordoned_gateways);
@@ -108,7 +80,7 @@ void add_namespace(Families& out, const core::NamespaceSample& space) {
   }
 }
 
-void add_sessions_and_commands(Families& out, const core::Sample& sample, const CommandCounts& commands) {
+void add_sessions_and_commands(MetricFamilies& out, const core::Sample& sample, const CommandCounts& commands) {
   for (std::size_t role = 0; role < names<codec::Role>.size(); ++role) {
     for (std::size_t reason = codec::index_of(Ending::bye); reason < names<Ending>.size(); ++reason) {
       out.counter("sessions_ended_total", "Sessions that have ended.",
@@ -128,7 +100,7 @@ void add_sessions_and_commands(Families& out, const core::Sample& sample, const 
 }  // namespace
 
 std::string render_metrics(const core::Sample& sample, const ServerCounters& counters) {
-  Families out;
+  MetricFamilies out;
   out.gauge("build_info", "The version, as a label.", {{"version", JOBSTREAM_VERSION}}, 1);
   out.gauge("draining", "1 while the sidecar shuts down.", {}, sample.draining ? 1 : 0);
   out.gauge("job_memory_bytes", "Memory that counts towards --job-memory.", {}, sample.job_memory_bytes);

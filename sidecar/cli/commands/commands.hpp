@@ -1,20 +1,8 @@
 #pragma once
 
-#include "sidecar/cli/exit_status.hpp"
-#include "sidecar/cli/options.hpp"
+#include "sidecar/cli/program.hpp"
 
 namespace jobstream::cli {
-
-struct Command {
-  /// The CLI11 subcommand, which has the command's name and options.
-  CLI::App& parser;
-  std::string example;
-  /// Runs after parsing, and returns the exit status. std::invalid_argument means bad input, and any other exception a
-  /// failure.
-  std::function<int()> run;
-  /// Receives the arguments after `--`, if the command runs another program.
-  std::vector<std::string>* program_arguments = nullptr;
-};
 
 // Each adds its subcommand to `program`.
 Command add_activate_command(CLI::App& program);

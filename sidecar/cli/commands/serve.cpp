@@ -1,16 +1,15 @@
-#include <absl/strings/match.h>
 #include <absl/strings/strip.h>
 
 #include <algorithm>
 
 #include "codec/base/text_file.hpp"
 #include "sidecar/cli/commands/commands.hpp"
+#include "sidecar/cli/monitoring.hpp"
 #include "sidecar/cli/settings.hpp"
 #include "sidecar/cli/signals.hpp"
 #include "sidecar/cli/terminal.hpp"
 #include "sidecar/runner/command/process.hpp"
 #include "sidecar/server/heap.hpp"
-#include "sidecar/server/log.hpp"
 #include "sidecar/server/server.hpp"
 
 namespace jobstream::cli {
@@ -21,20 +20,9 @@ using bus::Endpoint;
 
 struct ServeOptions {
   server::Options server;
-  log::Level log_level = log::Level::info;
-  log::Format log_format = log::Format::text;
+  LogOptions log;
   std::string config_file;
 };
-
-/// `choices` are in the order of Enum.
-template <class Enum>
-void add_enum(CLI::App& command, const std::string& name, const std::string& help, Enum& target,
-              const std::vector<std::string>& choices) {
-  const auto read = [=, &target](const std::string& value) {
-    target = static_cast<Enum>(find_choice(absl::EqualsIgnoreCase(value, "warning") ? "warn" : value, choices));
-  };
-  add_choice(command, name, help, choices, read)->default_str(choices[static_cast<std::size_t>(target)]);
-}
 
 void add_address_options(CLI::App& command, server::Options& options) {
   const auto read_listen = [&options](const std::vector<std::string>& values) {
@@ -42,10 +30,7 @@ void add_address_options(CLI::App& command, server::Options& options) {
     for (const std::string& value : values) options.listen.push_back(Endpoint::parse(value));
   };
   const auto read_push = [&options](const std::string& value) { options.push = Endpoint::parse(value); };
-  const auto read_http = [&options](const std::string& value) {
-    options.http = Endpoint::parse(std::string(absl::StripPrefix(value, "http://")));
-    if (options.http.is_ipc()) throw std::invalid_argument("HTTP needs host:port");
-  };
+  const auto read_http = [&options](const std::string& value) { options.http = parse_http_address(value); };
   add_values(command, "--listen", "ENDPOINT", "The command socket", read_listen)
       ->default_str(options.listen.front().to_string());
   add_value(command, "--push", "ENDPOINT", "The push socket", read_push)->default_str(options.push.to_string());
@@ -123,8 +108,7 @@ int serve(const ServeOptions& options) {
   check_combinations(options.server);
   server::tune_heap();
   reserve_signals();
-  log::configure(options.log_level, options.log_format, {print_log_line, dropped_line_count});
-  format_drop_notice_with([](std::string_view message) { return log::format_line(log::Level::warn, message); });
+  start_log(options.log);
   server::Server server(options.server);
   const SignalWatcher signals([&server](int signal, int count) { count == 1 ? server.drain() : exit_by(signal); });
   return server.run() ? 0 : exit_failure;
@@ -145,9 +129,7 @@ Command add_serve_command(CLI::App& program) {
   add_text(command, "--authorized-keys", "FILE", "Each public key's roles and namespaces; read again when it changes",
            server.authorized_keys_file);
   add_limit_options(command, server.limits);
-  add_enum(command, "--log-level", "The least that is logged", options->log_level,
-           {"trace", "debug", "info", "warn", "error", "off"});
-  add_enum(command, "--log-format", "The form of log lines", options->log_format, {"text", "json"});
+  add_log_options(command, options->log);
   add_text(command, "--config", "FILE",
            "Reads `flag = value` lines. JOBSTREAM_FLAG variables outrank them, and flags both", options->config_file);
   return {command, "jobstream serve --listen '*:5570' --push '*:5571' --job-memory 1GiB", [&command, options] {
