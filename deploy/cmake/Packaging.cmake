@@ -1,12 +1,12 @@
-# What `cmake --install` and `cpack` give: the binary with its shell completion (component `runtime`) and the client
+# What `cmake --install` and `cpack` give: the two binaries and shell completion (component `runtime`), and the client
 # libraries (`development`).
 
 include(CMakePackageConfigHelpers)
 
 if(JOBSTREAM_BUILD_SIDECAR)
-  install(TARGETS jobstream COMPONENT runtime)
-  # Building the binary alone is enough for an install.
-  add_dependencies(jobstream jobstream_c)
+  install(TARGETS jobstream jobstream-postgres COMPONENT runtime)
+  # Building the target `jobstream` alone is enough for an install.
+  add_dependencies(jobstream jobstream_c jobstream-postgres)
 endif()
 if(JOBSTREAM_BUILD_SIDECAR AND NOT CMAKE_CROSSCOMPILING)
   install(FILES ${PROJECT_BINARY_DIR}/sidecar/jobstream.bash RENAME jobstream
@@ -41,7 +41,8 @@ install(FILES ${PROJECT_BINARY_DIR}/jobstream.pc DESTINATION ${CMAKE_INSTALL_LIB
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The jobstream project")
-set(CPACK_PACKAGE_DESCRIPTION "The jobstream command, and the C and C++ client libraries for gateways and brokers.")
+set(CPACK_PACKAGE_DESCRIPTION
+  "The jobstream command, its durable broker for PostgreSQL, and the C and C++ client libraries for gateways and brokers.")
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds both images with buildah, on a base made by debootstrap from apt's own mirror. Needs root, and no container
-# engine or image registry. The images are localhost/jobstream and localhost/jobstream-shell, in the store STORE.
+# Builds the images with buildah, on a base made by debootstrap from apt's own mirror. Needs root, and no container
+# engine or image registry. The images are localhost/jobstream and localhost/jobstream-TARGET, in the store STORE.
 #   deploy/image/build-without-registry.sh STORE
 set -euo pipefail
 store=$(realpath --canonicalize-missing "$1")
@@ -23,4 +23,6 @@ fi
 
 build=("${buildah[@]}" build --layers --pull-never --build-arg BASE=localhost/base --file deploy/Dockerfile)
 "${build[@]}" --tag localhost/jobstream .
-"${build[@]}" --tag localhost/jobstream-shell --target shell .
+for target in shell postgres example-database; do
+  "${build[@]}" --tag "localhost/jobstream-$target" --target "$target" .
+done

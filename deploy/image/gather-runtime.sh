@@ -4,7 +4,7 @@
 set -euo pipefail
 binary=$1 root=$2
 
-install -D --strip "$binary" "$root/usr/local/bin/jobstream"
+install -D --strip "$binary" "$root/usr/local/bin/$(basename "$binary")"
 mkdir -p "$root/var/lib/dpkg/status.d"
 libraries=$(ldd "$binary" | grep -o '/[^ ]*')
 for library in $libraries; do

@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 from support.installed import environment_for
 from support.lab import BUILD, ROOT
+from support.postgres import Postgres
 from support.squares import assert_it_squares
 
 pytestmark = pytest.mark.heavy
 
-SERVER_DEPENDENCY = re.compile(r"absl|cli11|curl|fmt|libevent|prometheus|hiredis", re.I)
+SERVER_DEPENDENCY = re.compile(r"absl|cli11|curl|fmt|libevent|libpq|postgres|prometheus|hiredis", re.I)
 PUBLIC_HEADERS = {path.name for path in ROOT.glob("*/include/jobstream/*.hpp")}
 
 
@@ -100,10 +101,11 @@ def test_the_shared_library_exports_what_its_header_declares_and_nothing_else(pr
     assert not SERVER_DEPENDENCY.search(" ".join(re.findall(r"NEEDED.*", run("readelf", "-d", library))))
 
 
-def test_building_the_binary_builds_every_library_that_is_installed(prefix):
+def test_building_the_sidecar_builds_every_library_and_program_that_is_installed(prefix):
     installed = {path.name for path in prefix.rglob("libjobstream*")}
+    installed |= {f"-o {path.name} " for path in prefix.glob("bin/*")}
     commands = run("ninja", "-C", BUILD, "-t", "commands", "jobstream")
-    assert "libjobstream.so.0" in installed
+    assert {"libjobstream.so.0", "-o jobstream-postgres "} <= installed
     assert [name for name in installed if name not in commands] == []
 
 
@@ -111,6 +113,17 @@ def test_the_installed_demo_works_outside_the_checkout(lab, prefix):
     demo = lab.spawn("jobstream", "demo", cwd=lab.folder, env={"PATH": f"{prefix}/bin:/usr/bin:/bin"})
     assert demo.wait() == 0, demo.stderr()
     assert re.search(r"Total: (\d+) jobs, \1 results, \1 correct, \d+ moved, 0 lost", demo.stdout())
+
+
+def test_only_the_activator_loads_libpq(prefix):
+    assert [path.name for path in prefix.glob("bin/*") if "libpq" in run("ldd", path)] == ["jobstream-postgres"]
+
+
+def test_the_installed_activator_carries_its_schema(lab, prefix):
+    database = lab.enter_context(Postgres()).create_database()
+    run(prefix / "bin/jobstream-postgres", "migrate", "--database", database.url, cwd=lab.folder)
+    database.value("SELECT jobstream.enqueue('square')")
+    assert database.count("pending") == 1
 
 
 def test_the_shells_find_the_installed_completion(prefix):
@@ -132,22 +145,23 @@ def test_deb(tmp_path):
     [package] = tmp_path.glob("jobstream_*.deb")
     root = tmp_path / "root"
     run("dpkg-deb", "--extract", package, root)
-    binary = root / "usr/bin/jobstream"
+    programs = {"usr/bin/jobstream", "usr/bin/jobstream-postgres"}
 
     files = {str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()}
     headers = {f"usr/include/jobstream/{name}" for name in PUBLIC_HEADERS} | {"usr/include/jobstream.h"}
     library = r"usr/lib/.*(libjobstream_\w+\.a|libjobstream\.so[.\d]*|/jobstream/.*\.cmake|pkgconfig/jobstream\.pc)"
     libraries = {name for name in files if re.fullmatch(library, name)}
     completions = {"usr/share/bash-completion/completions/jobstream", "usr/share/zsh/vendor-completions/_jobstream"}
-    assert files == {"usr/bin/jobstream"} | completions | headers | libraries
+    assert files == programs | completions | headers | libraries
     expected = {"libjobstream_client.a", "jobstreamConfig.cmake", "libjobstream.so.0", "jobstream.pc"}
     assert expected <= {Path(name).name for name in libraries}
-    assert run("dpkg-deb", "--field", package, "Version").strip() in run(binary, "--version").split()
+    for program in programs:
+        assert run("dpkg-deb", "--field", package, "Version").strip() in run(root / program, "--version").split()
 
     depends = {item.split()[0] for item in run("dpkg-deb", "--field", package, "Depends").split(",")}
-    needed = re.findall(r"NEEDED.*\[(.+)\]", run("readelf", "-d", binary))
+    needed = re.findall(r"NEEDED.*\[(.+)\]", run("readelf", "-d", *(root / program for program in programs)))
     provided = {Path(line).name for line in run("dpkg-query", "--listfiles", *providers_of(depends)).splitlines()}
-    assert {"libzmq5", "libcurl4"} <= depends
+    assert {"libzmq5", "libcurl4", "libpq5"} <= depends
     assert [library for library in needed if "curl" in library] == []
     assert [library for library in needed if library not in provided] == []
     assert [name for name in depends if name.endswith("-dev")] == []
