@@ -157,3 +157,67 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.pod }} keeps dropping log lines, because its stderr does not take them."
+
+  # These expect job="jobstream-postgres". The Helm chart adds `release`, which tells two installations in a namespace apart.
+  - name: jobstream-postgres
+    rules:
+      - alert: JobstreamPostgresActivatorDown
+        expr: up{job="jobstream-postgres"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The activator in {{ $labels.pod }} does not answer scrapes."
+
+      - alert: JobstreamPostgresUnreachable
+        expr: jobstream_postgres_database_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.pod }} cannot reach its database."
+
+      - alert: JobstreamPostgresErrors
+        # One burst, as from a restart of the database, stays in the window for 5 minutes, which is too short to fire.
+        expr: increase(jobstream_postgres_database_errors_total[5m]) > 0 and jobstream_postgres_database_up == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pod }} reaches its database, but keeps getting errors from it."
+
+      - alert: JobstreamPostgresPartitionsUnheld
+        # If no pod reaches the database, JobstreamPostgresUnreachable names the cause.
+        expr: >-
+          max by (namespace, release) (jobstream_postgres_partitions)
+          - sum by (namespace, release) (jobstream_postgres_partitions_held) > 0
+          and max by (namespace, release) (jobstream_postgres_database_up) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No pod in {{ $labels.namespace }} holds {{ $value }} of the partitions, so their jobs do not start."
+
+      - alert: JobstreamPostgresJobsDead
+        # The second part sees what a new pod counted before its first scrape, as in JobstreamJobsGivenUp.
+        expr: >-
+          sum by (namespace, release) (
+            increase(jobstream_postgres_outcomes_total{outcome="dead"}[10m]) > 0
+            or (
+              jobstream_postgres_outcomes_total{outcome="dead"} > 0
+              unless jobstream_postgres_outcomes_total
+                == last_over_time(jobstream_postgres_outcomes_total{outcome="dead"}[1d] offset 10m)
+            )
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "Jobs in {{ $labels.namespace }} have failed for good, and will not run again by themselves."
+
+      - alert: JobstreamPostgresBacklogGrowing
+        # A sidecar holds only the front of the backlog, so its jobs can be young while the stored ones pile up.
+        expr: >-
+          max by (namespace, release, job_type) (jobstream_postgres_jobs_due) > 1000
+          and max by (namespace, release, job_type) (jobstream_postgres_jobs_due)
+            > max by (namespace, release, job_type) (jobstream_postgres_jobs_due offset 10m)
+          unless on (namespace, release, job_type) max_over_time(jobstream_job_type_paused[10m]) == 1
+          unless on (namespace, release, job_type) max_over_time(jobstream_jobs_blocked{reason="rate_limited"}[5m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The stored backlog of {{ $labels.job_type }} keeps growing, and has {{ $value | humanize }} jobs."

@@ -371,3 +371,90 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, job_type: pay}
             exp_annotations: {summary: pay has been paused for over 4 hours.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="jobstream-postgres", pod="a"}', values: 1 0x20}
+      - {series: 'up{job="jobstream-postgres", pod="restarting"}', values: 1 1 1 0 0 1x20}
+    alert_rule_test:
+      - alertname: JobstreamPostgresActivatorDown
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: jobstream-postgres, pod: a}
+            exp_annotations: {summary: The activator in a does not answer scrapes.}
+      - {alertname: JobstreamDown, eval_time: 4m, exp_alerts: []}
+
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_postgres_database_up{pod="a"}', values: 1 0x20}
+      - {series: 'jobstream_postgres_database_errors_total{pod="a"}', values: 0+60x20}
+      - {series: 'jobstream_postgres_database_up{pod="failover"}', values: 1 1 1 0 0 1x20}
+      - {series: 'jobstream_postgres_database_errors_total{pod="failover"}', values: 0 0 0 60 120x20}
+      - {series: 'jobstream_postgres_database_up{pod="disk-full"}', values: 1x20}
+      - {series: 'jobstream_postgres_database_errors_total{pod="disk-full"}', values: 0+60x20}
+    alert_rule_test:
+      - alertname: JobstreamPostgresUnreachable
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, pod: a}
+            exp_annotations: {summary: a cannot reach its database.}
+      - alertname: JobstreamPostgresErrors
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: disk-full}
+            exp_annotations: {summary: "disk-full reaches its database, but keeps getting errors from it."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_postgres_partitions{namespace="n", release="a", pod="a-0"}', values: 16x10}
+      - {series: 'jobstream_postgres_partitions_held{namespace="n", release="a", pod="a-0"}', values: 8x10}
+      - {series: 'jobstream_postgres_database_up{namespace="n", release="a", pod="a-0"}', values: 1x10}
+      - {series: 'jobstream_postgres_partitions{namespace="n", release="a", pod="a-1"}', values: 16x10}
+      - {series: 'jobstream_postgres_partitions_held{namespace="n", release="a", pod="a-1"}', values: 5x10}
+      - {series: 'jobstream_postgres_partitions{namespace="n", release="moving"}', values: 16x10}
+      - {series: 'jobstream_postgres_partitions_held{namespace="n", release="moving"}', values: 16 16 16 8 8 16x5}
+      - {series: 'jobstream_postgres_database_up{namespace="n", release="moving"}', values: 1x10}
+      - {series: 'jobstream_postgres_partitions{namespace="no-database"}', values: 16x10}
+      - {series: 'jobstream_postgres_partitions_held{namespace="no-database"}', values: 0x10}
+      - {series: 'jobstream_postgres_database_up{namespace="no-database"}', values: 0x10}
+    alert_rule_test:
+      - alertname: JobstreamPostgresPartitionsUnheld
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: "n", release: a}
+            exp_annotations: {summary: "No pod in n holds 3 of the partitions, so their jobs do not start."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_postgres_outcomes_total{namespace="a", pod="0", outcome="dead"}', values: 0x20 1x20}
+      - {series: 'jobstream_postgres_outcomes_total{namespace="a", pod="1", outcome="dead"}', values: 0x20 2x20}
+      - {series: 'jobstream_postgres_outcomes_total{namespace="new-pod", outcome="dead"}', values: _x20 1x20}
+      - {series: 'jobstream_postgres_outcomes_total{namespace="long-ago", outcome="dead"}', values: 0 3x40}
+      - {series: 'jobstream_postgres_outcomes_total{namespace="retrying", outcome="retried"}', values: 0+9x40}
+    alert_rule_test:
+      - alertname: JobstreamPostgresJobsDead
+        eval_time: 23m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a}
+            exp_annotations: {summary: "Jobs in a have failed for good, and will not run again by themselves."}
+          - exp_labels: {severity: warning, namespace: new-pod}
+            exp_annotations: {summary: "Jobs in new-pod have failed for good, and will not run again by themselves."}
+      - {alertname: JobstreamPostgresJobsDead, eval_time: 35m, exp_alerts: []}
+
+  - interval: 1m
+    input_series:
+      - {series: 'jobstream_postgres_jobs_due{pod="0", job_type="a"}', values: 1000+100x60}
+      - {series: 'jobstream_postgres_jobs_due{pod="1", job_type="a"}', values: 1000+100x60}
+      - {series: 'jobstream_postgres_jobs_due{pod="0", job_type="small"}', values: 0+10x60}
+      - {series: 'jobstream_postgres_jobs_due{pod="0", job_type="one-batch"}', values: 0x5 900000-1000x55}
+      - {series: 'jobstream_postgres_jobs_due{pod="0", job_type="paused"}', values: 1000+100x60}
+      - {series: 'jobstream_job_type_paused{pod="1", job_type="paused"}', values: 1x60}
+      - {series: 'jobstream_postgres_jobs_due{pod="0", job_type="limited"}', values: 1000+100x60}
+      - {series: 'jobstream_jobs_blocked{pod="1", job_type="limited", reason="rate_limited"}', values: 64x60}
+    alert_rule_test:
+      - {alertname: JobstreamPostgresBacklogGrowing, eval_time: 35m, exp_alerts: []}
+      - alertname: JobstreamPostgresBacklogGrowing
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning, job_type: a}
+            exp_annotations: {summary: "The stored backlog of a keeps growing, and has 5.5k jobs."}

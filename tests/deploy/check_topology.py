@@ -7,23 +7,22 @@ import time
 from types import SimpleNamespace
 
 import pytest
-from deploy.example import Example
-from deploy.manifests import only, render
+from deploy.example import CHART_VALUES, Example
+from deploy.manifests import all_of, only, render, render_chart
 from deploy.network import IPV4, IPV6, Network
-from deploy.pods import eventually, image_of_this_machine
+from deploy.pods import eventually, images_of_this_machine
 from support.lab import JOBSTREAM
 
 # What OpenShift's admission adds to each pod of a project.
 OPENSHIFT_IDS = {"runAsUser": 1000680000, "fsGroup": 1000680000}
 
 
-def pod_spec(objects, kind):
-    return only(objects, kind)["spec"]["template"]["spec"]
+def pod_spec(workload):
+    return workload["spec"]["template"]["spec"]
 
 
 def start_example(lab, objects, subnet=IPV4):
-    image = image_of_this_machine(lab.folder / "root")
-    example = Example(lab, objects, {"jobstream": image, "jobstream-shell": image}, subnet)
+    example = Example(lab, objects, images_of_this_machine(lab.folder / "root"), subnet)
     example.settle("the start")
     return example
 
@@ -52,7 +51,7 @@ def assert_a_keyless_pod_cannot_operate(gateway):
 
 def test_a_broker_of_another_user_reaches_the_socket_through_any_fs_group(lab):
     objects = render("example-keys")
-    pod = pod_spec(objects, "StatefulSet")
+    pod = pod_spec(only(objects, "StatefulSet", "broker"))
     pod["securityContext"]["fsGroup"] = 2000
     pod["containers"][0]["securityContext"] |= {"runAsUser": 1000, "runAsGroup": 1000}
     start_example(lab, objects)
@@ -61,7 +60,15 @@ def test_a_broker_of_another_user_reaches_the_socket_through_any_fs_group(lab):
 def test_every_broker_has_every_gateway_after_keys_are_turned_on(lab):
     example = start_example(lab, render("example"))
     example.roll_out(render("example-keys"))
-    assert example.settle("turning keys on") == 0
+    # A gateway without keys cannot follow a partition to a pod with them, so the jobs that it is running start again.
+    example.settle("turning keys on")
+
+
+def test_no_job_runs_twice_if_keys_are_turned_on_during_a_pause(lab):
+    example = start_example(lab, render("example"))
+    with example.paused():
+        example.roll_out(render("example-keys"), is_paused=True)
+    assert example.settle("turning keys on during a pause") == 0
 
 
 @pytest.mark.parametrize(
@@ -71,8 +78,8 @@ def test_every_broker_has_every_gateway_after_keys_are_turned_on(lab):
 )
 def test_no_job_is_lost(lab, folder, subnet, assigned_ids):
     objects = render(folder)
-    for kind in ("StatefulSet", "Deployment"):
-        pod_spec(objects, kind)["securityContext"] |= assigned_ids
+    for workload in all_of(objects, "StatefulSet", "Deployment"):
+        pod_spec(workload)["securityContext"] |= assigned_ids
     example = start_example(lab, objects, subnet)
     assert_operator_commands_work(lab, example.brokers[0], folder)
     assert_a_keyless_pod_cannot_operate(example.gateways[0])
@@ -91,12 +98,23 @@ def test_no_job_is_lost(lab, folder, subnet, assigned_ids):
     assert example.settle("a rolling restart of gateways") == 0
     example.kill_a_sidecar()
     assert example.settle("a sidecar's SIGKILL") == 0
+    example.restart_the_database()
+    assert example.settle("a restart of the database") == 0
 
     # These outlast the jobs' holds, so some may start twice.
     example.cut_off_a_gateway()
     example.settle("a gateway's partition")
     example.cut_off_a_broker()
     example.settle("a broker's partition")
+
+
+def test_the_chart_runs_the_examples_jobs_through_a_rollout(lab):
+    users_own = [each for each in render("example") if each["metadata"]["name"] in ("database", "producer")]
+    example = start_example(lab, [*render_chart(CHART_VALUES), *users_own, only(render("example"), "ConfigMap")])
+    example.roll_brokers()
+    assert example.settle("a rolling restart of the chart's activators") == 0
+    example.roll_gateways()
+    assert example.settle("a rolling restart of the chart's gateways") == 0
 
 
 def test_a_job_survives_a_partition_that_is_shorter_than_its_gateways_own_timeout(lab, gate):

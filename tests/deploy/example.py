@@ -1,16 +1,35 @@
 """The Kubernetes example, running, and the faults that it must survive."""
 
 import collections
+import contextlib
 import hashlib
 import itertools
 import json
 import os
+import re
+import secrets
 import signal
+import subprocess
 import time
 
-from deploy.manifests import DNS_CACHE_S, only, pod_of
+from deploy.manifests import DNS_CACHE_S, all_of, only, pod_of
 from deploy.network import IPV4, Network
 from deploy.pods import Node, Pod, eventually
+
+# The example's job as the chart's values, with its Secrets.
+CHART_VALUES = {
+    "replicas": 3,
+    "database": {"secretName": "database"},
+    "keys": {"enabled": True, "sidecarSecretName": "jobstream-keys", "gatewaySecretName": "gateway-keys"},
+    "gateways": {
+        "checksums": {
+            "replicas": 2,
+            "jobTypes": ["checksum"],
+            "capacity": 12,
+            "exec": ["sh", "-c", 'echo "$JOBSTREAM_KEY" >>/tmp/started && sleep 0.5 && sha256sum'],
+        }
+    },
+}
 
 
 def make_secrets(lab):
@@ -21,7 +40,9 @@ def make_secrets(lab):
     def files(*names):
         return {name: (lab.folder / name).read_text() for name in names}
 
+    password = secrets.token_hex()
     return {
+        "database": {"password": password, "url": f"postgresql://jobs:{password}@database/jobs"},
         "jobstream-keys": files("sidecar.key_secret") | {"authorized_keys": authorized_keys},
         "gateway-keys": files("gateway.key_secret", "sidecar.key"),
     }
@@ -43,27 +64,27 @@ def wait_for_running_jobs(broker):
     eventually(lambda: any(each["active"] for each in status_of(broker)["job_types"]))
 
 
-def results_of(broker):
-    return [json.loads(line) for line in whole_lines(broker.volumes["data"] / "results")]
+def partitions_of(broker):
+    metrics = eventually(lambda: broker.main.get("js-postgres", "/metrics"))
+    return int(re.search(r"^jobstream_postgres_partitions_held (\d+)$", metrics, re.M)[1])
 
 
-def assert_jobs_finish(broker, keys):
-    eventually(lambda: keys <= {each["key"] for each in results_of(broker)})
-    results = results_of(broker)
-    assert len({each["key"] for each in results}) == len(results), "a job has two results"
-    for result in results:
-        checksum = hashlib.sha256(b'{"n":%d}\n' % result["key"]).hexdigest()
-        assert result.pop("waited_ms") >= 0 and result.pop("ran_ms") >= 0
-        assert result == {"event": "completed", "key": result["key"], "variables": {"stdout": f"{checksum}  -\n"}}
+def jobstream_workloads(objects):
+    """The brokers' StatefulSet and the gateways' Deployment, whether the example or the chart has named them."""
+    others = [each for each in objects if each["metadata"]["name"] not in ("database", "producer")]
+    return only(others, "StatefulSet"), only(others, "Deployment")
 
 
 class Example:
     def __init__(self, lab, objects, images, subnet=IPV4):
-        self.stateful_set, self.deployment = only(objects, "StatefulSet"), only(objects, "Deployment")
-        script, service = only(objects, "ConfigMap"), only(objects, "Service")
-        files = make_secrets(lab) | {script["metadata"]["name"]: script["data"]}
-        self.node = Node(lab, Network(lab, subnet), images, [service], files)
+        self.stateful_set, self.deployment = jobstream_workloads(objects)
+        scripts = only(objects, "ConfigMap")
+        files = make_secrets(lab) | {scripts["metadata"]["name"]: scripts["data"]}
+        self.node = Node(lab, Network(lab, subnet), images, all_of(objects, "Service"), files)
         self.gateway_numbers = itertools.count()
+        self.database_manifest = pod_of(only(objects, "StatefulSet", "database"), "database-0")
+        self._start_database()
+        self.producer = Pod(self.node, pod_of(only(objects, "Deployment", "producer"), "producer-0"))
         self.brokers = [self._start_broker(index) for index in range(self.stateful_set["spec"]["replicas"])]
         self.gateways = [self._start_gateway() for _ in range(self.deployment["spec"]["replicas"])]
 
@@ -71,28 +92,65 @@ class Example:
     def reclaim_window_s(self):
         return int(self.brokers[0].sidecars[0].variables["JOBSTREAM_RECLAIM_WINDOW"].removesuffix("s"))
 
+    def _start_database(self):
+        self.database = Pod(self.node, self.database_manifest)
+
+        def answers():
+            assert self.database.main.process.running(), self.database.main.process.stderr()
+            return self._psql("SELECT 1").returncode == 0
+
+        eventually(answers)
+
     def _start_broker(self, index):
         return Pod(self.node, pod_of(self.stateful_set, f"{self.stateful_set['metadata']['name']}-{index}"))
 
     def _start_gateway(self):
         return Pod(self.node, pod_of(self.deployment, f"gateway-{next(self.gateway_numbers)}"))
 
+    def _psql(self, query):
+        login = {"PGHOST": self.database.address, "PGUSER": "jobs"}
+        login["PGPASSWORD"] = self.node.files_by_source["database"]["password"]
+        command = ["ip", "netns", "exec", self.node.network.node, "psql", "-XAt", "--command", query]
+        return subprocess.run(command, env=os.environ | login, capture_output=True, text=True)
+
+    def rows(self, query):
+        result = self._psql(f"SELECT to_json(each) FROM ({query}) each")
+        assert result.returncode == 0, result.stderr
+        return [json.loads(line) for line in result.stdout.splitlines()]
+
+    def assert_jobs_finish(self):
+        """Waits for each job accepted so far, checks that it has its one right result, and returns their IDs."""
+        ids = [row["id"] for row in self.rows("SELECT id FROM jobstream.jobs ORDER BY id")]
+        # There is one producer, so a gap is a row that has vanished.
+        assert ids == list(range(1, len(ids) + 1))
+        accepted = f"FROM jobstream.jobs WHERE id <= {len(ids)}"
+        eventually(lambda: not self.rows(f"SELECT id {accepted} AND state = 'pending' LIMIT 1"))
+        rows = self.rows(f"SELECT id, state, attempts, variables, result {accepted} ORDER BY id")
+        assert [row["id"] for row in rows] == ids, "a job has two results, or none"
+        for row in rows:
+            checksum = hashlib.sha256(b'{"n":%d}\n' % row["variables"]["n"]).hexdigest()
+            assert (row["state"], row["attempts"], row["result"]) == ("completed", 1, {"stdout": f"{checksum}  -\n"})
+        return ids
+
+    def _partitions_are_even(self):
+        held = [partitions_of(broker) for broker in self.brokers]
+        return sum(held) == len(self.rows("SELECT number FROM jobstream.partitions")) and max(held) - min(held) <= 1
+
     def settle(self, after):
-        """Waits until every gateway serves every broker, and each job accepted so far has its one right result.
+        """Waits until the brokers share the work, every gateway serves each, and all jobs so far have finished.
 
         Returns how many jobs have been started more than once.
         """
         began = time.monotonic()
+        eventually(self._partitions_are_even)
         for broker in self.brokers:
             eventually(lambda broker=broker: gateways_of(broker) == {each.name for each in self.gateways})
             wait_for_running_jobs(broker)
-        accepted = [set(map(int, whole_lines(broker.volumes["data"] / "accepted"))) for broker in self.brokers]
-        for broker, keys in zip(self.brokers, accepted, strict=True):
-            assert_jobs_finish(broker, keys)
+        ids = self.assert_jobs_finish()
         logs = self.node.lab.folder.glob("volumes/*/started")
         starts = collections.Counter(line for log in logs for line in whole_lines(log))
-        total, repeated = sum(map(len, accepted)), sum(count > 1 for count in starts.values())
-        assert len(starts) >= total > 0
+        total, repeated = len(ids), sum(count > 1 for count in starts.values())
+        assert total > 0 and set(ids) <= set(map(int, starts))
         took_s = time.monotonic() - began
         print(f"\n{took_s:.1f} s after {after}: {total} jobs finished, {repeated} started more than once", end="")
         return repeated
@@ -108,17 +166,36 @@ class Example:
             self.brokers[index] = self._start_broker(index)
             assert self.brokers[index].address != old.address
 
-    def roll_out(self, objects):
+    def roll_out(self, objects, is_paused=False):
         """Applies new manifests. The two workloads roll independently: here, the gateways after the first broker."""
-        self.stateful_set, self.deployment = only(objects, "StatefulSet"), only(objects, "Deployment")
+        self.stateful_set, self.deployment = jobstream_workloads(objects)
         for index in reversed(range(len(self.brokers))):
             self.brokers[index].terminate()
             self.brokers[index] = self._start_broker(index)
             if index == len(self.brokers) - 1:
-                self.roll_gateways()
+                self.roll_gateways(is_paused)
+
+    @contextlib.contextmanager
+    def paused(self):
+        """It is set at one sidecar, and must reach the others and outlive them all."""
+
+        def steer(command):
+            words = ["jobstream", command, "checksum", "--connect=ipc:///run/jobstream/command.sock"]
+            process = self.brokers[0].sidecars[0].exec(*words)
+            assert process.wait() == 0, process.stderr()
+
+        def is_quiet(broker):
+            status = status_of(broker)
+            return status.get("controls") and not any(each["active"] for each in status["gateways"])
+
+        steer("pause")
+        eventually(lambda: all(map(is_quiet, self.brokers)))
+        yield
+        eventually(lambda: all(map(is_quiet, self.brokers)))
+        steer("resume")
 
     def crash_a_broker_behind_a_dns_cache(self):
-        """Its running jobs end in gateways that cannot find the new pod for as long as a cache may last."""
+        """Partitions go to the other pods, and then back to one that gateways cannot find while the cache lasts."""
         wait_for_running_jobs(self.brokers[0])
         with self.node.network.cached_names():
             self.brokers[0].crash()
@@ -126,10 +203,11 @@ class Example:
             time.sleep(DNS_CACHE_S)
             assert not gateways_of(self.brokers[0])
 
-    def roll_gateways(self):
+    def roll_gateways(self, is_paused=False):
         for old in list(self.gateways):
             self.gateways.append(self._start_gateway())
-            self._wait_until_busy(old)
+            if not is_paused:
+                self._wait_until_busy(old)
             old.terminate()
             self.gateways.remove(old)
 
@@ -144,8 +222,7 @@ class Example:
         with self.node.network.partition(gateway, self.brokers):
             eventually(lambda: not any(gateway.name in gateways_of(broker) for broker in self.brokers))
             # Its jobs must finish elsewhere, without waiting for the network to heal.
-            for broker in self.brokers:
-                assert_jobs_finish(broker, set(map(int, whole_lines(broker.volumes["data"] / "accepted"))))
+            self.assert_jobs_finish()
 
     def cut_off_a_broker(self):
         broker = self.brokers[1]
@@ -161,3 +238,13 @@ class Example:
         sidecar.process.wait()
         sidecar.process.start()
         sidecar.wait_for_probes()
+
+    def restart_the_database(self):
+        """It stays away until every broker has noticed, and comes back at a new address."""
+        wait_for_running_jobs(self.brokers[0])
+        self.producer.terminate()
+        self.database.terminate()
+        eventually(lambda: not any(broker.main.get("js-postgres", "/readyz") for broker in self.brokers))
+        assert all(broker.main.get("js-postgres", "/healthz") for broker in self.brokers)
+        self._start_database()
+        self.producer = Pod(self.node, self.producer.manifest)

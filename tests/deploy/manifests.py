@@ -1,6 +1,7 @@
-"""The manifests as kustomize renders them."""
+"""The manifests as kustomize and Helm render them."""
 
 import functools
+import json
 import re
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ import yaml
 from support.lab import ROOT
 
 KUBERNETES = ROOT / "deploy/kubernetes"
+CHART = ROOT / "deploy/helm/jobstream"
 DNS_CACHE_S = 30
 
 
@@ -26,8 +28,41 @@ def render(folder):
     return list(yaml.safe_load_all(subprocess.check_output([tool("kustomize"), "build", KUBERNETES / folder])))
 
 
-def only(objects, kind):
-    (found,) = (each for each in objects if each["kind"] == kind)
+def helm(*arguments, values=None, version="helm4"):
+    command = [tool("helm", version), *arguments, "--values=-"]
+    return subprocess.run(command, input=json.dumps(values or {}), capture_output=True, text=True)
+
+
+def render_chart(values=None, release="shop", version="helm4"):
+    result = helm("template", release, CHART, "--namespace=jobstream-example", values=values, version=version)
+    assert result.returncode == 0, result.stderr
+    return [each for each in yaml.safe_load_all(result.stdout) if each]
+
+
+def yaml_blocks(page):
+    return [yaml.safe_load(block) for block in re.findall(r"```yaml\n(.*?)```", (ROOT / page).read_text(), re.S)]
+
+
+def full_chart_values():
+    """Every example in the chart's manual at once."""
+    values = {}
+    for block in yaml_blocks("docs/helm.md"):
+        for name, value in block.items():
+            values[name] = values.get(name, {}) | value if isinstance(value, dict) else value
+    return values
+
+
+def broker_pre_stop():
+    (container,) = (each for each in yaml_blocks("docs/operations.md") if "lifecycle" in each)
+    return container["lifecycle"]["preStop"]["exec"]["command"]
+
+
+def all_of(objects, *kinds):
+    return [each for each in objects if each["kind"] in kinds]
+
+
+def only(objects, kind, name=None):
+    (found,) = (each for each in all_of(objects, kind) if name in (None, each["metadata"]["name"]))
     return found
 
 
@@ -44,7 +79,7 @@ def pod_of(workload, name):
 
 
 def expand(text, variables):
-    return re.sub(r"\$\((\w+)\)", lambda match: variables[match[1]], text)
+    return re.sub(r"\$\$|\$\((\w+)\)", lambda match: variables[match[1]] if match[1] else "$", text)
 
 
 def field_of(pod_metadata, path):
@@ -52,12 +87,14 @@ def field_of(pod_metadata, path):
     return pod_metadata[field][key] if key else pod_metadata[field]
 
 
-def variables_of(container, pod_metadata):
+def variables_of(container, pod_metadata, secrets=None):
     """As in Kubernetes, a value can refer only to the variables before it."""
     variables = {}
     for each in container.get("env", []):
         if "value" in each:
             variables[each["name"]] = expand(each["value"], variables)
+        elif source := each["valueFrom"].get("secretKeyRef"):
+            variables[each["name"]] = secrets[source["name"]][source["key"]]
         else:
             variables[each["name"]] = field_of(pod_metadata, each["valueFrom"]["fieldRef"]["fieldPath"])
     return variables

@@ -13,6 +13,15 @@ from pathlib import Path
 
 from deploy.manifests import expand, port_number, variables_of
 from support.lab import JOBSTREAM, until
+from support.postgres import JOBSTREAM_POSTGRES
+
+ENTRYPOINTS = {
+    "jobstream": ["jobstream"],
+    "jobstream-shell": ["jobstream"],
+    "jobstream-postgres": ["jobstream-postgres"],
+    "jobstream-example-database": [],
+}
+PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 
 
 def eventually(condition, seconds=60):
@@ -28,15 +37,20 @@ class Image:
     mounts: list = dataclasses.field(default_factory=list)
 
 
-def image_of_this_machine(root):
-    """Stands in for a built image: the build's binary, with this machine's /usr."""
+def images_of_this_machine(root):
+    """Stand in for the built images: the build's binaries, with this machine's /usr."""
     (root / "etc").mkdir(parents=True)
     (root / "etc/nsswitch.conf").write_text("hosts: files\n")
+    (root / "etc/passwd").write_text("example:x:65532:65532::/:/bin/sh\n")
     for name in ("bin", "lib", "lib64"):
         (root / name).symlink_to(f"usr/{name}")
     (root / "opt").mkdir()
-    shutil.copy(JOBSTREAM, root / "opt")
-    return Image(root, ["jobstream"], ["PATH=/opt:/usr/bin"], "65532:65532", ["/usr:/usr:ro"])
+    for program in (JOBSTREAM, JOBSTREAM_POSTGRES):
+        shutil.copy(program, root / "opt")
+    return {
+        name: Image(root, entrypoint, ["PATH=/opt:/usr/bin"], "65532:65532", ["/usr:/usr:ro"])
+        for name, entrypoint in ENTRYPOINTS.items()
+    }
 
 
 class Container:
@@ -45,7 +59,7 @@ class Container:
         image = pod.node.images[spec["image"].partition(":")[0]]
         security = pod.spec["securityContext"] | spec["securityContext"]
         user = f"{security['runAsUser']}:{security.get('runAsGroup', 0)}" if "runAsUser" in security else image.user
-        self.variables = variables_of(spec, pod.metadata)
+        self.variables = variables_of(spec, pod.metadata, pod.node.files_by_source)
         self.as_container = [
             *("setpriv", "--no-new-privs", "env", "-i", f"HOSTNAME={pod.name}", *image.environment),
             *(f"{name}={value}" for name, value in self.variables.items()),
@@ -56,13 +70,18 @@ class Container:
         ]
         network = pod.node.network
         resolver = [f"{network.hosts_path}:/etc/hosts:ro", f"{network.host_conf_path}:/etc/host.conf:ro"]
-        mounts = [*image.mounts, "/dev:/dev:ro", *resolver] + [
+        mounts = [*image.mounts, "/dev:/dev:ro", f"{pod.shared_memory}:/dev/shm:rw", *resolver] + [
             f"{pod.volumes[each['name']]}:{each['mountPath']}:{'ro' if each.get('readOnly') else 'rw'}"
-            for each in spec["volumeMounts"]
+            for each in spec.get("volumeMounts", [])
         ]
+        if "runAsUser" in security:
+            # OpenShift's container runtime gives such a user a name.
+            passwd = self.lab.folder / f"passwd-{pod.namespace}-{spec['name']}"
+            passwd.write_text(f"assigned:x:{user}::/:/bin/sh\n")
+            mounts.append(f"{passwd}:/etc/passwd:ro")
         words = spec.get("command", image.entrypoint) + spec.get("args", [])
         self.process = self.lab.spawn(
-            *("ip", "netns", "exec", pod.namespace, "unshare", "--mount", "--pid", "--fork", "--kill-child"),
+            *("ip", "netns", "exec", pod.namespace, "unshare", "--mount", "--ipc", "--pid", "--fork", "--kill-child"),
             *(Path(__file__).with_name("mount-root.sh"), image.root, *mounts, "--", *self.as_container),
             *(expand(word, self.variables) for word in words),
         )
@@ -84,7 +103,7 @@ class Container:
             assert self.process.running(), self.process.stderr()
             return self.get(**self.spec[probe]["httpGet"])
 
-        eventually(lambda: all(map(passes, ("startupProbe", "readinessProbe", "livenessProbe"))))
+        eventually(lambda: all(passes(probe) for probe in PROBES if probe in self.spec))
 
     def start_pre_stop(self):
         hook = self.spec.get("lifecycle", {}).get("preStop")
@@ -94,13 +113,20 @@ class Container:
 class Pod:
     def __init__(self, node, manifest):
         self.node, self.metadata, self.spec = node, manifest["metadata"], manifest["spec"]
-        self.name = self.metadata["name"]
+        self.manifest, self.name = manifest, self.metadata["name"]
         self.namespace, self.address = node.network.add_host(self._dns_names())
         self.volumes = {each["name"]: self._make_volume(each) for each in self.spec["volumes"]}
-        self.sidecars = [Container(self, each) for each in self.spec.get("initContainers", [])]
-        for sidecar in self.sidecars:
-            sidecar.wait_for_probes()
+        self.shared_memory = self._make_volume({"name": "shared-memory"})
+        self.sidecars = []
+        for spec in self.spec.get("initContainers", []):
+            container = Container(self, spec)
+            if spec.get("restartPolicy") == "Always":
+                container.wait_for_probes()
+                self.sidecars.append(container)
+            else:
+                assert container.process.wait() == 0, container.process.stderr()
         (self.main,) = (Container(self, each) for each in self.spec["containers"])
+        self.main.wait_for_probes()
 
     def _dns_names(self):
         """A headless Service that publishes addresses that are not ready lists a pod for as long as it exists."""

@@ -1,4 +1,4 @@
-"""What kustomize renders: accepted and served by a real control plane, and consistent where that does not look."""
+"""What kustomize and Helm render: accepted by a real control plane, and consistent where that does not look."""
 
 import copy
 import ipaddress
@@ -8,7 +8,23 @@ import re
 import pytest
 import yaml
 from deploy.control_plane import ControlPlane
-from deploy.manifests import DNS_CACHE_S, KUBERNETES, expand, only, pod_of, port_number, render, variables_of
+from deploy.manifests import (
+    CHART,
+    DNS_CACHE_S,
+    KUBERNETES,
+    all_of,
+    broker_pre_stop,
+    expand,
+    full_chart_values,
+    helm,
+    only,
+    pod_of,
+    port_number,
+    render,
+    render_chart,
+    variables_of,
+    yaml_blocks,
+)
 from support.lab import ROOT, Lab, free_port
 from support.service import Service
 from support.work import activate, events_by_key
@@ -36,10 +52,7 @@ def cluster(request, tmp_path_factory):
 @pytest.fixture
 def team(tmp_path):
     """A team's own kustomization with every component, and a second StatefulSet that is no broker."""
-    broker = yaml.safe_load((KUBERNETES / "example/broker.yaml").read_text())
-    pod = broker["spec"]["template"]["spec"]
-    pod["initContainers"] = [{"name": "migrate", "image": "migrate", "securityContext": {}}]
-    pod["initContainers"][0]["securityContext"] |= pod["containers"][0]["securityContext"]
+    broker = only(yaml.safe_load_all((KUBERNETES / "example/broker.yaml").read_text()), "StatefulSet")
     database = {**broker, "metadata": {"name": "database"}}
     (tmp_path / "own.yaml").write_text(yaml.safe_dump(broker) + "---\n" + yaml.safe_dump(database))
     components = ["sidecar", "open-broker-ports", "keys", "pod-monitor"]
@@ -58,8 +71,7 @@ def team(tmp_path):
 @pytest.fixture
 def shop(tmp_path):
     """A team's web service, set up with the very YAML of docs/http.md, and a Deployment that is no worker."""
-    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/http.md").read_text(), re.S)
-    kustomization, marks, patches = map(yaml.safe_load, blocks)
+    kustomization, marks, patches = yaml_blocks("docs/http.md")
     other = yaml.safe_load((KUBERNETES / "example/gateway.yaml").read_text())
     other["spec"]["template"]["spec"]["containers"][0]["image"] = "shop:1"
     own = copy.deepcopy(other) | {"metadata": {"name": "shop", **marks["metadata"]}}
@@ -77,7 +89,7 @@ def shop(tmp_path):
 
 def assert_accepted(cluster, objects):
     built_in = [each for each in objects if each["kind"] not in CUSTOM_KINDS]
-    workloads = [each for each in objects if each["kind"] in ("StatefulSet", "Deployment")]
+    workloads = all_of(objects, "StatefulSet", "Deployment")
     pods = [pod_of(each, each["metadata"]["name"] + "-0") for each in workloads]
     result = cluster.apply(built_in + pods, "--dry-run=server")
     assert result.returncode == 0, result.stderr
@@ -88,6 +100,35 @@ def assert_accepted(cluster, objects):
 @pytest.mark.parametrize("folder", EXAMPLES)
 def test_examples_and_their_pods_are_accepted_as_restricted(cluster, folder):
     assert_accepted(cluster, render(folder))
+
+
+def test_the_charts_defaults_are_accepted_as_restricted(cluster):
+    assert_accepted(cluster, render_chart())
+
+
+@pytest.mark.parametrize("release", ["shop", "2024", "a.long-" + "x" * 46])
+def test_the_chart_with_everything_on_is_accepted_as_restricted(cluster, release):
+    assert_accepted(cluster, render_chart(full_chart_values(), release))
+
+
+@pytest.mark.parametrize("version", ["helm3", "helm4"])
+def test_helm_installs_and_upgrades_two_releases_in_one_namespace(cluster, version):
+    namespace = only(render("example"), "Namespace")
+    namespace["metadata"]["name"] = version
+    # Only a pod is ever refused. For a workload the server warns, and Helm passes that on.
+    namespace["metadata"]["labels"]["pod-security.kubernetes.io/warn"] = "restricted"
+    cluster.create([namespace])
+    values = full_chart_values() | {"podMonitor": {"enabled": False}}
+    for gateway in values["gateways"].values():
+        gateway.pop("autoscaling", None)
+    flags = [CHART, "--install", f"--namespace={version}", f"--kubeconfig={cluster.kubeconfig}"]
+    for release, given in [("shop", {}), ("shop-jobstream", values), ("shop", values)]:
+        result = helm("upgrade", release, *flags, values=given, version=version)
+        assert (result.returncode, result.stderr) == (0, "")
+        assert f"rollout status statefulset/{release}-jobstream\n" in result.stdout
+        assert ("has no gateways" in result.stdout) == (not given)
+    deployments = [each for each in cluster.list("deployments") if each["metadata"]["namespace"] == version]
+    assert len(deployments) == 2 * len(values["gateways"])
 
 
 def test_components_add_to_a_teams_statefulset(cluster, team):
@@ -103,7 +144,7 @@ def test_the_http_worker_adds_to_a_teams_deployment(cluster, shop):
     assert (service["name"], worker["name"]) == ("gateway", "jobstream-worker")
     grace_s = int(variables_of(worker, pod["metadata"])["GRACE"].removesuffix("s"))
     assert grace_s + AFTER_GRACE_S <= DEFAULT_GRACE_PERIOD_S
-    (gateways,) = only(render("example"), "NetworkPolicy")["spec"]["ingress"][0]["from"]
+    (gateways,) = only(render("example"), "NetworkPolicy", "jobstream")["spec"]["ingress"][0]["from"]
     assert gateways["podSelector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
 
 
@@ -125,7 +166,7 @@ def test_the_http_workers_arguments_run_a_job(lab, shop):
     [({"securityContext": {}}, 'violates PodSecurity "restricted'), ({"restartPolcy": "Always"}, "restartPolcy")],
 )
 def test_the_server_refuses_a_broken_sidecar(cluster, change, complaint):
-    pod = pod_of(only(render("example"), "StatefulSet"), "broker-0")
+    pod = pod_of(only(render("example"), "StatefulSet", "broker"), "broker-0")
     pod["spec"]["initContainers"][0] |= change
     result = cluster.apply([pod], "--dry-run=server")
     assert result.returncode != 0
@@ -134,15 +175,17 @@ def test_the_server_refuses_a_broken_sidecar(cluster, change, complaint):
 
 def test_the_service_lists_a_starting_pod_once_with_the_sidecars_ports(cluster):
     objects = render("example")
-    pod = pod_of(only(objects, "StatefulSet"), "broker-1")
-    cluster.create([only(objects, "Service"), pod])
+    pod = pod_of(only(objects, "StatefulSet", "broker"), "broker-1")
+    cluster.create([only(objects, "Service", "jobstream"), pod])
     # As a kubelet would, give the pod an address of each of the cluster's families.
     addresses = [{4: "192.0.2.7", 6: "2001:db8::7"}[ipaddress.ip_network(r).version] for r in cluster.service_ranges]
     status = {"podIP": addresses[0], "podIPs": [{"ip": address} for address in addresses]}
     cluster.create([pod | {"spec": {}, "status": status}], "--subresource=status", "--field-manager=kubelet")
 
     def slices():
-        found = cluster.list("endpointslices")
+        found = [
+            each for each in cluster.list("endpointslices") if each["metadata"]["namespace"] == "jobstream-example"
+        ]
         return found if any(each.get("endpoints") for each in found) else None
 
     (found,) = cluster.wait_for(slices)
@@ -156,25 +199,27 @@ def test_no_user_or_group_is_fixed_since_openshift_assigns_them(folder):
 
 
 def test_resources_match_the_settings():
-    pod = only(render("example"), "StatefulSet")["spec"]["template"]["spec"]
-    (sidecar,) = pod["initContainers"]
+    pod = only(render("example"), "StatefulSet", "broker")["spec"]["template"]["spec"]
+    (sidecar, _), (broker,) = pod["initContainers"], pod["containers"]
     settings = {each["name"]: each.get("value") for each in sidecar["env"]}
     memory = f"{2 * int(settings['JOBSTREAM_JOB_MEMORY'].removesuffix('MiB')) + 64}Mi"
     assert sidecar["resources"]["requests"]["memory"] == sidecar["resources"]["limits"]["memory"] == memory
+    (job_memory_mib,) = re.findall(r"--job-memory=(\d+)MiB", " ".join(broker["args"]))
+    assert broker["resources"]["limits"]["memory"] == f"{2 * int(job_memory_mib) + 64}Mi"
 
 
-def test_a_broker_pods_grace_period_covers_its_hook_which_covers_a_drain():
-    pod = pod_of(only(render("example"), "StatefulSet"), "broker-0")
-    (sidecar,), (broker,) = pod["spec"]["initContainers"], pod["spec"]["containers"]
+def test_a_broker_pods_grace_period_covers_the_manuals_hook_which_covers_a_drain():
+    pod = pod_of(only(render("example"), "StatefulSet", "broker"), "broker-0")
+    sidecar = pod["spec"]["initContainers"][0]
     drain_s = int(variables_of(sidecar, pod["metadata"])["JOBSTREAM_DRAIN_TIMEOUT"].removesuffix("s"))
-    program, hook_s, *_ = broker["lifecycle"]["preStop"]["exec"]["command"]
+    program, hook_s, *_ = broker_pre_stop()
     assert program == "timeout"
     assert drain_s + AFTER_DRAIN_TIMEOUT_S < int(hook_s) < pod["spec"]["terminationGracePeriodSeconds"]
 
 
 @pytest.mark.parametrize("folder", EXAMPLES)
 def test_a_gateway_pods_grace_period_covers_its_stop(folder):
-    pod = only(render(folder), "Deployment")["spec"]["template"]["spec"]
+    pod = only(render(folder), "Deployment", "gateway")["spec"]["template"]["spec"]
     (grace_s,) = re.findall(r"--grace=(\d+)s", " ".join(pod["containers"][0]["args"]))
     assert int(grace_s) + AFTER_GRACE_S <= pod["terminationGracePeriodSeconds"]
 
@@ -187,7 +232,7 @@ def test_gateways_discover_sidecars_that_have_names_and_outwait_a_dns_cache(team
 
     service = only(team, "Service")
     (port,) = (each["port"] for each in service["spec"]["ports"] if each["name"] == "command")
-    (gateway,) = only(render("example"), "Deployment")["spec"]["template"]["spec"]["containers"]
+    (gateway,) = only(render("example"), "Deployment", "gateway")["spec"]["template"]["spec"]["containers"]
     assert f"--discover={service['metadata']['name']}:{port}" in gateway["args"]
 
 
@@ -208,4 +253,18 @@ def test_selectors_and_ports_find_the_sidecar(team):
     assert set(range(1, 65536)) - {n for each in ranges for n in range(each["port"], each["endPort"] + 1)} == bound
 
     admitted = policies["jobstream"]["ingress"][0]["from"][0]["podSelector"]["matchLabels"]
-    assert admitted.items() <= only(render("example"), "Deployment")["spec"]["template"]["metadata"]["labels"].items()
+    assert (
+        admitted.items()
+        <= only(render("example"), "Deployment", "gateway")["spec"]["template"]["metadata"]["labels"].items()
+    )
+
+
+def test_prometheus_is_admitted_to_the_examples_activators():
+    objects = render("example-scaling")
+    template = only(objects, "StatefulSet", "broker")["spec"]["template"]
+    (broker,) = template["spec"]["containers"]
+    port = port_number(broker, only(objects, "PodMonitor")["spec"]["podMetricsEndpoints"][1]["port"])
+    assert f"--http=*:{port}" in broker["args"]
+    policy, sidecars_policy = (only(objects, "NetworkPolicy", name)["spec"] for name in ("broker", "jobstream"))
+    assert policy["podSelector"]["matchLabels"].items() <= template["metadata"]["labels"].items()
+    assert policy["ingress"] == [sidecars_policy["ingress"][1] | {"ports": [{"protocol": "TCP", "port": port}]}]

@@ -1,19 +1,16 @@
-"""The example broker's preStop hook, beside a real sidecar. It exits with 124 if it has waited its full time."""
+"""The manual's preStop hook for a broker, beside a real sidecar. It exits with 124 if it has waited its full time."""
 
 import signal
 import subprocess
 
 import pytest
-import yaml
-from deploy.manifests import KUBERNETES
+from deploy.manifests import broker_pre_stop
 from support.lab import until
 
 
 def start_hook(lab, sidecar):
-    pod = yaml.safe_load((KUBERNETES / "example/broker.yaml").read_text())["spec"]["template"]["spec"]
-    command = pod["containers"][0]["lifecycle"]["preStop"]["exec"]["command"]
     port = sidecar.http.rpartition(":")[2]
-    return lab.spawn(*(word.replace("5572", port) for word in command))
+    return lab.spawn(*(word.replace("5572", port) for word in broker_pre_stop()))
 
 
 @pytest.mark.parametrize("fault", [None, signal.SIGSTOP, signal.SIGKILL], ids=["serving", "frozen", "gone"])

@@ -22,8 +22,8 @@ database:
 # Each pod makes or upgrades the schema before its activator starts.
 migrate:
   enabled: true
-  # For a new schema. It bounds how many pods can share the work.
-  partitions: 16
+  # The most pods that can share the work. It cannot change later. Empty is 16, or what an existing schema has.
+  partitions: null
   # A Secret with another URL, for a role that may change the schema. Empty is the database's.
   secretName: ""
   secretKey: ""

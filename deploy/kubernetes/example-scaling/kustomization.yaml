@@ -1,4 +1,4 @@
-# The example with gateways that scale on backlog. Needs the Prometheus Operator and KEDA.
+# The example with gateways that scale on the stored backlog. Needs the Prometheus Operator and KEDA.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: jobstream-example

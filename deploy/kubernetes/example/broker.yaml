@@ -1,4 +1,4 @@
-# Stands for your own StatefulSet. The lines with a comment are what the sidecar asks of it.
+# The activator for PostgreSQL. The lines with a comment are what the sidecar asks of any broker's StatefulSet.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -8,6 +8,7 @@ metadata:
 spec:
   serviceName: jobstream
   replicas: 3
+  podManagementPolicy: Parallel
   selector:
     matchLabels:
       app: broker
@@ -16,37 +17,64 @@ spec:
       labels:
         app: broker
     spec:
-      terminationGracePeriodSeconds: 30 # Longer than the wait in preStop.
+      terminationGracePeriodSeconds: 30 # Longer than the sidecar's drain and the broker's shutdown.
       automountServiceAccountToken: false
       securityContext:
-        # Set any fsGroup if the broker's user differs from the sidecar's, or new volumes are writable only by root.
-        # OpenShift assigns one itself, and refuses others.
+        # Set any fsGroup if the broker's user differs from the sidecar's. OpenShift assigns one, and refuses others.
         # fsGroup: 65532
         runAsNonRoot: true
         seccompProfile:
           type: RuntimeDefault
-      containers:
-        - name: broker
-          image: jobstream-shell:0.1.0
-          command: [bash, /script/broker.sh]
-          lifecycle:
-            preStop: # Stay to store the last results for as long as the sidecar drains.
-              exec:
-                command:
-                  - timeout
-                  - "25"
-                  - bash
-                  - -c
-                  - |
-                    sidecar_is() {
-                      { printf 'GET /readyz HTTP/1.0\r\n\r\n' >&0; timeout 2 grep -qx "$1"; } <>/dev/tcp/127.0.0.1/5572
-                    }
-                    # A drain starts at once if the pod is stopping, and never if only this container is.
-                    while ((SECONDS < 3)) && sidecar_is ok; do sleep 0.2; done
-                    while sidecar_is draining; do sleep 0.2; done
+      initContainers:
+        - name: migrate
+          image: jobstream-postgres:0.1.0
+          args: [migrate]
+          env:
+            - {name: JOBSTREAM_POSTGRES_DATABASE, value: "postgresql://jobs@database/jobs"}
+            - name: PGPASSWORD
+              valueFrom:
+                secretKeyRef: {name: database, key: password}
           resources:
-            requests: {cpu: 50m, memory: 128Mi}
-            limits: {memory: 128Mi}
+            requests: {cpu: 50m, memory: 64Mi}
+            limits: {memory: 64Mi}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+      containers:
+        # It needs no preStop hook, because another pod takes over its running jobs and stores their results.
+        - name: broker
+          image: jobstream-postgres:0.1.0
+          args:
+            - run
+            - --connect=ipc:///run/jobstream/command.sock
+            - --name=$(POD_NAME)
+            - --http=*:5573
+            - --job-memory=128MiB
+            - --retention=1h
+            - --log-format=json
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef: {fieldPath: metadata.name}
+            - {name: JOBSTREAM_POSTGRES_DATABASE, value: "postgresql://jobs@database/jobs"}
+            - name: PGPASSWORD
+              valueFrom:
+                secretKeyRef: {name: database, key: password}
+          ports:
+            - {name: js-postgres, containerPort: 5573}
+          readinessProbe:
+            httpGet: {path: /readyz, port: js-postgres}
+            periodSeconds: 5
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: js-postgres}
+            periodSeconds: 10
+            timeoutSeconds: 2
+          resources:
+            requests: {cpu: 100m, memory: 320Mi}
+            limits: {memory: 320Mi}
           securityContext:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
@@ -54,20 +82,21 @@ spec:
               drop: [ALL]
           volumeMounts:
             - {name: jobstream-socket, mountPath: /run/jobstream} # The component adds this volume.
-            - {name: script, mountPath: /script, readOnly: true}
-            - {name: data, mountPath: /data}
-            - {name: tmp, mountPath: /tmp}
-      volumes:
-        - name: script
-          configMap:
-            name: broker-script
-        - name: tmp
-          emptyDir: {}
-  volumeClaimTemplates:
-    - metadata:
-        name: data
-      spec:
-        accessModes: [ReadWriteOnce]
-        resources:
-          requests:
-            storage: 1Gi
+---
+# The component's policy isolates the whole pod, so the broker's own port needs one too.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: broker
+spec:
+  podSelector:
+    matchLabels:
+      app: broker
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: monitoring
+      ports:
+        - {protocol: TCP, port: 5573}

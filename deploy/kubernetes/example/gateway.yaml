@@ -35,7 +35,7 @@ spec:
             - sh
             - -c
             # The line in /tmp/started stands for a side effect: it shows whether a job ran twice.
-            - echo "$JOBSTREAM_BROKER $JOBSTREAM_KEY" >>/tmp/started && sleep 0.5 && sha256sum
+            - echo "$JOBSTREAM_KEY" >>/tmp/started && sleep 0.5 && sha256sum
           env:
             - name: POD_NAME
               valueFrom:

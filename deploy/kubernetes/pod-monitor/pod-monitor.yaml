@@ -20,3 +20,10 @@ spec:
           targetLabel: jobstream_namespace
         - action: labeldrop
           regex: exported_namespace
+    # Only a pod whose broker is jobstream-postgres has this port.
+    - port: js-postgres
+      interval: 15s
+      relabelings:
+        - action: replace
+          targetLabel: job
+          replacement: jobstream-postgres

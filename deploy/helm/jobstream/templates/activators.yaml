@@ -1,7 +1,7 @@
 {{- $pod := .Values.pod | default dict }}
 {{- $secret := dict "root" . "name" (include "jobstream.databaseSecret" .) "key" .Values.database.secretKey }}
 {{- $image := include "jobstream.image" (dict "root" . "name" "jobstream-postgres") }}
-{{- if and .Values.migrate.enabled (gt (int .Values.replicas) (int .Values.migrate.partitions)) }}
+{{- if and .Values.migrate.partitions (gt (int .Values.replicas) (int .Values.migrate.partitions)) }}
 {{- fail "replicas is above migrate.partitions, so some pods would have no work" }}
 {{- end }}
 # The pods store nothing. They are a StatefulSet for their names, by which gateways know a sidecar that comes back.
@@ -85,7 +85,11 @@ spec:
         - name: migrate
           image: {{ quote $image }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args: [migrate, --partitions={{ int .Values.migrate.partitions }}]
+          args:
+            - migrate
+            {{- with .Values.migrate.partitions }}
+            - --partitions={{ int . }}
+            {{- end }}
           env:
             {{- include "jobstream.databaseVariables" $owner | nindent 12 }}
           resources:
