@@ -28,7 +28,7 @@ endfunction()
 
 jobstream_add_suites(codec jobstream_fuzz_targets)
 jobstream_add_suites(bus jobstream_c jobstream_client jobstream_server)
-jobstream_add_suites(sidecar jobstream_fuzz_targets jobstream_runner)
+jobstream_add_suites(sidecar jobstream_fuzz_targets jobstream_postgres_core jobstream_runner)
 target_compile_definitions(codec_suites PRIVATE FUZZ_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds")
 
 add_executable(unit_tests main.cpp)

@@ -42,9 +42,9 @@ void LeaseKeeper::renew() {
   const bool may_hold = context_.sidecar.is_sidecar_usable();
   Statement lease{select_leave, {context_.activator()}};
   if (may_hold) {
-    lease = {"SELECT number, term FROM jobstream.renew_lease($1::uuid, $2, $3, $4)",
+    lease = {"SELECT number, term FROM jobstream.renew_lease($1::uuid, $2, $3, $4, $5)",
              {context_.activator(), text(options.connection.name), bigint(options.partition_lease.count()),
-              numbers_of(context_.holdings.dropped())}};
+              numbers_of(context_.holdings.dropped()), boolean(began < joins_at_)}};
   }
   const auto results = database_.write({{select_schema_version}, lease, {select_controls_digest}});
   check_schema_version(results[0].only().integer());
@@ -56,8 +56,9 @@ void LeaseKeeper::renew() {
   Terms held;
   for (int row = 0; may_hold && row < results[1].rows(); ++row)
     held.emplace(results[1].at(row, 0).integer(), results[1].at(row, 1).bigint());
+  const bool has_lease = may_hold && (began >= joins_at_ || !held.empty());
   publish(std::move(held));
-  context_.status.lease_ends_at = may_hold ? began + options.partition_lease : Instant();
+  context_.status.lease_ends_at = has_lease ? began + options.partition_lease : Instant();
 }
 
 void LeaseKeeper::publish(Terms held) {

@@ -22,6 +22,8 @@ class LeaseKeeper {
 
   Context& context_;
   Database& database_;
+  /// Until then, gateways may not have found this pod's sidecar.
+  Instant joins_at_ = now() + context_.options.join_delay;
   std::string controls_digest_;
 };
 

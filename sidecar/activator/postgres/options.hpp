@@ -14,6 +14,7 @@ struct Options {
   Millis retention = std::chrono::days(7);
   Millis poll_interval{100};
   Millis partition_lease = std::chrono::seconds(5);
+  Millis join_delay{0};
   std::size_t job_memory_bytes = 128 * mebibyte;
 };
 

@@ -124,10 +124,6 @@ std::vector<const JobRow*> ReadAhead::accept(const Read& read, std::span<const J
             "rows are those of the read whose turn it is");
   const auto lane = type->second.lanes.find(read.tenant);
   const auto slots = type->second.slots.of(read.tenant);
-  type->second.in_turns.erase(type->second.turns.front());
-  type->second.turns.pop_front();
-  turns_.pop_front();
-  turns_.push_back(type);
 
   std::vector<const JobRow*> accepted;
   std::optional<SortKey> next;
@@ -153,6 +149,11 @@ std::vector<const JobRow*> ReadAhead::accept(const Read& read, std::span<const J
     accepted.push_back(&row);
   }
   lane->second.on_read(read.only_key, next);
+  // Not earlier, or a wake above could give it another turn for the range that it has just finished.
+  type->second.in_turns.erase(type->second.turns.front());
+  type->second.turns.pop_front();
+  turns_.pop_front();
+  turns_.push_back(type);
   wake(type, lane, lane->second.reader_of(read.only_key));
   erase_if_idle(type, lane);
   return accepted;

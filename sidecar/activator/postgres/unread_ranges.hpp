@@ -64,7 +64,10 @@ class UnreadRanges {
   static constexpr std::size_t max_ranges = 16;
 
   [[nodiscard]] bool empty() const { return ranges_.empty(); }
-  [[nodiscard]] const Range& front() const { return ranges_.front(); }
+  [[nodiscard]] const Range& front() const {
+    invariant(!empty(), "only a reader with an unread range has a turn");
+    return ranges_.front();
+  }
 
   void add(Range range) {
     auto from = std::ranges::lower_bound(ranges_, range.first, {}, &Range::last);

@@ -88,6 +88,9 @@ Command add_run_command(CLI::App& program) {
                pod.poll_interval, 1ms, 1min);
   add_duration(command, "--partition-lease", "How long a silent pod keeps its partitions", pod.partition_lease, 500ms,
                10min);
+  add_duration(command, "--join-delay",
+               "How long a new pod leaves the partitions to others, so that gateways can find its sidecar first",
+               pod.join_delay, 0ms, 1h);
   add_size(command, "--job-memory", "The memory for jobs that are read ahead", pod.job_memory_bytes, mebibyte,
            mebibyte * mebibyte);
   add_value(command, "--http", "HOST:PORT", "Serve metrics and probes here",

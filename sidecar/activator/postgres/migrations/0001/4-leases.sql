@@ -14,9 +14,11 @@ BEGIN
 END $$;
 
 -- Renews a lease, takes or releases partitions until the activator has its share, and returns those that it holds.
--- `dropped` are partitions that it can serve again only under a new term.
-CREATE FUNCTION jobstream.renew_lease(activator uuid, activator_name text, lease_ms bigint, dropped bigint[])
-RETURNS SETOF jobstream.partitions LANGUAGE plpgsql AS $$
+-- `dropped` are partitions that it can serve again only under a new term. One that `is_early` gets a lease only if no
+-- other pod has one.
+CREATE FUNCTION jobstream.renew_lease(
+  activator uuid, activator_name text, lease_ms bigint, dropped bigint[], is_early boolean
+) RETURNS SETOF jobstream.partitions LANGUAGE plpgsql AS $$
 DECLARE
   lease CONSTANT interval := lease_ms * interval '1 ms';
   expired uuid[];
@@ -24,6 +26,10 @@ DECLARE
   share integer;
   held bigint[];
 BEGIN
+  IF is_early AND NOT EXISTS (SELECT FROM jobstream.activators WHERE id = activator)
+     AND EXISTS (SELECT FROM jobstream.activators WHERE expires_at >= now()) THEN
+    RETURN;
+  END IF;
   INSERT INTO jobstream.activators AS own (id, name, expires_at) VALUES (activator, activator_name, now() + lease)
   ON CONFLICT (id) DO UPDATE SET
     expires_at = excluded.expires_at,
