@@ -153,7 +153,8 @@ Settings parse_environment(const std::vector<std::string>& entries, const std::v
     if (!name.starts_with(prefix) || value.empty()) continue;
     const SettingName* flag = find_flag(flags, name.substr(prefix.size()));
     if (flag == nullptr) {
-      if (!is_service_link(name)) unknown.push_back(name);
+      // That one is for jobstream-postgres, which often shares a shell with the sidecar.
+      if (!is_service_link(name) && name != "JOBSTREAM_POSTGRES_DATABASE") unknown.push_back(name);
       continue;
     }
     std::vector<std::string> values{value};

@@ -144,7 +144,8 @@ BOOST_AUTO_TEST_CASE(service_links_in_the_environment_are_passed_over) {
   std::vector<std::string> unknown;
   const auto settings = cli::parse_environment(
       {"JOBSTREAM_PORT=tcp://10.0.0.1:5570", "JOBSTREAM_PUSH_PORT_5571_TCP=x", "JOBSTREAM_HTTP_SERVICE_HOST=x",
-       "JOBSTREAM_SERVICE_PORT_PUSH=1", "JOBSTREAM_NAMESPACE=a, b", "JOBSTREAM_PUSH=", "JOBSTREAM_MEMORY=1", "HOME=/"},
+       "JOBSTREAM_SERVICE_PORT_PUSH=1", "JOBSTREAM_NAMESPACE=a, b", "JOBSTREAM_PUSH=", "JOBSTREAM_MEMORY=1", "HOME=/",
+       "JOBSTREAM_POSTGRES_DATABASE=x"},
       setting_names, unknown);
   BOOST_TEST(summary_of(settings) == "namespace=a;namespace=b;");
   BOOST_CHECK(unknown == std::vector<std::string>{"JOBSTREAM_MEMORY"});
