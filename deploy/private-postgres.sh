@@ -19,7 +19,10 @@ if [[ ! -d data ]]; then
   # Its user is a superuser, and every account of this machine can reach loopback.
   [[ -f password ]] || (umask 077 && head -c 18 /dev/urandom | basenc --base64url >password)
   ((EUID != 0)) || chown postgres: . password
+  # With a trap the shell waits for initdb, which would otherwise outlive it and write to a folder that is being removed.
+  trap 'exit 143' TERM
   "${as_owner[@]}" "$programs/initdb" --pgdata=data --username=jobstream --pwfile=password --auth=scram-sha-256 \
     --encoding=UTF8 --locale=C --no-sync --no-instructions >/dev/null
+  trap - TERM
 fi
 exec "${as_owner[@]}" "$programs/postgres" -D data -p "$port" -c listen_addresses=127.0.0.1 -c unix_socket_directories= "$@"
