@@ -13,7 +13,7 @@ declare -A packages=(
           wrk nginx nodejs python3-uvloop libmsgpack-dev postgresql postgresql-client pgbouncer python3-psycopg"
   [lint]="clang-format clang-tidy shellcheck mypy"
   [fuzz]="clang libclang-rt-14-dev"
-  [bench]="nats-server libnats-dev redis-server libhiredis-dev wrk nginx nodejs python3-venv"
+  [bench]="nats-server libnats-dev redis-server libhiredis-dev wrk nginx nodejs python3-venv postgresql python3-psycopg"
   [cluster]="iproute2 nftables openssl curl"
   [ecosystem]="openjdk-17-jdk-headless maven libjeromq-java golang-go"
   [wheel]="python3-venv"

@@ -1,4 +1,4 @@
-"""Measures jobstream against NATS, Redis, Celery, wrk and other peers. A missed target is reported, not an error."""
+"""Measures jobstream against NATS, Redis, Celery, River and other peers. A missed target is reported, not an error."""
 
 import argparse
 import json
@@ -43,6 +43,8 @@ def run_interleaved(trials: list[Trial], runs: int, sizes: Sizes) -> Samples:
     for run in range(runs):
         # Every other run goes backwards, so that no system always follows the same one.
         for trial in reversed(trials) if run % 2 else trials:
+            if trial.once and run > 0:
+                continue
             print(f"run {run + 1} of {runs}: {trial.name}", end="", file=sys.stderr, flush=True)
             started_s = time.monotonic()
             with new_rig() as rig:
@@ -57,6 +59,7 @@ def main() -> None:
     if arguments.tiny:
         sizes = replace(sizes, types=20, waiting_jobs=5000, priorities=50, customers=500)
         sizes = replace(sizes, gateways=20, kills=2, moves=2, long_job_ms=100)
+        sizes = replace(sizes, stored_jobs=500, depth=10, lone_jobs=10)
     lines = [line for line in LINES if line.row in arguments.only]
     charted = [plain("value", system) for system in SYSTEMS] if arguments.chart else []
     needed = [trial for line in lines for trial in (line.trial, *line.against)]

@@ -1,5 +1,6 @@
 """What a run was measured on, and with."""
 
+import json
 import os
 import platform
 import re
@@ -7,6 +8,7 @@ import subprocess
 from collections.abc import Collection
 from pathlib import Path
 
+from .postgres.queues import SOURCES, built_peer
 from .processes import JOBSTREAM
 from .servers import NATS_SERVER, NGINX
 from .virtualenvs import pinned_version
@@ -16,6 +18,16 @@ def _version(*command: object) -> str:
     output = subprocess.check_output([str(word) for word in command], stderr=subprocess.STDOUT, text=True)
     found = re.search(r"\d+(\.\d+)+", output)
     return found[0] if found else output.strip()
+
+
+def _postgres_peers() -> dict[str, str]:
+    graphile, river = built_peer("graphile-worker"), built_peer("river")
+    return {
+        "graphile-worker": json.loads((graphile / "package.json").read_text())["dependencies"]["graphile-worker"],
+        "graphile-worker's node": _version(graphile / "node", "--version"),
+        "river": (river / "go.mod").read_text().partition("github.com/riverqueue/river v")[2].split()[0],
+        "river's go": _version(SOURCES / "build-peer.sh", "river", "version"),
+    }
 
 
 def versions(rows: Collection[str]) -> dict[str, str]:
@@ -33,6 +45,10 @@ def versions(rows: Collection[str]) -> dict[str, str]:
         # wrk has no flag that prints its version and succeeds.
         found["wrk"] = _version("dpkg-query", "--show", "wrk")
         found["libcurl"] = _version("pkg-config", "--modversion", "libcurl")
+    if any(row.startswith("pg-") for row in rows):
+        found["postgresql"] = _version("psql", "--version")
+    if {"pg-backlog", "pg-latency", "pg-recovery"} & set(rows):
+        found |= _postgres_peers()
     return found
 
 

@@ -54,15 +54,30 @@ class Process:
         if self._popen.stdout:
             self._popen.stdout.close()
 
+    def end(self, number: int) -> None:
+        """Sends a signal that makes it exit, and waits for that."""
+        self.signal(number)
+        self._popen.wait()
+
+    def wait_for_success(self) -> None:
+        if self._popen.wait() != 0:
+            raise self.error("failed")
+
     def running(self) -> bool:
         return self._popen.poll() is None
 
     def error(self, problem: str) -> BenchError:
         return BenchError(f"`{self.command}` {problem}\n{self.log.read_text(errors='replace')[-2000:]}")
 
-    def until(self, state: str, condition: Callable[[], bool], pause_s: float = 0.002) -> None:
-        deadline = time.monotonic() + PATIENCE_S
-        while not condition():
+    def until(
+        self, state: str, condition: Callable[[], bool], pause_s: float = 0.002, seconds: float = PATIENCE_S
+    ) -> int:
+        """Returns the time in nanoseconds at which the successful check began."""
+        deadline = time.monotonic() + seconds
+        while True:
+            began_ns = time.monotonic_ns()
+            if condition():
+                return began_ns
             if not self.running() or time.monotonic() > deadline:
                 raise self.error(f"never reached the state '{state}'")
             time.sleep(pause_s)

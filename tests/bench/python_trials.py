@@ -14,7 +14,7 @@ JOBS_PER_S = {"jobstream": 200_000, "jetstream": 100_000, "celery": 1500, "arq":
 PEER_SERVERS = {"jetstream": "jetstream", "celery": "redis", "arq": "redis"}
 
 
-def _spawn(rig: Rig, system: str, role: str, flags: list[object]) -> Process:
+def spawn_python(rig: Rig, system: str, role: str, flags: list[object]) -> Process:
     path = f"PYTHONPATH={ROOT / 'tests'}:{rig.jobstream.parent / 'python'}"
     return rig.spawn("env", path, python_for(system), "-m", f"bench.python.on_{system}", role, *flags)
 
@@ -32,10 +32,10 @@ def python_worker(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
         sidecar.wait_for_metric("jobs_waiting", jobs)
     else:
         flags += start_peer(rig, PEER_SERVERS[work.system]).client_flags
-        producer = _spawn(rig, work.system, "producer", flags)
+        producer = spawn_python(rig, work.system, "producer", flags)
         producer.expect("offered")
 
-    tally = _spawn(rig, work.system, "worker", flags).expect("handled")
+    tally = spawn_python(rig, work.system, "worker", flags).expect("handled")
     # A peer's producer now asks its server for the acknowledgements. Ours ignores this, as it is told each outcome.
     producer.signal(signal.SIGUSR1)
     result = producer.expect("done")

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from . import trials
+from .postgres import trials as postgres
+from .postgres import tuning
 from .processes import Rig
 from .python_trials import python_worker
 from .trials import Sample, Sizes, Work
@@ -28,6 +30,8 @@ class Trial:
     label: str
     work: Work
     experiment: Callable[[Rig, Work, Sizes], list[Sample]] = trials.flow
+    # A trial that only waits for a long timer takes part in the first run alone.
+    once: bool = False
 
     @property
     def name(self) -> str:
@@ -154,6 +158,52 @@ def _url() -> Iterator[Line]:
         yield Line("url", f"gateway CPU a job, on {label}", ours, "client_cpu_us", (bare,))
 
 
+def _postgres_backlog() -> Iterator[Line]:
+    def trial(label: str, system: str, settings: tuple[object, ...] = (), keeps_rows: bool = True) -> Trial:
+        return Trial(label, Work(system, "fields", worker=settings, keeps_rows=keeps_rows), postgres.backlog)
+
+    keeping = trial("PostgreSQL, rows kept", "jobstream")
+    deleting = trial("PostgreSQL, rows deleted", "jobstream", ("--retention", "0s"), keeps_rows=False)
+    python = trial("PostgreSQL, rows kept, Python", "jobstream-python")
+    river = trial("River", "river", tuning.RIVER_THROUGHPUT)
+    graphile = trial("graphile-worker", "graphile-worker", tuning.GRAPHILE_WORKER_THROUGHPUT, keeps_rows=False)
+    yield Line("pg-backlog", "jobs/s, both keep rows", keeping, "jobs_per_s", (river,), 1, 2)
+    yield Line("pg-backlog", "jobs/s, both delete rows", deleting, "jobs_per_s", (graphile,), 1, 2)
+    yield Line("pg-backlog", "jobs/s, rows kept, against the best", keeping, "jobs_per_s", (river, graphile), 1, 2)
+    yield Line("pg-backlog", "the same with a Python worker", python, "jobs_per_s", (river, graphile))
+
+    work = Work(shape="fields")
+    deep, shallow = (
+        Trial("10M pending", work, postgres.deep_backlog),
+        Trial("200k pending", work, postgres.shallow_backlog),
+    )
+    yield Line("pg-depth", "jobs/s, ten million rows pending", deep, "jobs_per_s", (shallow,), 0.8, 1)
+
+
+def _postgres_latency() -> Iterator[Line]:
+    def trial(label: str, system: str, settings: tuple[object, ...] = ()) -> Trial:
+        return Trial(f"{label}, lone jobs", Work(system, "fields", worker=settings), postgres.latency)
+
+    ours = trial("PostgreSQL", "jobstream")
+    peers = (
+        trial("graphile-worker", "graphile-worker", tuning.GRAPHILE_WORKER_LATENCY),
+        trial("River", "river", tuning.RIVER_LATENCY),
+    )
+    yield Line("pg-latency", "commit to handler, median, against the best", ours, "p50_ms", peers, 1.2, 0.5)
+    for metric, label in (("p50_ms", "median"), ("p99_ms", "p99")):
+        for peer in peers:
+            yield Line("pg-latency", f"commit to handler, {label}", ours, metric, (peer,))
+
+
+def _postgres_recovery() -> Iterator[Line]:
+    short = Trial("killed after 1 s", Work(shape="fields"), postgres.short_job_recovery)
+    long = Trial("killed after 12 s", Work(shape="fields"), postgres.long_job_recovery, once=True)
+    yield Line("pg-recovery", "SIGKILL to handler, a job 1 s old", short, "recovery_seconds")
+    for system, label in (("river", "River"), ("graphile-worker", "graphile-worker")):
+        peer = Trial(f"{label}, by aged locks", Work(system, "fields"), postgres.aged_lock_recovery, once=True)
+        yield Line("pg-recovery", "SIGKILL to handler, a job 12 s old", long, "recovery_seconds", (peer,))
+
+
 def _idle() -> Iterator[Line]:
     trial = Trial("idle", Work(), trials.idle)
     yield Line("idle", "resident memory", trial, "resident_mib", (), 25, 12)
@@ -190,6 +240,7 @@ def _without_targets() -> Iterator[Line]:
 def _all_lines() -> list[Line]:
     lines = [line for part in (_against_peers, _failover, _scale, _python) for shape in SHAPES for line in part(shape)]
     lines += [*_url(), *_steering(), *_idle(), _scrape(), *_cluster(), *_without_targets()]
+    lines += [*_postgres_backlog(), *_postgres_latency(), *_postgres_recovery()]
     rows = [line.row for line in lines]
     return sorted(lines, key=lambda line: rows.index(line.row))
 

@@ -3,7 +3,7 @@
 from .figures import Figure, Result, more_is_better
 
 HEADINGS = ["row", "measure", "shape", "jobstream (range)", "against", "ratio (range)", "must reach", "aim", "verdict"]
-UNITS = {"s": "", "us": " µs", "ms": " ms", "bytes": " B", "mib": " MiB", "percent": "%"}
+UNITS = {"s": "", "seconds": " s", "us": " µs", "ms": " ms", "bytes": " B", "mib": " MiB", "percent": "%"}
 TIMES = "\N{MULTIPLICATION SIGN}"
 
 

@@ -23,8 +23,8 @@ from bench.trials import Sizes, Work
 def test_every_scenario_counts_jobs_and_the_report_is_whole(tmp_path: Path) -> None:
     report_path, chart_path = tmp_path / "report.json", tmp_path / "chart.svg"
     flags = ["--tiny", "--runs", "1", "--seconds", "0.05", "--json", str(report_path), "--chart", str(chart_path)]
-    # The python row installs packages from PyPI.
-    rows = [row for row in ROWS if row != "python"]
+    # These rows' peers come from PyPI, npm and Go's modules. Our side of each has a test below.
+    rows = [row for row in ROWS if row not in ("python", "pg-backlog", "pg-latency", "pg-recovery")]
     run = subprocess.run(
         [sys.executable, "-m", "bench", *flags, "--only", ",".join(rows)],
         cwd=Path(__file__).parents[1],
@@ -58,6 +58,21 @@ def test_our_python_worker_works_off_its_backlog(monkeypatch: pytest.MonkeyPatch
         (sample,) = python_worker(rig, Work(shape="fields"), Sizes(seconds=0.02))
     assert sample["jobs"] > 1000
     assert sample["jobs_per_s"] > 0
+
+
+OURS_ON_POSTGRES = {line.trial.label: line for line in LINES if line.row in ("pg-backlog", "pg-latency", "pg-recovery")}
+
+
+@pytest.mark.heavy
+@pytest.mark.xdist_group("bench-postgres")
+@pytest.mark.parametrize("line", OURS_ON_POSTGRES.values(), ids=OURS_ON_POSTGRES)
+def test_our_side_of_a_row_on_postgres_counts_its_jobs(line: Line, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr("bench.python_trials.python_for", lambda _system: sys.executable)
+    sizes = Sizes(seconds=1, stored_jobs=500, lone_jobs=10, long_job_ms=50)
+    with new_rig() as rig:
+        (sample,) = line.trial.experiment(rig, line.trial.work, sizes)
+    assert sample["jobs"] == {"pg-backlog": 500, "pg-latency": 10, "pg-recovery": 1}[line.row]
+    assert 0 < sample[line.metric] < math.inf
 
 
 def test_a_drainer_stops_at_jobs_of_one_key_that_run_together() -> None:

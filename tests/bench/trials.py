@@ -26,6 +26,11 @@ class Sizes:
     kills: int = 40
     moves: int = 20
     long_job_ms: int = 2000
+    # Rows in PostgreSQL.
+    stored_jobs: int = 200_000
+    # The deep backlog is this many times the usual one.
+    depth: int = 50
+    lone_jobs: int = 200
     # Each run has its own, which all its trials share.
     seed: int = 0
 
@@ -42,6 +47,8 @@ class Work:
     sidecars: int = 1
     # The web service, in the trials that have one.
     service: str = ""
+    # Whether a queue on PostgreSQL leaves a finished job's row there.
+    keeps_rows: bool = True
     # Trials that only give context get a shorter window.
     window_share: float = 1.0
 

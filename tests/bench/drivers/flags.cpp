@@ -11,6 +11,7 @@ namespace bench {
 const char* const usage = R"(Usage: jobstream-bench SYSTEM ROLE [FLAGS]
 
   jobstream  producer | worker | holder   with `jobstream serve`; a holder keeps its jobs until it is stopped
+  jobstream  counter                      a worker that reports after --jobs handlers; with --timed, each start
   jobstream  filler | drainer             a filler offers --jobs at once; a drainer takes them after SIGUSR1
   jobstream  burster | mover | sleeper    with several sidecars; the first two offer jobs that a sleeper sleeps through
   jobstream  payload                      prints the variables that a producer sends, as MessagePack and as JSON

@@ -18,10 +18,11 @@ struct Role {
   bool can_pace = false;
 };
 
-constexpr std::array<Role, 18> roles{{
+constexpr std::array<Role, 19> roles{{
     {"jobstream", "producer", jobstream_producer, "127.0.0.1:5570", true},
     {"jobstream", "worker", jobstream_worker, "127.0.0.1:5570"},
     {"jobstream", "holder", jobstream_holder, "127.0.0.1:5570"},
+    {"jobstream", "counter", jobstream_counter, "127.0.0.1:5570"},
     {"jobstream", "filler", jobstream_filler, "127.0.0.1:5570"},
     {"jobstream", "drainer", jobstream_drainer, "127.0.0.1:5570"},
     {"jobstream", "sleeper", jobstream_sleeper, "127.0.0.1:5570"},

@@ -9,6 +9,8 @@ void jobstream_worker(const Flags& flags);
 void jobstream_holder(const Flags& flags);
 void jobstream_payload(const Flags& flags);
 
+void jobstream_counter(const Flags& flags);
+
 void jobstream_filler(const Flags& flags);
 void jobstream_drainer(const Flags& flags);
 

@@ -69,5 +69,6 @@ class Tally:
                 "handled",
                 first_ns=self._first_ns,
                 cpu_ns=time.process_time_ns() - self._first_cpu_ns,
+                fields=len(variables),
                 payload_bytes=len(msgpack.packb(variables)),
             )

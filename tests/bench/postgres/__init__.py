@@ -1,0 +1,1 @@
+"""`jobstream-postgres` against graphile-worker and River, each on a private PostgreSQL."""
