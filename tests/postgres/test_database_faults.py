@@ -127,8 +127,11 @@ def test_a_pod_waits_for_a_database_that_is_away_behind_pgbouncer(lab, own_site)
     site, server = own_site, own_site.database.server
     bouncer = start_pgbouncer(lab, site.database)
     server.stop()
+    # The first client waits for the server. Once PgBouncer has failed to reach it, it turns the others away.
+    lab.spawn("psql", "-X", "-c", "SELECT 1", bouncer.url)
+    bouncer.wait_for_stderr("connect failed")
     pod = site.start_pod(url=bouncer.url)
-    until(lambda: not pod.running() or "try again" in pod.stderr_so_far(), 60)
+    until(lambda: bouncer.stderr_so_far().count("pooler error") > 10 or not pod.running())
     assert pod.running(), pod.stderr()
     server.start()
     site.pass_a_job_through(pod)
