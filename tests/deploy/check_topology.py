@@ -72,12 +72,15 @@ def test_no_job_runs_twice_if_keys_are_turned_on_during_a_pause(lab):
 
 
 @pytest.mark.parametrize(
-    ("folder", "subnet", "assigned_ids"),
-    [("example", IPV4, {}), ("example-keys", IPV6, OPENSHIFT_IDS)],
-    ids=["plain-ipv4", "keys-ipv6-openshift"],
+    ("folder", "subnet", "assigned_ids", "has_join_delay"),
+    [("example", IPV4, {}, True), ("example-keys", IPV6, OPENSHIFT_IDS, False)],
+    ids=["plain-ipv4", "keys-ipv6-openshift-no-join-delay"],
 )
-def test_no_job_is_lost(lab, folder, subnet, assigned_ids):
+def test_no_job_is_lost(lab, folder, subnet, assigned_ids, has_join_delay):
     objects = render(folder)
+    if not has_join_delay:
+        arguments = pod_spec(only(objects, "StatefulSet", "broker"))["containers"][0]["args"]
+        arguments[arguments.index("--join-delay=35s")] = "--join-delay=0s"
     for workload in all_of(objects, "StatefulSet", "Deployment"):
         pod_spec(workload)["securityContext"] |= assigned_ids
     example = start_example(lab, objects, subnet)
@@ -93,7 +96,7 @@ def test_no_job_is_lost(lab, folder, subnet, assigned_ids):
     began = time.monotonic()
     example.roll_brokers()
     assert example.settle("a rolling restart of brokers") == 0
-    assert time.monotonic() - began < example.reclaim_window_s
+    assert time.monotonic() - began < len(example.brokers) * example.join_delay_s + example.reclaim_window_s
     example.roll_gateways()
     assert example.settle("a rolling restart of gateways") == 0
     example.kill_a_sidecar()

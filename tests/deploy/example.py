@@ -92,6 +92,10 @@ class Example:
     def reclaim_window_s(self):
         return int(self.brokers[0].sidecars[0].variables["JOBSTREAM_RECLAIM_WINDOW"].removesuffix("s"))
 
+    @property
+    def join_delay_s(self):
+        return int(re.search(r"--join-delay=(\d+)s", " ".join(self.brokers[0].main.spec["args"]))[1])
+
     def _start_database(self):
         self.database = Pod(self.node, self.database_manifest)
 
@@ -124,7 +128,14 @@ class Example:
         # There is one producer, so a gap is a row that has vanished.
         assert ids == list(range(1, len(ids) + 1))
         accepted = f"FROM jobstream.jobs WHERE id <= {len(ids)}"
-        eventually(lambda: not self.rows(f"SELECT id {accepted} AND state = 'pending' LIMIT 1"))
+
+        def count_pending():
+            return self.rows(f"SELECT count(*) {accepted} AND state = 'pending'")[0]["count"]
+
+        # A backlog takes as long as the machine needs, but it must keep shrinking.
+        while pending := count_pending():
+            eventually(lambda: count_pending() < pending)
+            time.sleep(0.5)
         rows = self.rows(f"SELECT id, state, attempts, variables, result {accepted} ORDER BY id")
         assert [row["id"] for row in rows] == ids, "a job has two results, or none"
         for row in rows:
@@ -144,6 +155,7 @@ class Example:
         began = time.monotonic()
         eventually(self._partitions_are_even)
         for broker in self.brokers:
+            broker.main.wait_for_probes()
             eventually(lambda broker=broker: gateways_of(broker) == {each.name for each in self.gateways})
             wait_for_running_jobs(broker)
         ids = self.assert_jobs_finish()
@@ -164,6 +176,7 @@ class Example:
             wait_for_running_jobs(old)
             old.terminate()
             self.brokers[index] = self._start_broker(index)
+            self.brokers[index].main.wait_for_probes()
             assert self.brokers[index].address != old.address
 
     def roll_out(self, objects, is_paused=False):
@@ -174,6 +187,7 @@ class Example:
             self.brokers[index] = self._start_broker(index)
             if index == len(self.brokers) - 1:
                 self.roll_gateways(is_paused)
+            self.brokers[index].main.wait_for_probes()
 
     @contextlib.contextmanager
     def paused(self):
@@ -195,12 +209,16 @@ class Example:
         steer("resume")
 
     def crash_a_broker_behind_a_dns_cache(self):
-        """Partitions go to the other pods, and then back to one that gateways cannot find while the cache lasts."""
+        """Gateways cannot find the new pod while the cache lasts. Without a join delay, it takes partitions anyway."""
         wait_for_running_jobs(self.brokers[0])
         with self.node.network.cached_names():
             self.brokers[0].crash()
             self.brokers[0] = self._start_broker(0)
-            time.sleep(DNS_CACHE_S)
+            cache_ends = time.monotonic() + DNS_CACHE_S
+            if self.join_delay_s > DNS_CACHE_S:
+                self.assert_jobs_finish()
+                assert partitions_of(self.brokers[0]) == 0
+            time.sleep(max(0, cache_ends - time.monotonic()))
             assert not gateways_of(self.brokers[0])
 
     def roll_gateways(self, is_paused=False):

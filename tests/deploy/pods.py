@@ -4,6 +4,7 @@ A container gets its manifest's arguments, variables, user, groups and volumes, 
 Resource limits, seccomp and periodic probes are not applied.
 """
 
+import contextlib
 import dataclasses
 import os
 import shutil
@@ -86,9 +87,19 @@ class Container:
             *(expand(word, self.variables) for word in words),
         )
 
-    def pid(self):
+    def _children(self):
         parent = self.process.popen.pid
-        return int(Path(f"/proc/{parent}/task/{parent}/children").read_text())
+        return [int(pid) for pid in Path(f"/proc/{parent}/task/{parent}/children").read_text().split()]
+
+    def pid(self):
+        (only,) = self._children()
+        return only
+
+    def stop(self):
+        """Its preStop hook may be ending it at this moment."""
+        for pid in self._children() if self.process.running() else ():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
 
     def exec(self, *command):
         return self.lab.spawn(
@@ -126,7 +137,6 @@ class Pod:
             else:
                 assert container.process.wait() == 0, container.process.stderr()
         (self.main,) = (Container(self, each) for each in self.spec["containers"])
-        self.main.wait_for_probes()
 
     def _dns_names(self):
         """A headless Service that publishes addresses that are not ready lists a pod for as long as it exists."""
@@ -159,8 +169,7 @@ class Pod:
         for container, hook in zip(containers, hooks, strict=True):
             if hook:
                 hook.wait(deadline - time.monotonic())
-            if container.process.running():
-                os.kill(container.pid(), signal.SIGTERM)
+            container.stop()
             assert container.process.wait(deadline - time.monotonic()) == 0, container.process.stderr()
         self.node.network.remove_host(self.namespace, self.address)
 

@@ -242,8 +242,11 @@ def test_memory_and_grace_periods_follow_the_settings():
     gateway = pod_spec(objects, "Deployment")
     assert "--grace=600s" in gateway["containers"][0]["args"]
     assert gateway["terminationGracePeriodSeconds"] >= 600 + 3
-    (window_s,) = re.findall(r"--reclaim-window=(\d+)s", " ".join(sidecar["args"]))
-    assert int(window_s) > DNS_CACHE_S
+
+
+def test_a_new_pod_outwaits_a_dns_cache():
+    waits = re.findall(r"--(reclaim-window|join-delay)=(\d+)s", yaml.safe_dump_all(render_chart()))
+    assert {flag for flag, seconds in waits if int(seconds) > DNS_CACHE_S} == {"reclaim-window", "join-delay"}
 
 
 def test_keda_alone_sets_the_replicas_of_a_gateway_that_scales():

@@ -30,8 +30,6 @@ migrate:
 
 # The pods that each hold an activator and its sidecar.
 replicas: 2
-# The pause between two pods of a rollout. Cluster DNS may hide a new pod from the gateways for this long.
-minReadySeconds: 30
 # It takes labels, annotations, securityContext, serviceAccountName, priorityClassName, nodeSelector, tolerations,
 # affinity and topologySpreadConstraints. Without the last, the pods prefer different nodes.
 pod: {}
@@ -42,6 +40,8 @@ activator:
   # Flags of `jobstream-postgres run` in camel case, such as `retention: 30d`.
   flags:
     logFormat: json
+    # A new pod leaves the partitions to the others for longer than the 30 s for which cluster DNS may hide it.
+    joinDelay: 35s
   resources:
     requests: {cpu: 250m}
 

@@ -51,6 +51,7 @@ spec:
             - --connect=ipc:///run/jobstream/command.sock
             - --name=$(POD_NAME)
             - --http=*:5573
+            - --join-delay=35s
             - --job-memory=128MiB
             - --retention=1h
             - --log-format=json

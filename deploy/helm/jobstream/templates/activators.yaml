@@ -13,7 +13,6 @@ spec:
   serviceName: {{ include "jobstream.name" . }}
   replicas: {{ int .Values.replicas }}
   podManagementPolicy: Parallel
-  minReadySeconds: {{ int .Values.minReadySeconds }}
   selector:
     matchLabels:
       {{- include "jobstream.activatorSelector" . | nindent 6 }}
@@ -120,7 +119,7 @@ spec:
             {{- include "jobstream.resources" .Values.activator | nindent 12 }}
           ports:
             - {name: js-postgres, containerPort: 5573}
-          # A pod that cannot reach the database is not ready, which halts a rollout. A restart would not help it.
+          # A rollout waits for a pod's join delay, and halts at one that cannot reach the database.
           readinessProbe:
             httpGet: {path: /readyz, port: js-postgres}
             periodSeconds: 5
