@@ -147,3 +147,16 @@ def test_a_url_in_place_of_the_command_or_the_sidecar_is_not_shown(lab, server, 
     for words in ([url], ["--database", url, "migrate"], ["run", "--connect", url]):
         command = lab.run(*words, program=JOBSTREAM_POSTGRES)
         assert command.code == 2 and server.password not in command.stdout() + command.stderr(), words
+
+
+def test_a_missing_database_role_or_grant_ends_run(site):
+    server, role = site.database.server, f"stranger_to_{site.database.name}"
+    site.rows(f"CREATE ROLE {role} LOGIN PASSWORD '{server.password}'")
+    for url, cause in [
+        (server.url("missing"), "does not exist"),
+        (site.database.url.replace("//jobstream:", "//missing:"), "authentication failed"),
+        (site.database.url.replace("//jobstream:", f"//{role}:"), "permission denied"),
+        (site.database.url.replace(f":{server.password}", ""), "no password"),
+    ]:
+        command = site.command("run", "--database", url)
+        assert command.code == 1 and cause in command.stderr()

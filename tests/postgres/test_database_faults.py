@@ -1,7 +1,6 @@
 """A database that restarts, hangs up, has odd defaults, or sits behind PgBouncer."""
 
 import signal
-import time
 
 import psycopg
 import pytest
@@ -27,7 +26,7 @@ def test_pods_ride_out_a_restart_that_outlasts_their_leases(own_site, how):
     worker.open(*running[::2])
     until(lambda: all(probes(pod) == (200, 503, 0) for pod in pods))
     site.steer(pods[0], "pause", "other")
-    time.sleep(2)  # the leases' length
+    until(lambda: all(pod.partitions() == 0 for pod in pods))
     server.start()
     site.reconnect()
     until(lambda: all(probes(pod) == (200, 200, 1) for pod in pods))
@@ -83,7 +82,7 @@ def test_a_pod_waits_while_the_database_is_read_only(site):
         site.connection().info.backend_pid,
     )
     worker.complete(job, variables={"n": 1})
-    pod.wait_for_stderr("read-only")
+    until(lambda: "in a read-only transaction" in site.database.server.log())
     set_read_only("off")
     site.wait_for(key, state="completed", result={"n": 1})
 

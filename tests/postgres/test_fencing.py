@@ -1,33 +1,14 @@
 """Every write is fenced by its term, and a result is confirmed only after its commit."""
 
 import signal
-import socket
-import threading
 
 import pytest
 from support.lab import until
+from support.postgres_proxies import Dam, Deaf, Stall
 from support.postgres_site import wait_until_even
-from support.proxy import Proxy
 
 FLAGS = ("--partition-lease", "2s", "--session-timeout", "1m")
 ROWS = "SELECT job::text FROM jobstream.pending_jobs job ORDER BY id"
-
-
-class Dam(Proxy):
-    """While it is shut, what clients send waits in it, and arrives later even if they have hung up."""
-
-    def __init__(self, port):
-        self.is_open, self.held = threading.Event(), []
-        self.is_open.set()
-        super().__init__(f"127.0.0.1:{port}")
-        self.port = int(self.endpoint.rsplit(":", 1)[1])
-
-    def _read_client(self, client):
-        for data in self._read(client):
-            if not self.is_open.is_set():
-                self.held.append(data)
-                self.is_open.wait()
-            yield data
 
 
 def report(worker, jobs):
@@ -40,10 +21,10 @@ def report(worker, jobs):
 
 @pytest.mark.parametrize("fault", ["pause", "late packets"])
 def test_a_pod_that_lost_its_partition_writes_nothing(lab, ordered_site, fault):
-    site, server = ordered_site, ordered_site.database.server
-    dam = lab.enter_context(Dam(server.port))
+    site = ordered_site
+    dam = lab.enter_context(Dam(site.database))
     lab.callback(dam.is_open.set)
-    old = site.pod(*FLAGS, url=server.url(site.database.name, dam.port) + "?application_name=old")
+    old = site.pod(*FLAGS, url=dam.url + "?application_name=old")
     keys = site.enqueue_many(4, "'t', max_attempts => CASE n WHEN 3 THEN 1 ELSE 9 END")
     stale_worker = site.worker(old, capacity=4)
     stale_jobs = stale_worker.take_jobs(4)
@@ -51,8 +32,12 @@ def test_a_pod_that_lost_its_partition_writes_nothing(lab, ordered_site, fault):
 
     old.signal(signal.SIGSTOP) if fault == "pause" else dam.is_open.clear()
     report(stale_worker, stale_jobs)
-    worker = site.worker(site.pod())
+    worker = site.worker(site.pod("--partition-lease", "1m"))
     jobs = worker.take_jobs(4)
+    # The pod that came first gets an odd partition back, and may then rightly store those results under a new term.
+    site.rows(
+        "UPDATE jobstream.activators SET joined_at = '2001-01-01' WHERE id = (SELECT holder FROM jobstream.partitions)"
+    )
     old.signal(signal.SIGCONT)
     dam.is_open.set()
     until(lambda: old.partitions() == 0 and old.get("/readyz")[0] == 200)
@@ -121,26 +106,9 @@ def test_a_result_outlives_a_pod_that_dies_before_the_commit(site):
     assert worker.starts() == [key]
 
 
-class Deaf(Proxy):
-    """Loses the answer to the first statement that has `word`, with its connection."""
-
-    def __init__(self, port, word):
-        self.word, self.has_lost = word, False
-        super().__init__(f"127.0.0.1:{port}")
-        self.port = int(self.endpoint.rsplit(":", 1)[1])
-
-    def _read_client(self, client):
-        for data in self._read(client):
-            if self.word in data and not self.has_lost:
-                self.has_lost = True
-                client.shutdown(socket.SHUT_WR)
-            yield data
-
-
 def test_a_failure_counts_once_although_the_answer_to_its_commit_is_lost(lab, site):
-    server = site.database.server
-    proxy = lab.enter_context(Deaf(server.port, b"the first failure"))
-    worker = site.worker(site.pod("--retry-delay", "10ms", url=server.url(site.database.name, proxy.port)))
+    proxy = lab.enter_context(Deaf(site.database, b"the first failure"))
+    worker = site.worker(site.pod("--retry-delay", "10ms", url=proxy.url))
     key = site.enqueue(max_attempts=2)
     worker.fail(worker.take(), error="the first failure")
     worker.finish(1)
@@ -148,30 +116,10 @@ def test_a_failure_counts_once_although_the_answer_to_its_commit_is_lost(lab, si
     assert proxy.has_lost
 
 
-class Stall(Proxy):
-    """Stands for a node that dies between the packet that ends a statement with `word` and that of its COMMIT."""
-
-    def __init__(self, port, word):
-        self.word, self.has_stalled = word, False
-        super().__init__(f"127.0.0.1:{port}")
-        self.port = int(self.endpoint.rsplit(":", 1)[1])
-
-    def _read_client(self, client):
-        has_seen_word = False
-        for data in self._read(client):
-            has_seen_word |= self.word in data
-            if self.has_stalled:
-                continue
-            if has_seen_word and b"COMMIT\0" in data:
-                self.has_stalled = True
-                data = data[: data.rindex(b"COMMIT\0")]
-            yield data
-
-
 def test_a_pod_that_freezes_inside_a_transaction_loses_its_partitions(lab, ordered_site):
-    site, server = ordered_site, ordered_site.database.server
-    proxy = lab.enter_context(Stall(server.port, b"the stale result"))
-    old = site.pod(*FLAGS, url=server.url(site.database.name, proxy.port))
+    site = ordered_site
+    proxy = lab.enter_context(Stall(site.database, b"the stale result"))
+    old = site.pod(*FLAGS, url=proxy.url)
     stale_worker, key = site.worker(old), site.enqueue()
     stale_worker.complete(stale_worker.take(), variables={"by": "the stale result"})
     until(lambda: proxy.has_stalled)

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 
+import pytest
 from support.lab import until
 from support.postgres_site import PARTITIONS, wait_until_even
 
@@ -28,6 +29,14 @@ def test_every_pod_reports_the_whole_stored_backlog(site):
     assert check.returncode == 0, check.stdout + check.stderr
     site.cancel(hostile)
     until(lambda: backlog(pods[0], "due") == {"t": 3000})
+
+
+@pytest.mark.heavy
+def test_a_few_due_jobs_are_counted_behind_very_many_scheduled_ones(site):
+    site.enqueue_many(101_000, "'t', priority => 1, run_at => now() + interval '1 day'")
+    site.enqueue()
+    pod = site.pod()
+    assert until(lambda: backlog(pod, "due"))["t"] >= 1 and 80_000 < backlog(pod, "scheduled")["t"] < 120_000
 
 
 def test_metrics_follow_a_job(site):
@@ -90,6 +99,15 @@ def test_json_logs_have_the_sidecars_fields_whatever_a_job_is_called(lab, make_s
 
 def test_a_jobs_text_cannot_forge_a_line_or_steer_a_terminal(make_site):
     assert not re.search("^forged|[\x1b\r\u2028\u202e]", log_with_users_text(make_site), re.M)
+
+
+def test_a_job_that_dies_is_logged(site):
+    pod = site.pod("--log-format", "json")
+    worker = site.worker(pod, HOSTILE)
+    site.enqueue(HOSTILE, max_attempts=1)
+    worker.fail(worker.take(), error="out of\nstock", code="stock")
+    site.wait_for_count("dead", 1)
+    assert sum("stock" in str(json.loads(line)) for line in pod.stop().stderr().splitlines()) == 1
 
 
 def test_a_fatal_error_is_json_too(empty_site):

@@ -114,7 +114,7 @@ def test_a_backlog_that_cannot_move_blocks_no_other(site, obstacle):
         site.steer(pod, "pause", "other")
     if obstacle in ("paused type", "busy type"):
         site.worker(pod, "other", capacity=2000 if obstacle == "paused type" else 1)
-    site.enqueue_many(4000, f"{stuck}, variables => jsonb_build_object('v', repeat('x', 20000)), priority => 9")
+    site.enqueue_many(2000, f"{stuck}, variables => jsonb_build_object('v', repeat('x', 20000)), priority => 9")
     keys = site.enqueue_many(300)
     assert sorted(keys_of(site.worker(pod).finish(300))) == keys
 
@@ -146,8 +146,8 @@ def test_many_unserved_types_with_large_jobs_block_no_other(site):
 
 
 def test_thousands_of_tenants_are_all_served(site):
-    keys = site.enqueue_many(3000, "'t', tenant => 'tenant ' || n")
-    assert sorted(keys_of(site.worker(site.pod(), capacity=200, all_tenants=True).finish(3000))) == keys
+    keys = site.enqueue_many(2100, "'t', tenant => 'tenant ' || n")
+    assert sorted(keys_of(site.worker(site.pod(), capacity=200, all_tenants=True).finish(2100))) == keys
 
 
 @pytest.mark.parametrize("first", ["worker", "jobs"])

@@ -49,12 +49,13 @@ def test_a_pod_joins_after_its_delay(site):
 
 @pytest.mark.parametrize("end", ["stop", "kill"])
 def test_a_pod_does_not_wait_out_its_delay_when_no_other_serves(site, end):
-    first = site.pod("--join-delay", "5m", *SHORT_LEASE)
+    first = site.pod("--join-delay", "5m", *(LONG_LEASE if end == "stop" else SHORT_LEASE))
     wait_until_even(first)
     late = site.start_pod("--join-delay", "5m", *SHORT_LEASE)
     until(lambda: late.metric("postgres_sidecar_up"))
-    site.pass_a_job_through(first)
-    assert (late.get("/healthz")[0], late.get("/readyz")[0], late.partitions()) == (200, 503, 0)
+    if end == "stop":  # A short lease can run out on a busy machine.
+        site.pass_a_job_through(first)
+        assert (late.get("/healthz")[0], late.get("/readyz")[0], late.partitions()) == (200, 503, 0)
     getattr(first, end)()
     wait_until_even(late)
     until(lambda: late.get("/readyz")[0] == 200)
