@@ -8,7 +8,8 @@ preset=${1:-dev}
 case $preset in
   dev)
     build=build seeds=1000
-    selection=(tests/chaos tests/bench tests/packaging tests/deploy tests/e2e tests/examples tests/faults tests/python)
+    selection=(tests/chaos tests/bench tests/packaging tests/deploy tests/e2e tests/examples tests/faults tests/postgres
+      tests/python)
     ;;
   asan | tsan)
     build=build-$preset seeds=15

@@ -42,6 +42,7 @@ class ReadAheadSimulation {
     if (one_in(4)) enqueue();
     if (one_in(2)) pod_.poll();
     if (one_in(30)) pod_.scan();
+    if (one_in(50)) pod_.read_ahead.sweep();
     if (one_in(40)) move_partition(/*may_lose=*/true);
     if (one_in(2)) store_some();
     if (one_in(2)) release_stored();

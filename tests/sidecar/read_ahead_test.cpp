@@ -116,16 +116,37 @@ BOOST_AUTO_TEST_CASE(a_gained_partition_is_read_although_the_window_is_full) {
   BOOST_TEST(std::ranges::count(pod.read_all(), 1, &PendingJob::partition) == 50);
 }
 
-BOOST_AUTO_TEST_CASE(lanes_past_the_limit_are_refused_until_one_has_drained) {
+BOOST_AUTO_TEST_CASE(large_jobs_that_wait_for_a_busy_tenant_or_key_leave_room_for_others) {
+  ModelPod pod(16 * mebibyte);
+  pod.slots["t"].by_tenant = {{"a", 32}, {"busy", 1}};
+  pod.commit({.tenant = "busy", .size_bytes = 200 * kibibyte}, 100);
+  for (int key = 0; key < 8; ++key) pod.commit({.key = std::to_string(key), .size_bytes = 200 * kibibyte}, 50);
+  pod.read_all();
+  pod.commit({.key = "other"});
+  pod.commit({});
+  BOOST_TEST(pod.read_all().size() == 2U);
+}
+
+BOOST_AUTO_TEST_CASE(a_sweep_finds_the_first_jobs_of_each_priority_behind_a_backlog) {
   ModelPod pod;
-  bool took_all = true;
-  for (std::size_t lane = 0; lane < postgres::ReadAhead::max_lanes; ++lane)
-    took_all &= pod.read_ahead.mark_all_unread("t", std::to_string(lane));
-  BOOST_TEST(took_all);
-  BOOST_TEST(!pod.read_ahead.mark_all_unread("t", "more"));
+  pod.slots["t"].for_all_tenants = 3;
+  for (const std::int32_t priority : {5, 0, INT32_MIN}) pod.commit({.priority = priority}, 1000);
+  pod.read_all();
+  pod.read_ahead.sweep();
+  const auto offered = pod.read_all();
+  for (const std::int32_t priority : {0, INT32_MIN})
+    BOOST_TEST(std::ranges::count(offered, priority, &PendingJob::priority) == 70);
+}
+
+BOOST_AUTO_TEST_CASE(a_type_takes_half_of_the_lanes_at_most_and_more_as_they_drain) {
+  ModelPod pod;
+  std::size_t lanes = 0;
+  while (pod.read_ahead.mark_all_unread("t", std::to_string(lanes))) ++lanes;
+  BOOST_TEST(lanes == postgres::ReadAhead::max_lanes / 2);
   BOOST_TEST(pod.read_ahead.mark_all_unread("t", "7"));
   pod.read_once();
   BOOST_TEST(pod.read_ahead.mark_all_unread("t", "more"));
+  BOOST_TEST(pod.read_ahead.mark_all_unread("other", "a"));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

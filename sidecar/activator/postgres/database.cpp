@@ -17,15 +17,14 @@ constexpr std::chrono::seconds reply_timeout{30};
 constexpr int binary_format = 1;
 
 /// Later entries win, so the URL may change the timeouts, but not the encoding.
-template <class Call>
-auto with_settings(const std::string& url, Call call) {
+PGconn* connect_to(const std::string& url) {
   constexpr std::array names{
       "fallback_application_name", "connect_timeout", "tcp_user_timeout", "keepalives_idle",
       "keepalives_interval",       "dbname",          "client_encoding",  static_cast<const char*>(nullptr)};
   // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing changes the environment
   const char* connect_timeout_s = std::getenv("PGCONNECT_TIMEOUT") == nullptr ? "5" : "";
   const std::array values{"jobstream-postgres", connect_timeout_s, "10000", "5", "1", url.c_str(), "UTF8"};
-  return call(names.data(), values.data(), /*expand_dbname=*/1);
+  return PQconnectdbParams(names.data(), values.data(), /*expand_dbname=*/1);
 }
 
 std::string one_line(std::string text) {
@@ -38,6 +37,14 @@ std::string one_line(std::string text) {
 std::string error_field(const Result& result, int field) {
   const char* value = PQresultErrorField(result.get(), field);
   return value == nullptr ? "" : value;
+}
+
+/// libpq has no code for why a connection failed. Whatever is not known here, as in another language, counts as an
+/// outage.
+bool is_refusal(const std::string& cause) {
+  constexpr std::array phrases{"authentication failed", "no password supplied",  "pg_hba.conf",    "does not exist",
+                               "no such database",      "permission denied for", "invalid sslmode"};
+  return std::ranges::any_of(phrases, [&](const char* phrase) { return absl::StrContains(cause, phrase); });
 }
 
 void log_notice(void* /*context*/, const char* message) {
@@ -65,14 +72,9 @@ void check_database_url(const std::string& url) {
       "@ / % and spaces as %40 %2F %25 and %20. The value is not shown, since it may hold a password");
 }
 
-bool Database::is_server_down() const {
-  const PGPing ping = with_settings(url_, PQpingParams);
-  return ping == PQPING_NO_RESPONSE || ping == PQPING_REJECT;
-}
-
 PGconn* Database::connection() {
   if (connection_) return connection_.get();
-  connection_.reset(with_settings(url_, PQconnectdbParams));
+  connection_.reset(connect_to(url_));
   if (PQstatus(connection_.get()) != CONNECTION_OK) disconnect(PQerrorMessage(connection_.get()));
   PQsetNoticeProcessor(connection_.get(), log_notice, nullptr);
   PQsetnonblocking(connection_.get(), 1);
@@ -81,7 +83,8 @@ PGconn* Database::connection() {
 
 void Database::disconnect(const std::string& cause) {
   connection_.reset();
-  throw DatabaseError(one_line(cause));
+  throw DatabaseError(one_line(cause),
+                      is_refusal(cause) ? DatabaseError::Kind::refused : DatabaseError::Kind::unavailable);
 }
 
 std::vector<Result> Database::read(const std::vector<Statement>& statements) {

@@ -16,11 +16,14 @@ class DatabaseError : public std::runtime_error {
     unavailable,
     /// The server cannot hold one of the parameters, and never will.
     bad_value,
+    /// The login, or the settings of the connection, are wrong.
+    refused,
   };
 
   explicit DatabaseError(const std::string& message, Kind kind = Kind::unavailable)
       : std::runtime_error(message), kind_(kind) {}
   [[nodiscard]] bool is_bad_value() const { return kind_ == Kind::bad_value; }
+  [[nodiscard]] bool is_refusal() const { return kind_ == Kind::refused; }
 
  private:
   Kind kind_;
@@ -37,8 +40,8 @@ void check_database_url(const std::string& url);
 
 /// One thread's connection, which is made when it is needed. Every method throws DatabaseError.
 ///
-/// A transaction is sent whole, with its COMMIT, so a pod that freezes holds no lock. Nothing is prepared or set for
-/// the session, so PgBouncer may give each transaction another one.
+/// A transaction is sent whole, with its COMMIT, so a pod that freezes hardly ever holds a lock. Nothing is prepared or
+/// set for the session, so PgBouncer may give each transaction another one.
 class Database {
  public:
   /// `url` is empty if libpq's variables say everything.
@@ -57,9 +60,6 @@ class Database {
   void take_notifications(const std::function<void(std::string_view)>& on_payload);
   /// It is readable when a notification arrives, and -1 without a connection.
   [[nodiscard]] int socket() const { return PQsocket(connection_.get()); }
-
-  /// Whether the server is away, starting or stopping, so that waiting could help. A refused login is none of these.
-  [[nodiscard]] bool is_server_down() const;
 
  private:
   using Deadline = std::chrono::steady_clock::time_point;

@@ -18,10 +18,17 @@ bool remove_old_jobs(Database& database, const Context& context) {
   return results[0].only().bigint() == max_removed_jobs;
 }
 
+void end_abandoned_transactions(Database& database, Millis lease) {
+  const auto results = database.write({{"SELECT jobstream.end_abandoned_transactions($1)", {bigint(lease.count())}}});
+  if (const std::int64_t ended = results[0].only().bigint(); ended > 0)
+    log::write(log::Level::warn, "ended {} transactions that a pod had left open", ended);
+}
+
 std::vector<Backlog> count_backlog(Database& database) {
   const auto results = database.read({{"SELECT * FROM jobstream.count_backlog($1)", {bigint(max_counted_types)}}});
   const Result& counts = results.front();
   std::vector<Backlog> backlog;
+  backlog.reserve(static_cast<std::size_t>(counts.rows()));
   for (int row = 0; row < counts.rows(); ++row)
     backlog.push_back({std::string(counts.at(row, 0).bytes()), counts.at(row, 1).bigint(), counts.at(row, 2).bigint()});
   return backlog;
@@ -34,6 +41,7 @@ void keep_house(Context& context, const StopFlag& stop) {
   Instant next_count_at{};
   while (!stop.is_set()) {
     try {
+      end_abandoned_transactions(database, context.options.partition_lease);
       if (const Instant began = now(); began >= next_count_at) {
         context.status.set_backlog(count_backlog(database));
         next_count_at =
@@ -41,7 +49,7 @@ void keep_house(Context& context, const StopFlag& stop) {
       }
       if (remove_old_jobs(database, context)) continue;
     } catch (const DatabaseError& error) {
-      context.status.on_database_error("count the backlog or remove finished jobs", error);
+      context.status.on_database_error("do the housekeeping", error);
     }
     wait_until(now() + housekeeping_interval, stop.fd());
   }

@@ -5,7 +5,8 @@
 
 namespace jobstream::postgres {
 
-/// The slow work that no job waits for: removing finished rows, and counting the backlog for the metrics.
+/// The slow work that no job waits for: removing finished rows, counting the backlog for the metrics, and ending
+/// transactions that a dead pod has left open.
 void keep_house(Context& context, const StopFlag& stop);
 
 }  // namespace jobstream::postgres

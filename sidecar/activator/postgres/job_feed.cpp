@@ -1,5 +1,6 @@
 #include "sidecar/activator/postgres/job_feed.hpp"
 
+#include "codec/base/text.hpp"
 #include "sidecar/activator/postgres/waiting.hpp"
 
 namespace jobstream::postgres {
@@ -8,7 +9,7 @@ namespace {
 /// With more, a scan is quicker than listing them.
 constexpr int max_polled_jobs = 10'000;
 constexpr int max_polled_cancellations = 1000;
-constexpr int lanes_per_scan_step = 1000;
+constexpr std::size_t lanes_per_scan_step = 1000;
 /// No poll finds a row that someone has changed by hand.
 constexpr std::chrono::minutes scan_interval{5};
 
@@ -41,39 +42,74 @@ JobFeed::News JobFeed::poll(const Terms& held) {
 void JobFeed::mark_unread(const Result& jobs) {
   if (jobs.rows() == max_polled_jobs) return request_scan();
   for (int row = 0; row < jobs.rows(); ++row) {
+    const std::string_view job_type = jobs.at(row, 0).bytes();
     const SortKey place(jobs.at(row, 3).bytes());
-    if (!read_ahead_.mark_unread(jobs.at(row, 0).bytes(), jobs.at(row, 1).bytes(), jobs.at(row, 2).bytes(),
-                                 {place, place}))
-      request_scan();
+    if (read_ahead_.mark_unread(job_type, jobs.at(row, 1).bytes(), jobs.at(row, 2).bytes(), {place, place})) continue;
+    read_ahead_.lane_count() == ReadAhead::max_lanes ? request_scan() : on_no_room(std::string(job_type), "");
   }
 }
 
-bool JobFeed::scan() {
-  if (!scanned_to_) {
-    if (!std::exchange(is_scan_wanted_, false) && now() < next_scan_at_) return false;
-    scanned_to_.emplace();
+void JobFeed::on_no_room(const std::string& job_type, const std::string& last_tenant) {
+  const auto [scan, is_new] = crowded_types_.try_emplace(job_type, TypeScan{last_tenant});
+  if (!is_new) scan->second.is_wanted_again = true;
+  if (limit_lines_.allows_line()) {
+    log::write(log::Level::warn, "too many tenants have jobs of the type {}; further ones wait until some have none",
+               codec::excerpt(job_type));
   }
-  const std::size_t room = ReadAhead::max_lanes - read_ahead_.lane_count();
-  if (room == 0) {
-    if (limit_lines_.allows_line()) {
-      log::write(log::Level::warn,
-                 "{} pairs of job type and tenant have jobs waiting; others wait until some have none",
-                 ReadAhead::max_lanes);
-    }
+}
+
+Result JobFeed::lanes_after(const LaneName& last, std::size_t max_lanes) {
+  auto results = database_.read(
+      {{"SELECT * FROM jobstream.lanes_after($1, $2, $3)", {text(last.first), text(last.second), bigint(max_lanes)}}});
+  return std::move(results.front());
+}
+
+bool JobFeed::scan() {
+  if (!scanned_to_ && (std::exchange(is_scan_wanted_, false) || now() >= next_scan_at_)) scanned_to_.emplace();
+  if (!scanned_to_) return scan_a_crowded_type();
+  if (read_ahead_.lane_count() == ReadAhead::max_lanes) {
+    if (limit_lines_.allows_line())
+      log::write(log::Level::warn, "too many types have jobs; further ones wait until some have none");
     return false;
   }
-  const int wanted = static_cast<int>(std::min<std::size_t>(room, lanes_per_scan_step));
-  const auto results = database_.read({{"SELECT * FROM jobstream.lanes_after($1, $2, $3)",
-                                        {text(scanned_to_->first), text(scanned_to_->second), bigint(wanted)}}});
-  const Result& lanes = results.front();
+  scan_all_types();
+  return true;
+}
+
+void JobFeed::scan_all_types() {
+  const Result lanes = lanes_after(*scanned_to_, lanes_per_scan_step);
   for (int row = 0; row < lanes.rows(); ++row) {
-    scanned_to_.emplace(lanes.at(row, 0).bytes(), lanes.at(row, 1).bytes());
-    invariant(read_ahead_.mark_all_unread(scanned_to_->first, scanned_to_->second), "a scan takes only lanes that fit");
+    LaneName lane(lanes.at(row, 0).bytes(), lanes.at(row, 1).bytes());
+    if (read_ahead_.mark_all_unread(lane.first, lane.second)) {
+      scanned_to_ = std::move(lane);
+      continue;
+    }
+    if (read_ahead_.lane_count() == ReadAhead::max_lanes) return;
+    on_no_room(lane.first, scanned_to_->first == lane.first ? scanned_to_->second : "");
+    // No label has a control character, so this comes just before the next type.
+    scanned_to_.emplace(lane.first + '\1', "");
+    return;
   }
-  if (lanes.rows() == wanted) return true;
+  if (std::cmp_equal(lanes.rows(), lanes_per_scan_step)) return;
   scanned_to_.reset();
   next_scan_at_ = now() + scan_interval;
-  return is_scan_wanted_;
+}
+
+bool JobFeed::scan_a_crowded_type() {
+  const auto crowded = std::ranges::find_if(
+      crowded_types_, [this](const auto& entry) { return read_ahead_.lane_room(entry.first) > 0; });
+  if (crowded == crowded_types_.end()) return false;
+  auto& [job_type, scan] = *crowded;
+  const std::size_t wanted = std::min(read_ahead_.lane_room(job_type), lanes_per_scan_step);
+  const Result lanes = lanes_after({job_type, scan.last_tenant}, wanted);
+  int row = 0;
+  for (; row < lanes.rows() && lanes.at(row, 0).bytes() == job_type; ++row) {
+    scan.last_tenant = lanes.at(row, 1).bytes();
+    invariant(read_ahead_.mark_all_unread(job_type, scan.last_tenant), "a type's scan takes only lanes that fit");
+  }
+  if (std::cmp_equal(row, wanted)) return true;
+  if (!std::exchange(scan, {}).is_wanted_again) crowded_types_.erase(crowded);
+  return true;
 }
 
 }  // namespace jobstream::postgres

@@ -27,7 +27,7 @@ class JobFeed {
   [[nodiscard]] const Parameter& due_by() const { return last_poll_->time; }
 
   void request_scan() { is_scan_wanted_ = true; }
-  /// Takes one step of a scan, if one is wanted. Returns whether another could follow at once.
+  /// Takes one step of a scan, if one is wanted. Returns whether it did.
   bool scan();
 
  private:
@@ -37,8 +37,17 @@ class JobFeed {
     std::string server_started_at;
   };
   using LaneName = std::pair<std::string, std::string>;
+  /// The scan of a type that has more lanes than there is room for. It goes on as they drain.
+  struct TypeScan {
+    std::string last_tenant{};
+    bool is_wanted_again = false;
+  };
 
   void mark_unread(const Result& jobs);
+  Result lanes_after(const LaneName& last, std::size_t max_lanes);
+  void scan_all_types();
+  bool scan_a_crowded_type();
+  void on_no_room(const std::string& job_type, const std::string& last_tenant);
 
   Database& database_;
   ReadAhead& read_ahead_;
@@ -46,6 +55,7 @@ class JobFeed {
   bool is_scan_wanted_ = false;
   /// During a scan, the last lane that it has marked.
   std::optional<LaneName> scanned_to_;
+  std::map<std::string, TypeScan> crowded_types_;
   Instant next_scan_at_{};
   log::Throttle limit_lines_;
 };

@@ -1,12 +1,12 @@
 #include "sidecar/activator/postgres/lane.hpp"
 
+#include <utility>
+
 namespace jobstream::postgres {
 namespace {
 
 /// So a lane's window grows by what it finishes in 100 to 200 ms, which covers the time of a commit and a read.
 constexpr Millis finishes_half_life{100};
-
-std::size_t room_in(std::size_t window, std::size_t taken) { return window - std::min(window, taken); }
 
 }  // namespace
 
@@ -32,21 +32,46 @@ std::size_t Load::at_least_as_urgent_as(std::int32_t priority) const {
 
 std::string_view Lane::reader_of(std::string_view key) const { return split_keys_.contains(key) ? key : ""; }
 
-const UnreadRanges& Lane::unread(std::string_view key) const {
-  return key.empty() ? unread_ : lines_.find(key)->second.unread;
+const UnreadRanges& Lane::unread(std::string_view reader) const {
+  if (reader == sweeper) return sweep_.unread;
+  return reader.empty() ? unread_ : lines_.find(reader)->second.unread;
 }
 
-void Lane::mark_unread(std::string_view key, Range range) {
-  (key.empty() ? unread_ : lines_.find(key)->second.unread).add(range);
+void Lane::mark_unread(std::string_view reader, Range range) {
+  (reader.empty() ? unread_ : lines_.find(reader)->second.unread).add(range);
 }
 
-void Lane::on_read(std::string_view key, std::optional<SortKey> next) {
-  const auto line = lines_.find(key);
-  UnreadRanges& unread = key.empty() ? unread_ : line->second.unread;
+void Lane::on_read(std::string_view reader, std::optional<SortKey> next) {
+  if (reader == sweeper) return on_swept(next);
+  const auto line = lines_.find(reader);
+  UnreadRanges& unread = reader.empty() ? unread_ : line->second.unread;
   next ? unread.advance_front(*next) : unread.pop_front();
-  if (key.empty() || !unread.empty()) return;
+  if (reader.empty() || !unread.empty()) return;
   split_keys_.erase(line->first);
   if (line->second.load.jobs() == 0) lines_.erase(line);
+}
+
+void Lane::sweep() {
+  if (unread_.empty() && split_keys_.empty()) return;
+  sweep_ = {};
+  sweep_.unread.add({});
+}
+
+Lane::Fit Lane::fit_in_sweep(std::int32_t priority, Conditions conditions) {
+  if (std::exchange(sweep_.priority, priority) != priority) {
+    sweep_.jobs = 0;
+    ++sweep_.priorities;
+  }
+  sweep_.skips_rest_of_priority = ++sweep_.jobs > min_window_jobs + 2 * conditions.slots;
+  sweep_.is_over = conditions.is_memory_tight || sweep_.priorities > max_swept_priorities ||
+                   (sweep_.skips_rest_of_priority && priority == INT32_MIN);
+  return sweep_.skips_rest_of_priority || sweep_.is_over ? Fit::window_is_full : Fit::fits;
+}
+
+void Lane::on_swept(std::optional<SortKey> next) {
+  if (!next || sweep_.is_over) return sweep_.unread.pop_front();
+  const bool skips = std::exchange(sweep_.skips_rest_of_priority, false);
+  sweep_.unread.advance_front(skips ? SortKey::first_with(next->priority() - 1) : *next);
 }
 
 std::size_t Lane::recent_finishes(Instant now) const {
@@ -60,28 +85,34 @@ void Lane::count_finish(Instant now) {
   if (extra_window_jobs_ > 0) --extra_window_jobs_;
 }
 
-std::size_t Lane::window_jobs(std::size_t slots, Instant now) const {
-  return min_window_jobs + 2 * slots + std::min(recent_finishes(now), max_speed_window_jobs) + extra_window_jobs_;
+std::size_t Lane::window_jobs(Conditions conditions) const {
+  const std::size_t spare_jobs =
+      conditions.is_memory_tight ? 1
+                                 : min_window_jobs + std::min(recent_finishes(conditions.now), max_speed_window_jobs);
+  return 2 * conditions.slots + spare_jobs + extra_window_jobs_;
 }
 
-std::size_t Lane::room_of(const KeyLine& line, std::int32_t priority) {
-  return room_in(line.limit + key_window_jobs, line.load.at_least_as_urgent_as(priority));
+std::size_t Lane::room_of(const KeyLine& line, std::int32_t priority, Conditions conditions) {
+  return room_in(line.limit + (conditions.is_memory_tight ? 0 : key_window_jobs),
+                 line.load.at_least_as_urgent_as(priority));
 }
 
-std::size_t Lane::jobs_to_read(std::string_view key, std::size_t slots, Instant now) const {
-  const std::int32_t priority = unread(key).front().first.priority();
-  if (!key.empty()) {
-    const std::size_t room = room_of(lines_.find(key)->second, priority);
-    return room >= key_window_jobs / 2 ? room : 0;
+std::size_t Lane::jobs_to_read(std::string_view reader, Conditions conditions) const {
+  if (reader == sweeper) return min_window_jobs + 2 * conditions.slots;
+  const std::int32_t priority = unread(reader).front().first.priority();
+  if (!reader.empty()) {
+    const std::size_t room = room_of(lines_.find(reader)->second, priority, conditions);
+    return conditions.is_memory_tight || room >= key_window_jobs / 2 ? room : 0;
   }
-  const std::size_t window = window_jobs(slots, now);
+  const std::size_t window = window_jobs(conditions);
   const std::size_t room = room_in(window, runnable_.at_least_as_urgent_as(priority));
   return room >= (window - extra_window_jobs_) / 4 ? room : 0;
 }
 
-Lane::Fit Lane::fit(std::string_view reader, std::string_view key, SortKey place, std::size_t slots, Instant now) {
+Lane::Fit Lane::fit(std::string_view reader, std::string_view key, SortKey place, Conditions conditions) {
+  if (reader == sweeper) return fit_in_sweep(place.priority(), conditions);
   const auto line = key.empty() ? lines_.end() : lines_.find(key);
-  const bool key_has_room = line == lines_.end() || room_of(line->second, place.priority()) > 0;
+  const bool key_has_room = line == lines_.end() || room_of(line->second, place.priority(), conditions) > 0;
   if (!reader.empty()) return key_has_room ? Fit::fits : Fit::window_is_full;
   if (split_keys_.contains(key)) return Fit::key_is_split_off;
   if (!key_has_room) {
@@ -90,7 +121,7 @@ Lane::Fit Lane::fit(std::string_view reader, std::string_view key, SortKey place
     split_keys_.emplace(key);
     return Fit::key_is_split_off;
   }
-  return runnable_.at_least_as_urgent_as(place.priority()) < window_jobs(slots, now) ? Fit::fits : Fit::window_is_full;
+  return runnable_.at_least_as_urgent_as(place.priority()) < window_jobs(conditions) ? Fit::fits : Fit::window_is_full;
 }
 
 /// As many of a key's jobs count as runnable as its limit allows, all at the priority of its most urgent one.

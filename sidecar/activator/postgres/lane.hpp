@@ -10,6 +10,8 @@
 
 namespace jobstream::postgres {
 
+inline std::size_t room_in(std::size_t limit, std::size_t taken) { return limit - std::min(limit, taken); }
+
 /// Counts jobs by priority, so that less urgent ones never keep a job out.
 class Load {
  public:
@@ -31,7 +33,8 @@ class Load {
 /// fill any window with jobs that cannot. So such a key is *split off*: the lane's reads skip it, and it has unread
 /// ranges and a small window of its own until it has caught up.
 ///
-/// Each `key` below is a concurrency key. The empty one stands for a job without one, or for the lane's own reads.
+/// A *reader* is whatever has unread ranges: the lane itself, whose name is empty, a key that is split off, or the
+/// sweep. Each `key` below is a concurrency key, and is empty for a job without one.
 class Lane {
  public:
   /// The window of a lane that no worker serves.
@@ -41,31 +44,56 @@ class Lane {
   /// How many of a key's jobs are read beyond its limit.
   static constexpr std::size_t key_window_jobs = 32;
 
+  /// The reader that sweep() starts. No key has this name.
+  static constexpr std::string_view sweeper = "\1";
+  static constexpr int max_swept_priorities = 16;
+
+  /// What sets the size of the windows.
+  struct Conditions {
+    std::size_t slots = 0;
+    /// They then hold only what could start soon.
+    bool is_memory_tight = false;
+    Instant now{};
+  };
+
   enum class Fit : std::uint8_t { fits, window_is_full, key_is_split_off };
 
-  /// `key`, if it is split off, and otherwise the empty key.
+  /// `key`, if it is split off, and otherwise the lane's own reader.
   [[nodiscard]] std::string_view reader_of(std::string_view key) const;
   [[nodiscard]] const std::set<std::string, std::less<>>& split_keys() const { return split_keys_; }
-  [[nodiscard]] const UnreadRanges& unread(std::string_view key) const;
-  [[nodiscard]] bool is_idle() const { return jobs_ == 0 && unread_.empty() && split_keys_.empty(); }
+  [[nodiscard]] const UnreadRanges& unread(std::string_view reader) const;
+  [[nodiscard]] bool is_idle() const {
+    return jobs_ == 0 && unread_.empty() && split_keys_.empty() && sweep_.unread.empty();
+  }
 
-  /// `key` must be one that reader_of() returns.
-  void mark_unread(std::string_view key, Range range);
+  void mark_unread(std::string_view reader, Range range);
   /// Says how far the front range was read: to just before `next`, or else to its end.
-  void on_read(std::string_view key, std::optional<SortKey> next);
+  void on_read(std::string_view reader, std::optional<SortKey> next);
 
   /// How many jobs to read from the front range. It is 0 until a read is worth its round trip.
-  [[nodiscard]] std::size_t jobs_to_read(std::string_view key, std::size_t slots, Instant now) const;
+  [[nodiscard]] std::size_t jobs_to_read(std::string_view reader, Conditions conditions) const;
   /// Whether a job that `reader` has read may be offered. Its key is split off if that is what keeps it out.
-  Fit fit(std::string_view reader, std::string_view key, SortKey place, std::size_t slots, Instant now);
+  Fit fit(std::string_view reader, std::string_view key, SortKey place, Conditions conditions);
 
   void add(std::string_view key, std::uint32_t limit, std::int32_t priority);
   void remove(std::string_view key, std::int32_t priority);
   void count_finish(Instant now);
   /// Makes room for a whole window beside the jobs that it has now, until as many have finished.
   void allow_another_window() { extra_window_jobs_ = runnable_.jobs(); }
+  /// Reads the first jobs of each priority, whatever the windows say. After a move, those may be running or done, far
+  /// behind more urgent ones, and a result is kept only for some minutes unless its job is offered.
+  void sweep();
 
  private:
+  struct Sweep {
+    UnreadRanges unread;
+    /// The priority that it has reached, and how many jobs of that it has taken.
+    std::optional<std::int32_t> priority;
+    std::size_t jobs = 0;
+    int priorities = 0;
+    bool skips_rest_of_priority = false;
+    bool is_over = false;
+  };
   struct KeyLine {
     Load load;
     std::size_t limit = 1;
@@ -74,9 +102,11 @@ class Lane {
   };
   using KeyLines = std::map<std::string, KeyLine, std::less<>>;
 
-  [[nodiscard]] std::size_t window_jobs(std::size_t slots, Instant now) const;
+  [[nodiscard]] std::size_t window_jobs(Conditions conditions) const;
   [[nodiscard]] std::size_t recent_finishes(Instant now) const;
-  [[nodiscard]] static std::size_t room_of(const KeyLine& line, std::int32_t priority);
+  [[nodiscard]] static std::size_t room_of(const KeyLine& line, std::int32_t priority, Conditions conditions);
+  Fit fit_in_sweep(std::int32_t priority, Conditions conditions);
+  void on_swept(std::optional<SortKey> next);
   template <class Change>
   void change_line(KeyLines::iterator line, Change change);
 
@@ -85,6 +115,7 @@ class Lane {
   Load runnable_;
   std::size_t jobs_ = 0;
   KeyLines lines_;
+  Sweep sweep_;
   std::set<std::string, std::less<>> split_keys_;
   std::size_t extra_window_jobs_ = 0;
   /// A count that halves as time passes, as it was at that instant.

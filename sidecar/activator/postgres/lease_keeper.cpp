@@ -1,9 +1,5 @@
 #include "sidecar/activator/postgres/lease_keeper.hpp"
 
-#include <fmt/ranges.h>
-
-#include <ranges>
-
 #include "sidecar/activator/postgres/schema.hpp"
 #include "sidecar/activator/postgres/stored_controls.hpp"
 
@@ -57,14 +53,16 @@ void LeaseKeeper::renew() {
   for (int row = 0; may_hold && row < results[1].rows(); ++row)
     held.emplace(results[1].at(row, 0).integer(), results[1].at(row, 1).bigint());
   const bool has_lease = may_hold && (began >= joins_at_ || !held.empty());
-  publish(std::move(held));
   context_.status.lease_ends_at = has_lease ? began + options.partition_lease : Instant();
+  publish(std::move(held));
 }
 
 void LeaseKeeper::publish(Terms held) {
   if (held == context_.holdings.held()) return;
+  std::vector<std::int32_t> numbers;
+  for (const auto& [number, term] : held) numbers.push_back(number);
   log::write(log::Level::info, "holding {} of {} partitions: [{}]", held.size(), context_.status.partitions.load(),
-             fmt::join(std::views::keys(held), ", "));
+             fmt::join(numbers, ", "));
   context_.holdings.set(std::move(held));
 }
 

@@ -13,9 +13,6 @@
 namespace jobstream::postgres {
 namespace {
 
-/// A server that has only just come up may have failed us a moment before.
-constexpr int max_refused_logins = 3;
-
 class StoppableThread {
  public:
   explicit StoppableThread(const std::function<void(const StopFlag&)>& run) : thread_(run, std::cref(stop_)) {}
@@ -33,7 +30,7 @@ class StoppableThread {
 
 /// Absent if it was told to stop first.
 std::optional<Identity> wait_for_database(Database& database, Status& status, const StopFlag& stop) {
-  for (int refusals = 0; !stop.is_set(); wait_until(now() + pause_after_error, stop.fd())) {
+  for (; !stop.is_set(); wait_until(now() + pause_after_error, stop.fd())) {
     try {
       check_schema(database);
       const auto results =
@@ -42,11 +39,7 @@ std::optional<Identity> wait_for_database(Database& database, Status& status, co
       status.is_database_up = true;
       return Identity{std::string(results[0].at(0, 0).bytes()), fmt::format("pg-{}-", results[0].at(0, 1).bytes())};
     } catch (const DatabaseError& error) {
-      if (!database.is_server_down()) {
-        if (++refusals == max_refused_logins) throw;
-        continue;
-      }
-      refusals = 0;
+      if (error.is_refusal()) throw;
       status.on_database_error("reach the database", error);
     }
   }

@@ -21,13 +21,18 @@ std::optional<std::size_t> Slots::of(std::string_view tenant) const {
   return found == by_tenant.end() ? for_all_tenants : found->second + for_all_tenants.value_or(0);
 }
 
+std::size_t ReadAhead::lane_room(std::string_view job_type) const {
+  const auto type = types_.find(job_type);
+  return (room_in(max_lanes, lane_count_ + (type == types_.end() ? 0 : type->second.lanes.size())) + 1) / 2;
+}
+
 auto ReadAhead::find_or_add_lane(std::string_view job_type, std::string_view tenant)
     -> std::optional<std::pair<JobTypes::iterator, Lanes::iterator>> {
   auto type = types_.find(job_type);
   if (type != types_.end()) {
     if (const auto lane = type->second.lanes.find(tenant); lane != type->second.lanes.end()) return {{type, lane}};
   }
-  if (lane_count_ == max_lanes) return std::nullopt;
+  if (lane_room(job_type) == 0) return std::nullopt;
   ++lane_count_;
   if (type == types_.end()) type = types_.try_emplace(std::string(job_type)).first;
   return {{type, type->second.lanes.try_emplace(std::string(tenant)).first}};
@@ -70,6 +75,7 @@ void ReadAhead::wake(JobTypes::iterator type, Lanes::iterator lane, std::string_
 
 void ReadAhead::wake_all(JobTypes::iterator type, Lanes::iterator lane) {
   wake(type, lane, "");
+  wake(type, lane, Lane::sweeper);
   for (const std::string& key : lane->second.split_keys()) wake(type, lane, key);
 }
 
@@ -80,9 +86,15 @@ void ReadAhead::hold_back(JobTypes::iterator type, Instant now) {
 }
 
 std::size_t ReadAhead::room_bytes(const JobType& type, bool is_served) const {
-  const auto left_of = [](std::size_t limit, std::size_t taken) { return limit - std::min(limit, taken); };
-  if (!is_served) return left_of(memory_bytes_ / 4, bytes_);
-  return std::max(left_of(min_type_bytes, type.bytes), left_of(memory_bytes_, bytes_ + type.bytes) / 2);
+  if (!is_served) return room_in(memory_bytes_ / 4, bytes_);
+  return std::max(room_in(min_type_bytes, type.bytes), room_in(memory_bytes_, bytes_ + type.bytes) / 2);
+}
+
+Lane::Conditions ReadAhead::conditions_of(const JobType& type, std::optional<std::size_t> slots,
+                                          std::size_t needed_bytes, Instant now) const {
+  const std::size_t spare_bytes =
+      std::max(room_in(min_type_bytes / 2, type.bytes), room_in(memory_bytes_ / 2, bytes_ + type.bytes) / 2);
+  return {slots.value_or(0), slots && spare_bytes < needed_bytes, now};
 }
 
 std::optional<Read> ReadAhead::next_read(Instant now) {
@@ -102,9 +114,9 @@ std::optional<Read> ReadAhead::next_read_of(JobTypes::iterator type, Instant now
     const Lane& lane = type->second.lanes.at(tenant);
     const auto slots = type->second.slots.of(tenant);
     const std::size_t bytes = std::min(room_bytes(type->second, slots.has_value()), max_read_bytes);
-    const std::size_t jobs = lane.jobs_to_read(reader, slots.value_or(0), now);
+    const std::size_t jobs = lane.jobs_to_read(reader, conditions_of(type->second, slots, min_read_bytes, now));
     if (jobs > 0 && bytes >= min_read_bytes) {
-      Read read{type->first, tenant, reader, {}, lane.unread(reader).front()};
+      Read read{type->first, tenant, reader == Lane::sweeper ? "" : reader, {}, lane.unread(reader).front()};
       if (reader.empty()) read.skipped_keys.assign(lane.split_keys().begin(), lane.split_keys().end());
       read.max_jobs = std::min({jobs, bytes / job_overhead_bytes, max_read_jobs});
       read.max_bytes = bytes;
@@ -120,8 +132,8 @@ std::optional<Read> ReadAhead::next_read_of(JobTypes::iterator type, Instant now
 
 std::vector<const JobRow*> ReadAhead::accept(const Read& read, std::span<const JobRow> rows, Instant now) {
   const auto type = turns_.front();
-  invariant(type->first == read.job_type && type->second.turns.front() == ReaderId(read.tenant, read.only_key),
-            "rows are those of the read whose turn it is");
+  const auto [tenant, reader] = type->second.turns.front();
+  invariant(type->first == read.job_type && tenant == read.tenant, "rows are those of the read whose turn it is");
   const auto lane = type->second.lanes.find(read.tenant);
   const auto slots = type->second.slots.of(read.tenant);
 
@@ -132,9 +144,9 @@ std::vector<const JobRow*> ReadAhead::accept(const Read& read, std::span<const J
     const auto known = in_flight_.find(row.id.job_id);
     if (!row.is_marker() && known != in_flight_.end() && known->second.run == row.id.run) continue;
     const bool has_memory = !row.is_marker() && room_bytes(type->second, slots.has_value()) > 0;
-    const auto fit = has_memory
-                         ? lane->second.fit(read.only_key, row.concurrency_key, row.sort_key, slots.value_or(0), now)
-                         : Lane::Fit::window_is_full;
+    const auto fit = has_memory ? lane->second.fit(reader, row.concurrency_key, row.sort_key,
+                                                   conditions_of(type->second, slots, 1, now))
+                                : Lane::Fit::window_is_full;
     if (fit == Lane::Fit::window_is_full) {
       next = row.sort_key;
       break;
@@ -148,13 +160,13 @@ std::vector<const JobRow*> ReadAhead::accept(const Read& read, std::span<const J
     add(type, lane, row);
     accepted.push_back(&row);
   }
-  lane->second.on_read(read.only_key, next);
+  lane->second.on_read(reader, next);
   // Not earlier, or a wake above could give it another turn for the range that it has just finished.
   type->second.in_turns.erase(type->second.turns.front());
   type->second.turns.pop_front();
   turns_.pop_front();
   turns_.push_back(type);
-  wake(type, lane, lane->second.reader_of(read.only_key));
+  wake(type, lane, reader == Lane::sweeper ? Lane::sweeper : lane->second.reader_of(reader));
   erase_if_idle(type, lane);
   return accepted;
 }
@@ -203,6 +215,15 @@ void ReadAhead::on_partition_lost(std::int32_t partition) {
 void ReadAhead::on_partition_gained() {
   for (auto& [name, type] : types_) {
     for (auto& [tenant, lane] : type.lanes) lane.allow_another_window();
+  }
+}
+
+void ReadAhead::sweep() {
+  for (auto type = types_.begin(); type != types_.end(); ++type) {
+    for (auto lane = type->second.lanes.begin(); lane != type->second.lanes.end(); ++lane) {
+      if (type->second.slots.of(lane->first)) lane->second.sweep();
+      wake(type, lane, Lane::sweeper);
+    }
   }
 }
 

@@ -34,7 +34,8 @@ struct Slots {
 /// in the database marks them, so this is what keeps a job from being offered twice. It has no I/O and no clock.
 ///
 /// Memory is shared so that jobs which cannot run keep out none that can. Lanes that no worker serves are read only
-/// while three quarters of it are free. A type takes no more than it leaves free, but always gets a small share.
+/// while three quarters of it are free. A type takes no more than it leaves free, but always gets a small share. Once
+/// it has half of that, its memory is *tight*, and only jobs that could start soon are read.
 class ReadAhead {
  public:
   static constexpr std::size_t max_lanes = 100'000;
@@ -44,11 +45,14 @@ class ReadAhead {
 
   explicit ReadAhead(std::size_t memory_bytes) : memory_bytes_(memory_bytes) {}
 
-  /// Says that due jobs of this concurrency key, or of none, may be in the range. Returns false if it would take more
-  /// than max_lanes to remember that.
+  /// Says that due jobs of this concurrency key, or of none, may be in the range. Returns false if that needs a
+  /// lane, and the type has no room for one.
   [[nodiscard]] bool mark_unread(std::string_view job_type, std::string_view tenant, std::string_view key, Range range);
   /// The same for any job of the lane.
   [[nodiscard]] bool mark_all_unread(std::string_view job_type, std::string_view tenant);
+
+  /// How many more lanes the type may have. It takes no more than it leaves free.
+  [[nodiscard]] std::size_t lane_room(std::string_view job_type) const;
 
   /// Types take turns, and so do the lanes of a type. If the read fails, just ask again.
   std::optional<Read> next_read(Instant now);
@@ -60,6 +64,8 @@ class ReadAhead {
   void on_partition_lost(std::int32_t partition);
   /// The partition's running jobs must be offered at once, however full the windows are, or their results could expire.
   void on_partition_gained();
+  /// See Lane::sweep(). Call it some time after a gain, when short backlogs have gone and slots have been counted.
+  void sweep();
 
   /// A type that has been held back, and whose slots it is time to count again. Answer with on_slots_counted().
   std::optional<std::string> take_type_to_count(Instant now);
@@ -72,7 +78,7 @@ class ReadAhead {
   [[nodiscard]] std::size_t lane_count() const { return lane_count_; }
 
  private:
-  /// A tenant, and the concurrency key that is split off from its lane or else the empty key.
+  /// A tenant, and a reader of its lane.
   using ReaderId = std::pair<std::string, std::string>;
   using Lanes = std::map<std::string, Lane, std::less<>>;
 
@@ -108,6 +114,8 @@ class ReadAhead {
   void hold_back(JobTypes::iterator type, Instant now);
   std::optional<Read> next_read_of(JobTypes::iterator type, Instant now);
   [[nodiscard]] std::size_t room_bytes(const JobType& type, bool is_served) const;
+  [[nodiscard]] Lane::Conditions conditions_of(const JobType& type, std::optional<std::size_t> slots,
+                                               std::size_t needed_bytes, Instant now) const;
   void add(JobTypes::iterator type, Lanes::iterator lane, const JobRow& row);
   InFlight take_out(InFlightJobs::iterator job);
 

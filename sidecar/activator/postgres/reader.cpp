@@ -10,6 +10,7 @@ constexpr Millis first_poll_delay{2};
 constexpr int max_reads_per_turn = 4;
 constexpr int max_counts_per_turn = 8;
 constexpr Millis wait_for_renewal{50};
+constexpr std::chrono::seconds sweep_delay{5};
 
 JobRow job_row_at(const Result& result, int row) {
   return {.sort_key = SortKey(result.at(row, 0).bytes()),
@@ -57,6 +58,10 @@ Instant Reader::turn() {
   if (now() >= next_poll_at_) poll();
   bool has_more = feed_->scan();
   count_slots();
+  if (now() >= sweep_at_) {
+    sweep_at_ = never;
+    read_ahead_.sweep();
+  }
   for (int reads = 1; const auto read = read_ahead_.next_read(now()); ++reads) {
     if (!read_jobs(*read)) {
       context_.holdings.renewal_wanted.signal();
@@ -90,6 +95,7 @@ void Reader::open_gained_partitions(const Terms& held) {
   const GatewayStreamer::Options options = context_.sidecar.streamer_options();
   for (const auto& [number, term] : held) {
     if (!terms_.emplace(number, term).second) continue;
+    if (term > 1) sweep_at_ = now() + sweep_delay;
     const Partition::Tenure tenure{number, term, term == 1 ? 0 : last_id};
     partitions_[number] =
         std::make_shared<Partition>(tenure, context_.group, options, context_.reports, context_.holdings);

@@ -18,7 +18,8 @@ std::string render_metrics(const Status& status) {
             status.is_database_up.load());
   out.gauge("postgres_sidecar_up", "1 while there is a session with the sidecar.", {}, status.is_sidecar_up.load());
   out.gauge("postgres_partitions", "The database's partitions.", {}, status.partitions.load());
-  out.gauge("postgres_partitions_held", "The partitions that this pod serves.", {}, status.partitions_held.load());
+  out.gauge("postgres_partitions_held", "The partitions that this pod serves under a live lease.", {},
+            status.lease_ends_at.load() < now() ? 0 : status.partitions_held.load());
   out.gauge("postgres_jobs_in_flight", "Jobs that this pod has read, and whose outcome is not stored yet.", {},
             status.jobs_in_flight.load());
   out.counter("postgres_database_errors_total", "Connections and statements that failed.", {}, status.database_errors);

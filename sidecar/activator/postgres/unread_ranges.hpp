@@ -22,6 +22,11 @@ class SortKey {
     invariant(bytes.size() == size_bytes, "a sort key has 20 bytes");
     std::ranges::copy(bytes, bytes_.begin());
   }
+  static SortKey first_with(std::int32_t priority) {
+    SortKey key;
+    boost::endian::store_big_s32(key.bytes_.data(), priority ^ INT32_MAX);
+    return key;
+  }
   static SortKey greatest() {
     SortKey key;
     key.bytes_.fill(UINT8_MAX);

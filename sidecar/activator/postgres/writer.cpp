@@ -130,6 +130,8 @@ void Writer::store_batch(std::span<Unstored> batch) {
     each.is_stored = true;
     each.partition->confirm(each.id, {.kind = each.outcome_kind, .key = each.id.job_id, .run = each.outcome_run});
     stored.push_back(each.id);
+    if (each.verdict.kind == Verdict::Kind::dead)
+      log::write(log::Level::warn, "job {} is dead: {}", each.id.job_id, codec::excerpt(each.verdict.error));
     ++context_.status.outcomes.at(static_cast<std::size_t>(each.verdict.kind));
   }
   context_.stored_runs.push(std::move(stored));
@@ -141,7 +143,8 @@ void Writer::store_checkpoints() {
     const auto end = std::ranges::next(checkpoints_.begin(), max_batch_checkpoints, checkpoints_.end());
     Terms terms;
     Array ids(sql_bigint), runs(sql_bigint), values(sql_bytea);
-    for (const auto& [job_id, checkpoint] : std::ranges::subrange(checkpoints_.begin(), end)) {
+    for (auto entry = checkpoints_.begin(); entry != end; ++entry) {
+      const auto& [job_id, checkpoint] = *entry;
       terms.try_emplace(checkpoint.partition->number(), checkpoint.partition->term());
       ids.add(job_id);
       runs.add(checkpoint.run);

@@ -36,8 +36,11 @@ BEGIN
     PERFORM jobstream.refuse(format('%s must be nested 125 deep at most', name));
   END IF;
   IF map_text COLLATE "C" ~ '[0-9]{19}' THEN
-    FOR number IN SELECT jsonb_path_query(map, 'strict $.** ? (@.type() == "number")')::numeric LOOP
-      IF scale(number) = 0 AND number NOT BETWEEN -9223372036854775808 AND 18446744073709551615 THEN
+    -- jsonb_path_query() takes time in the square of its rows.
+    FOR number IN SELECT jsonb_array_elements(
+      jsonb_path_query_array(map, 'strict $.** ? (@ < -9223372036854775808 || @ > 18446744073709551615)')
+    )::numeric LOOP
+      IF scale(number) = 0 THEN
         PERFORM jobstream.refuse(format('in %s, the integer %s does not fit in 64 bits; write it as a string',
                                         name, left(number::text, 80)));
       ELSIF abs(number) > 1.7976931348623158e308 THEN
@@ -68,6 +71,15 @@ END;
 -- The size of a value as MessagePack, which is what the sidecar limits.
 CREATE FUNCTION jobstream.packed_bytes(value jsonb) RETURNS bigint LANGUAGE sql STABLE SET jit = off
 RETURN (
+  WITH RECURSIVE nodes (node) AS (
+    SELECT value
+    UNION ALL
+    SELECT child FROM nodes, LATERAL (
+      SELECT jsonb_array_elements(node) WHERE jsonb_typeof(node) = 'array'
+      UNION ALL
+      SELECT (jsonb_each(node)).value WHERE jsonb_typeof(node) = 'object'
+    ) AS children (child)
+  )
   SELECT sum(CASE jsonb_typeof(node)
     WHEN 'string' THEN jobstream.packed_string_bytes(node #>> '{}')
     WHEN 'number' THEN jobstream.packed_number_bytes(node::numeric)
@@ -76,7 +88,7 @@ RETURN (
                         FROM jsonb_object_keys(node) AS name)
     ELSE 1
   END)
-  FROM jsonb_path_query(value, 'strict $.**') AS node
+  FROM nodes
 );
 
 CREATE FUNCTION jobstream.check_size(variables jsonb, headers jsonb, labels text, max_job_bytes integer)

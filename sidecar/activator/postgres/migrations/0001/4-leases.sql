@@ -87,3 +87,22 @@ BEGIN
     FOR SHARE SKIP LOCKED
   );
 END $$;
+
+-- A pod that dies or freezes just before its COMMIT arrives leaves a transaction that no timeout ends, and whose locks
+-- would keep its partitions from moving. This ends those that are older than a lease, and returns how many.
+CREATE FUNCTION jobstream.end_abandoned_transactions(lease_ms bigint) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+  waiting CONSTANT integer[] := ARRAY(
+    SELECT pid FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user AND state = 'active' AND wait_event = 'ClientRead'
+      AND xact_start < now() - lease_ms * interval '1 ms'
+  );
+BEGIN
+  IF cardinality(waiting) = 0 THEN RETURN 0; END IF;
+  RETURN (
+    SELECT count(pg_terminate_backend(pid)) FROM (
+      SELECT DISTINCT pid FROM pg_locks
+      WHERE pid = ANY (waiting) AND relation = 'jobstream.partitions'::regclass AND mode <> 'AccessShareLock'
+    ) AS abandoned
+  );
+END $$;

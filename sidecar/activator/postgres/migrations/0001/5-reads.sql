@@ -102,7 +102,14 @@ BEGIN
     FROM (SELECT due_at FROM jobstream.pending_jobs AS job WHERE job.job_type = last_type
           ORDER BY job.tenant, job.sort_key LIMIT max_counted + 1) AS counted;
     IF due + scheduled > max_counted THEN
-      SELECT greatest(due, count(*) FILTER (WHERE due_at <= now()) / sampled_share),
+      -- A few due jobs may lie behind all those scheduled ones, and a sample would miss them.
+      IF scheduled > 0 THEN
+        SELECT count(*) INTO due
+        FROM (SELECT FROM jobstream.pending_jobs AS job WHERE job.job_type = last_type AND due_at <= now()
+              ORDER BY job.tenant, job.sort_key LIMIT max_counted + 1) AS counted;
+      END IF;
+      SELECT CASE WHEN due <= max_counted THEN due
+                  ELSE greatest(due, count(*) FILTER (WHERE due_at <= now()) / sampled_share) END,
              greatest(scheduled, count(*) FILTER (WHERE due_at > now()) / sampled_share) INTO due, scheduled
       FROM jobstream.pending_jobs AS job TABLESAMPLE SYSTEM (100 * sampled_share) WHERE job.job_type = last_type;
     END IF;
