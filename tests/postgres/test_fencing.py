@@ -1,4 +1,4 @@
-"""Every write is fenced by its term, and a result is confirmed only after its commit."""
+"""Every read and write is fenced by its term, and a result is confirmed only after its commit."""
 
 import signal
 
@@ -50,6 +50,25 @@ def test_a_pod_that_lost_its_partition_writes_nothing(lab, ordered_site, fault):
     worker.complete(*jobs, variables={"by": "holder"})
     for key in keys:
         site.wait_for(key, state="completed", attempts=1, result={"by": "holder"}, error=None)
+
+
+@pytest.mark.parametrize("job_bytes", [1, 100_000], ids=["polled", "read"])
+def test_a_pod_that_has_not_heard_of_its_loss_offers_no_new_job(ordered_site, job_bytes):
+    site = ordered_site
+    pod = site.pod()
+    site.pass_a_job_through(pod)
+    obstacle = site.transaction()
+    obstacle.execute("SELECT FROM jobstream.activators FOR UPDATE")
+    site.rows("UPDATE jobstream.partitions SET term = term + 1")
+    key = site.enqueue(variables={"v": "x" * job_bytes})
+
+    query_times = set()
+    last_query = """SELECT max(query_start) FROM pg_stat_activity
+                    WHERE datname = current_database() AND application_name = 'jobstream-postgres'"""
+    until(lambda: query_times.add(site.value(last_query)) or len(query_times) > 10)
+    assert not site.is_offered(pod, key)
+    obstacle.rollback()
+    until(lambda: site.is_offered(pod, key))
 
 
 def hold_commits(site):

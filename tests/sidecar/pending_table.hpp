@@ -60,11 +60,24 @@ class ModelPod {
     read_ahead.release(job.id, now);
   }
 
-  void poll() {
+  /// As `jobstream.newly_due_jobs` and JobFeed would. Returns the jobs that are offered without a read.
+  Jobs poll() {
+    std::map<postgres::SortKey, std::pair<PendingJob, bool>> due;
     for (const auto& [place, job] : std::exchange(unpolled_, {})) {
-      if (held.contains(job.partition) && !read_ahead.mark_unread(job.job_type, job.tenant, job.key, {place, place}))
-        BOOST_FAIL("too many lanes");
+      const auto pending = places_.find(job.id.job_id);
+      if (pending == places_.end() || pending->second != place || !held.contains(job.partition)) continue;
+      due.try_emplace(place, job, due.size() < 64 && job.size_bytes <= 8 * kibibyte);
     }
+    Jobs offered;
+    for (const auto& [place, entry] : due) {
+      const auto& [job, is_whole] = entry;
+      if (read_ahead.accept_polled(job.job_type, job.tenant, row_of(place, job, is_whole), now)) {
+        offered.push_back(job);
+      } else if (!read_ahead.mark_unread(job.job_type, job.tenant, job.key, {place, place})) {
+        BOOST_FAIL("too many lanes");
+      }
+    }
+    return offered;
   }
 
   void scan() {
@@ -97,13 +110,10 @@ class ModelPod {
       const bool fits = !is_last && bytes < read->max_bytes;
       bytes += job.size_bytes;
       found.push_back(job);
-      rows.push_back({.sort_key = at->first,
-                      .id = job.id,
-                      .partition = job.partition,
-                      .concurrency_limit = job.limit,
-                      .variables = std::string_view(padding_).substr(0, fits ? job.size_bytes : 0)});
+      rows.push_back(row_of(at->first, job, fits));
       if (is_last || rows.size() == read->max_jobs) break;
     }
+    // `meanwhile` may erase the jobs of the table.
     for (std::size_t index = 0; index < rows.size(); ++index) rows[index].concurrency_key = found[index].key;
     meanwhile();
     Jobs offered;
@@ -114,8 +124,7 @@ class ModelPod {
 
   /// Reads until nothing more may be read, also once slots have been counted.
   Jobs read_all() {
-    poll();
-    Jobs offered;
+    Jobs offered = poll();
     for (int round = 0; round < 3; ++round, pass(Millis(1000))) {
       while (const auto jobs = read_once()) offered.insert(offered.end(), jobs->begin(), jobs->end());
     }
@@ -131,6 +140,15 @@ class ModelPod {
   std::size_t rows_scanned = 0;
 
  private:
+  static postgres::JobRow row_of(postgres::SortKey place, const PendingJob& job, bool is_whole) {
+    return {.sort_key = place,
+            .id = job.id,
+            .partition = job.partition,
+            .concurrency_key = job.key,
+            .concurrency_limit = job.limit,
+            .variables = std::string_view(padding_).substr(0, is_whole ? job.size_bytes : 0)};
+  }
+
   static inline const std::string padding_ = std::string(4 * mebibyte, ' ');
   const std::map<postgres::SortKey, PendingJob> no_jobs_;
   std::map<std::int64_t, postgres::SortKey> places_;

@@ -40,7 +40,7 @@ class ReadAheadSimulation {
   void take_step() {
     pod_.pass(Millis(one_in(10) ? 2000 : below(20)));
     if (one_in(4)) enqueue();
-    if (one_in(2)) pod_.poll();
+    if (one_in(2)) on_offered(pod_.poll());
     if (one_in(30)) pod_.scan();
     if (one_in(50)) pod_.read_ahead.sweep();
     if (one_in(40)) move_partition(/*may_lose=*/true);

@@ -65,8 +65,9 @@ BOOST_AUTO_TEST_CASE(a_job_that_commits_late_is_found_behind_what_was_read) {
   ModelPod pod;
   pod.commit({}, 10);
   pod.read_all();
-  pod.commit({.age_us = 60'000'000});
-  pod.commit({});
+  // They are too large to come with the poll.
+  pod.commit({.size_bytes = 10 * kibibyte, .age_us = 60'000'000});
+  pod.commit({.size_bytes = 10 * kibibyte});
   pod.rows_scanned = 0;
   BOOST_TEST(pod.read_all().size() == 2U);
   BOOST_TEST(pod.rows_scanned == 2U);
@@ -114,6 +115,17 @@ BOOST_AUTO_TEST_CASE(a_gained_partition_is_read_although_the_window_is_full) {
   pod.read_ahead.on_partition_gained();
   pod.scan();
   BOOST_TEST(std::ranges::count(pod.read_all(), 1, &PendingJob::partition) == 50);
+}
+
+BOOST_AUTO_TEST_CASE(a_polled_job_needs_no_read_unless_its_lane_has_unread_ones) {
+  ModelPod pod;
+  pod.commit({}, 3);
+  BOOST_TEST(pod.poll().size() == 3U);
+  BOOST_TEST(!pod.read_once().has_value());
+  pod.commit({.size_bytes = 100 * kibibyte});
+  pod.commit({});
+  BOOST_TEST(pod.poll().empty());
+  BOOST_TEST(pod.read_all().size() == 2U);
 }
 
 BOOST_AUTO_TEST_CASE(large_jobs_that_wait_for_a_busy_tenant_or_key_leave_room_for_others) {

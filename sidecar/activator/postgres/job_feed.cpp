@@ -1,6 +1,7 @@
 #include "sidecar/activator/postgres/job_feed.hpp"
 
 #include "codec/base/text.hpp"
+#include "sidecar/activator/postgres/job_columns.hpp"
 #include "sidecar/activator/postgres/waiting.hpp"
 
 namespace jobstream::postgres {
@@ -15,13 +16,14 @@ constexpr std::chrono::minutes scan_interval{5};
 
 }  // namespace
 
-JobFeed::News JobFeed::poll(const Terms& held) {
+JobFeed::News JobFeed::poll(const Terms& held, Statement select_holds, const OnJob& offer) {
   std::vector<Statement> statements{
       {"SELECT pg_current_snapshot(), now(), pg_postmaster_start_time()"},
       {"SELECT * FROM jobstream.untold_cancellations($1, $2)", {numbers_of(held), bigint(max_polled_cancellations)}}};
   if (last_poll_) {
     statements.push_back({"SELECT * FROM jobstream.newly_due_jobs($1, $2, $3, $4)",
                           {numbers_of(held), last_poll_->snapshot, last_poll_->time, bigint(max_polled_jobs)}});
+    statements.push_back(std::move(select_holds));
   }
   const auto results = database_.read(statements);
   Poll poll{results[0].at(0, 0).parameter(), results[0].at(0, 1).parameter(), std::string(results[0].at(0, 2).bytes())};
@@ -34,18 +36,24 @@ JobFeed::News JobFeed::poll(const Terms& held) {
     news.cancellations.push_back({results[1].at(row, 0).integer(), results[1].at(row, 1).bigint()});
   if (results.size() > 2) {
     news.has_jobs = results[2].rows() > 0;
-    mark_unread(results[2]);
+    take_jobs(results[2], results[3].only().boolean(), offer);
   }
   return news;
 }
 
-void JobFeed::mark_unread(const Result& jobs) {
+void JobFeed::take_jobs(const Result& jobs, bool are_terms_current, const OnJob& offer) {
   if (jobs.rows() == max_polled_jobs) return request_scan();
+  // Until a scan has ended, a lane may have earlier jobs of which nothing is known.
+  const bool may_offer = are_terms_current && !is_scan_wanted_ && !scanned_to_;
   for (int row = 0; row < jobs.rows(); ++row) {
-    const std::string_view job_type = jobs.at(row, 0).bytes();
-    const SortKey place(jobs.at(row, 3).bytes());
-    if (read_ahead_.mark_unread(job_type, jobs.at(row, 1).bytes(), jobs.at(row, 2).bytes(), {place, place})) continue;
-    read_ahead_.lane_count() == ReadAhead::max_lanes ? request_scan() : on_no_room(std::string(job_type), "");
+    const JobRow job = job_row_at(jobs, row);
+    const std::string job_type(jobs.at(row, job_column_count).bytes());
+    const std::string tenant(jobs.at(row, job_column_count + 1).bytes());
+    if (may_offer && !crowded_types_.contains(job_type) && read_ahead_.accept_polled(job_type, tenant, job, now())) {
+      offer(job_type, tenant, job);
+    } else if (!read_ahead_.mark_unread(job_type, tenant, job.concurrency_key, {job.sort_key, job.sort_key})) {
+      read_ahead_.lane_count() == ReadAhead::max_lanes ? request_scan() : on_no_room(job_type, "");
+    }
   }
 }
 

@@ -20,9 +20,13 @@ class JobFeed {
     std::vector<Cancellation> cancellations{};
   };
 
+  using OnJob = std::function<void(const std::string& job_type, const std::string& tenant, const JobRow&)>;
+
   JobFeed(Database& database, ReadAhead& read_ahead) : database_(database), read_ahead_(read_ahead) {}
 
-  News poll(const Terms& held);
+  /// A poll brings a few small jobs whole, and passes on those that need no read. `select_holds` says whether the
+  /// terms are current.
+  News poll(const Terms& held, Statement select_holds, const OnJob& offer);
   /// The time of the last poll. The next one finds the jobs that are due later, so reads leave those out.
   [[nodiscard]] const Parameter& due_by() const { return last_poll_->time; }
 
@@ -43,7 +47,7 @@ class JobFeed {
     bool is_wanted_again = false;
   };
 
-  void mark_unread(const Result& jobs);
+  void take_jobs(const Result& jobs, bool are_terms_current, const OnJob& offer);
   Result lanes_after(const LaneName& last, std::size_t max_lanes);
   void scan_all_types();
   bool scan_a_crowded_type();

@@ -14,7 +14,7 @@ struct RunId {
 
 /// A row of `jobstream.read_lane`. Its text belongs to the query's result.
 struct JobRow {
-  /// Such a row only marks where the read stopped short.
+  /// Such a row only marks a place: where a read stopped short, or where a poll has left a job to be read.
   [[nodiscard]] bool is_marker() const { return variables.empty(); }
 
   SortKey sort_key{};

@@ -171,6 +171,21 @@ std::vector<const JobRow*> ReadAhead::accept(const Read& read, std::span<const J
   return accepted;
 }
 
+bool ReadAhead::accept_polled(std::string_view job_type, std::string_view tenant, const JobRow& row, Instant now) {
+  if (row.is_marker() || in_flight_.contains(row.id.job_id)) return false;
+  const auto found = find_or_add_lane(job_type, tenant);
+  if (!found) return false;
+  const auto [type, lane] = *found;
+  const auto slots = type->second.slots.of(tenant);
+  // Lanes that wait for the type's memory come first.
+  if (!lane->second.unread("").empty() || room_bytes(type->second, slots.has_value()) < 2 * min_read_bytes)
+    return false;
+  const auto fit = lane->second.fit("", row.concurrency_key, row.sort_key, conditions_of(type->second, slots, 1, now));
+  if (fit != Lane::Fit::fits) return false;
+  add(type, lane, row);
+  return true;
+}
+
 void ReadAhead::add(JobTypes::iterator type, Lanes::iterator lane, const JobRow& row) {
   // A key's line has several copies of its name.
   const std::size_t key_bytes = row.concurrency_key.empty() ? 0 : job_overhead_bytes + 3 * row.concurrency_key.size();

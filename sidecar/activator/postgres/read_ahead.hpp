@@ -58,7 +58,10 @@ class ReadAhead {
   std::optional<Read> next_read(Instant now);
   /// Takes the rows of the read that next_read() has just returned, and returns those to offer.
   std::vector<const JobRow*> accept(const Read& read, std::span<const JobRow> rows, Instant now);
-  /// The run's outcome is stored. Do not call it during a read, whose snapshot may still have the run.
+  /// Takes a job that a poll has brought, if it fits and no unread one could be ahead of it. It is then to be offered.
+  /// Otherwise mark it as unread, before the poll's next job. Those must come in the order of their sort keys.
+  [[nodiscard]] bool accept_polled(std::string_view job_type, std::string_view tenant, const JobRow& row, Instant now);
+  /// The run's outcome is stored. Do not call it during a read or a poll, whose snapshot may still have the run.
   void release(RunId id, Instant now);
 
   void on_partition_lost(std::int32_t partition);

@@ -1,5 +1,7 @@
 #include "sidecar/activator/postgres/reader.hpp"
 
+#include "sidecar/activator/postgres/job_columns.hpp"
+
 namespace jobstream::postgres {
 namespace {
 
@@ -11,19 +13,6 @@ constexpr int max_reads_per_turn = 4;
 constexpr int max_counts_per_turn = 8;
 constexpr Millis wait_for_renewal{50};
 constexpr std::chrono::seconds sweep_delay{5};
-
-JobRow job_row_at(const Result& result, int row) {
-  return {.sort_key = SortKey(result.at(row, 0).bytes()),
-          .id = {result.at(row, 1).bigint(), static_cast<std::uint32_t>(result.at(row, 3).integer())},
-          .partition = result.at(row, 2).integer(),
-          .attempts = result.at(row, 4).integer(),
-          .max_attempts = result.at(row, 5).integer(),
-          .concurrency_key = result.at(row, 6).bytes(),
-          .concurrency_limit = static_cast<std::uint32_t>(result.at(row, 7).integer()),
-          .checkpoint = result.at(row, 8).bytes(),
-          .headers = result.at(row, 9).bytes(),
-          .variables = result.at(row, 10).bytes()};
-}
 
 }  // namespace
 
@@ -131,7 +120,7 @@ void Reader::take_hints() {
 }
 
 void Reader::poll() {
-  const JobFeed::News news = feed_->poll(terms_);
+  const JobFeed::News news = feed_->poll(terms_, select_holds(), std::bind_front(&Reader::offer, this));
   for (const auto& [number, job_id] : news.cancellations) partitions_.at(number)->cancel(job_id);
   poll_delay_ = news.has_jobs ? first_poll_delay : std::max(2 * poll_delay_, first_poll_delay);
   poll_delay_ = std::min(poll_delay_, context_.options.poll_interval);
@@ -151,19 +140,26 @@ void Reader::count_slots() {
 bool Reader::read_jobs(const Read& read) {
   Array skipped_keys(sql_text);
   for (const std::string& key : read.skipped_keys) skipped_keys.add(key);
-  const auto results = database_.read(
-      {{"SELECT jobstream.holds($1::uuid, $2, $3)", {context_.activator(), numbers_of(terms_), terms_of(terms_)}},
-       {"SELECT * FROM jobstream.read_lane($1, $2, $3, nullif($4, ''), $5, $6, $7, $8, $9, $10)",
-        {numbers_of(terms_), text(read.job_type), text(read.tenant), text(read.only_key), skipped_keys.parameter(),
-         bytea(read.range.first.bytes()), bytea(read.range.last.bytes()), feed_->due_by(), bigint(read.max_jobs),
-         bigint(read.max_bytes)}}});
+  const auto results =
+      database_.read({select_holds(),
+                      {"SELECT * FROM jobstream.read_lane($1, $2, $3, nullif($4, ''), $5, $6, $7, $8, $9, $10)",
+                       {numbers_of(terms_), text(read.job_type), text(read.tenant), text(read.only_key),
+                        skipped_keys.parameter(), bytea(read.range.first.bytes()), bytea(read.range.last.bytes()),
+                        feed_->due_by(), bigint(read.max_jobs), bigint(read.max_bytes)}}});
   if (!results[0].only().boolean()) return false;
   std::vector<JobRow> rows;
   rows.reserve(static_cast<std::size_t>(results[1].rows()));
   for (int row = 0; row < results[1].rows(); ++row) rows.push_back(job_row_at(results[1], row));
-  for (const JobRow* row : read_ahead_.accept(read, rows, now()))
-    partitions_.at(row->partition)->offer(read.job_type, read.tenant, *row);
+  for (const JobRow* row : read_ahead_.accept(read, rows, now())) offer(read.job_type, read.tenant, *row);
   return true;
+}
+
+Statement Reader::select_holds() const {
+  return {"SELECT jobstream.holds($1::uuid, $2, $3)", {context_.activator(), numbers_of(terms_), terms_of(terms_)}};
+}
+
+void Reader::offer(const std::string& job_type, const std::string& tenant, const JobRow& row) {
+  partitions_.at(row.partition)->offer(job_type, tenant, row);
 }
 
 }  // namespace jobstream::postgres

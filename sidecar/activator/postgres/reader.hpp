@@ -28,6 +28,8 @@ class Reader {
   void poll();
   void count_slots();
   bool read_jobs(const Read& read);
+  [[nodiscard]] Statement select_holds() const;
+  void offer(const std::string& job_type, const std::string& tenant, const JobRow& row);
 
   Context& context_;
   Database database_{context_.options.database_url};

@@ -74,6 +74,8 @@ void Writer::store_outcomes() {
   // A partition is closed before its next term opens, so what is left has one term for each number.
   const auto is_settled = [](const Unstored& each) { return each.is_stored || each.partition->is_closed(); };
   std::erase_if(outcomes_, is_settled);
+  // The database then visits each page once, and appends to its indexes.
+  std::ranges::sort(outcomes_, {}, [](const Unstored& each) { return each.id.job_id; });
   for (std::span rest(outcomes_); !rest.empty();) {
     std::size_t count = 0;
     for (std::size_t bytes = 0; count < std::min(rest.size(), max_batch_outcomes) && bytes < max_batch_bytes; ++count) {

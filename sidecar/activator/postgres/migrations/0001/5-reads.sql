@@ -15,15 +15,22 @@ BEGIN
 END $$;
 
 -- The jobs that were not ready for an earlier poll and are now: their transaction has committed since its snapshot, or
--- their time has come since its start. A transaction that stays open is not looked into, and delays no other.
+-- their time has come since its start. A transaction that stays open is not looked into, and delays no other. The first
+-- small ones come with their variables, which saves them the round trip of a read.
 CREATE FUNCTION jobstream.newly_due_jobs(numbers bigint[], last_snapshot pg_snapshot, last_time timestamptz, max_jobs bigint)
-RETURNS TABLE (job_type text, tenant text, concurrency_key text, sort_key bytea) LANGUAGE plpgsql STABLE AS $$
+RETURNS TABLE (
+  sort_key bytea, id bigint, partition integer, run integer, attempts integer, max_attempts integer,
+  concurrency_key text, concurrency_limit integer, checkpoint bytea, headers text, variables text,
+  job_type text, tenant text
+) LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_column
 DECLARE
+  max_whole_jobs CONSTANT integer := 64;
+  max_whole_job_bytes CONSTANT integer := 8192;
   snapshot CONSTANT pg_snapshot := pg_current_snapshot();
 BEGIN
   RETURN QUERY
-  SELECT job_type::text, tenant::text, concurrency_key::text, sort_key FROM (
+  WITH changed AS (
     (SELECT * FROM jobstream.pending_jobs
      WHERE xid >= pg_snapshot_xmax(last_snapshot) AND xid < pg_snapshot_xmax(snapshot) ORDER BY xid OFFSET 0)
     UNION ALL
@@ -33,9 +40,16 @@ BEGIN
     UNION ALL
     (SELECT * FROM jobstream.pending_jobs
      WHERE due_at > '-infinity' AND due_at > last_time AND due_at <= now() ORDER BY due_at OFFSET 0)
-  ) AS job
-  WHERE partition = ANY (numbers) AND due_at <= now()
-  LIMIT max_jobs;
+  ), due AS (
+    SELECT *, row_number() OVER (ROWS UNBOUNDED PRECEDING) <= max_whole_jobs
+              AND size_bytes <= max_whole_job_bytes AND checkpoint IS NULL AS is_whole
+    FROM changed WHERE partition = ANY (numbers) AND due_at <= now()
+    LIMIT max_jobs
+  )
+  SELECT sort_key, id, partition, run, attempts, max_attempts, concurrency_key::text, concurrency_limit, NULL::bytea,
+         CASE WHEN is_whole THEN headers::text END, CASE WHEN is_whole THEN variables::text END,
+         job_type::text, tenant::text
+  FROM due ORDER BY sort_key;
 END $$;
 
 CREATE FUNCTION jobstream.untold_cancellations(numbers bigint[], max_jobs bigint)

@@ -12,29 +12,37 @@ DECLARE
   finished_count bigint;
   retried_count bigint := 0;
 BEGIN
-  WITH locked AS (
-    SELECT outcome.*, job.ctid AS row_id
-    FROM unnest(ids, runs, states, results, errors, error_codes, checkpoints)
-      AS outcome (id, run, state, result, error, error_code, checkpoint)
-    CROSS JOIN LATERAL (
-      SELECT ctid FROM jobstream.pending_jobs
-      WHERE id = outcome.id AND run = outcome.run AND partition = ANY (held) FOR UPDATE SKIP LOCKED
-    ) AS job
-    WHERE outcome.state <> 'pending'
-  ), finished AS (
-    DELETE FROM jobstream.pending_jobs AS job USING locked WHERE job.ctid = locked.row_id
-    RETURNING job.id, job.created_at, job.run_at, now(), job.partition, job.run,
-      job.attempts + (locked.state <> 'cancelled')::integer, job.max_attempts, job.priority, job.concurrency_limit,
-      job.size_bytes, locked.state, job.job_type, job.tenant, job.concurrency_key, job.idempotency_key, job.headers,
-      job.variables, CASE locked.state WHEN 'dead' THEN coalesce(locked.checkpoint, job.checkpoint) END,
-      coalesce(locked.error, job.error), CASE WHEN locked.error IS NULL THEN job.error_code ELSE locked.error_code END,
-      locked.result
-  ), kept AS (
-    INSERT INTO jobstream.finished_jobs SELECT * FROM finished WHERE keeps_rows
-  )
-  SELECT count(*), count(jobstream.free_idempotency_key(job_type, tenant, idempotency_key))
-                     FILTER (WHERE NOT keeps_rows AND idempotency_key IS NOT NULL)
-  INTO finished_count FROM finished;
+  IF keeps_rows THEN
+    WITH finished AS (
+      DELETE FROM jobstream.pending_jobs AS job
+      USING unnest(ids, runs, states, results, errors, error_codes, checkpoints)
+        AS outcome (id, run, state, result, error, error_code, checkpoint)
+      WHERE outcome.state <> 'pending' AND job.ctid = (
+        SELECT ctid FROM jobstream.pending_jobs
+        WHERE id = outcome.id AND run = outcome.run AND partition = ANY (held) FOR UPDATE SKIP LOCKED
+      )
+      RETURNING job.id, job.created_at, job.run_at, now(), job.partition, job.run,
+        job.attempts + (outcome.state <> 'cancelled')::integer, job.max_attempts, job.priority, job.concurrency_limit,
+        job.size_bytes, outcome.state, job.job_type, job.tenant, job.concurrency_key, job.idempotency_key, job.headers,
+        job.variables, CASE outcome.state WHEN 'dead' THEN coalesce(outcome.checkpoint, job.checkpoint) END,
+        coalesce(outcome.error, job.error),
+        CASE WHEN outcome.error IS NULL THEN job.error_code ELSE outcome.error_code END, outcome.result
+    )
+    INSERT INTO jobstream.finished_jobs SELECT * FROM finished;
+    GET DIAGNOSTICS finished_count = ROW_COUNT;
+  ELSE
+    WITH finished AS (
+      DELETE FROM jobstream.pending_jobs AS job USING unnest(ids, runs, states) AS outcome (id, run, state)
+      WHERE outcome.state <> 'pending' AND job.ctid = (
+        SELECT ctid FROM jobstream.pending_jobs
+        WHERE id = outcome.id AND run = outcome.run AND partition = ANY (held) FOR UPDATE SKIP LOCKED
+      )
+      RETURNING job.job_type, job.tenant, job.idempotency_key
+    )
+    SELECT count(*), count(jobstream.free_idempotency_key(job_type, tenant, idempotency_key))
+                       FILTER (WHERE idempotency_key IS NOT NULL)
+    INTO finished_count FROM finished;
+  END IF;
 
   IF 'pending' = ANY (states) THEN
     UPDATE jobstream.pending_jobs AS job
