@@ -2,6 +2,7 @@
 
 #include <absl/cleanup/cleanup.h>
 
+#include <list>
 #include <thread>
 
 #include "sidecar/activator/postgres/housekeeper.hpp"
@@ -60,7 +61,9 @@ void run_pod(const Options& options, Status& status, const StopFlag& stop) {
   // are released. Only then is there time for a slow count to finish.
   const StoppableThread housekeeping([&](const StopFlag& own_stop) { keep_house(context, own_stop); });
   const absl::Cleanup leave = [&] { keeper.leave(); };
-  const StoppableThread writing([&](const StopFlag& own_stop) { Writer(context).run(own_stop); });
+  std::list<StoppableThread> writing;
+  for (Inbox<Report>& reports : context.reports)
+    writing.emplace_back([&](const StopFlag& own_stop) { Writer(context, reports).run(own_stop); });
   const StoppableThread reading([&](const StopFlag& own_stop) { reader.run(own_stop); });
   keeper.run(stop);
 }

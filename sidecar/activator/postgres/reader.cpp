@@ -87,7 +87,7 @@ void Reader::open_gained_partitions(const Terms& held) {
     if (term > 1) sweep_at_ = now() + sweep_delay;
     const Partition::Tenure tenure{number, term, term == 1 ? 0 : last_id};
     partitions_[number] =
-        std::make_shared<Partition>(tenure, context_.group, options, context_.reports, context_.holdings);
+        std::make_shared<Partition>(tenure, context_.group, options, context_.reports_of(number), context_.holdings);
   }
   read_ahead_.on_partition_gained();
   feed_->request_scan();

@@ -26,14 +26,14 @@ std::string_view state_after(const Verdict& verdict) {
 void Writer::run(const StopFlag& stop) {
   for (bool is_last_turn = false; !is_last_turn;) {
     is_last_turn = stop.is_set();
-    for (Report& report : context_.reports.take()) std::visit([this](auto& each) { take(each); }, report);
+    for (Report& report : reports_.take()) std::visit([this](auto& each) { take(each); }, report);
     try {
       store_controls();
       store_outcomes();
       if (is_last_turn || now() >= next_checkpoints_at_) store_checkpoints();
       const Instant due = std::min(outcomes_.empty() ? never : now() + locked_row_delay,
                                    checkpoints_.empty() ? never : next_checkpoints_at_);
-      wait_until(due, stop.fd(), context_.reports.arrived.fd());
+      wait_until(due, stop.fd(), reports_.arrived.fd());
     } catch (const DatabaseError& error) {
       context_.status.on_database_error("store results", error);
       wait_until(now() + pause_after_error, stop.fd());

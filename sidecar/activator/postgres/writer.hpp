@@ -7,11 +7,11 @@
 
 namespace jobstream::postgres {
 
-/// Stores what the sidecar reports, and confirms each result after its commit. What arrives during one commit goes
+/// Stores the reports in one inbox, and confirms each result after its commit. What arrives during one commit goes
 /// into the next, so batches grow with the load and a lone result does not wait.
 class Writer {
  public:
-  explicit Writer(Context& context) : context_(context) {}
+  Writer(Context& context, Inbox<Report>& reports) : context_(context), reports_(reports) {}
 
   /// Once it is told to stop, it tries once more to store all that it has.
   void run(const StopFlag& stop);
@@ -41,6 +41,7 @@ class Writer {
   void store_checkpoints();
 
   Context& context_;
+  Inbox<Report>& reports_;
   Database database_{context_.options.database_url};
   std::mt19937_64 random_{std::random_device()()};
   std::vector<Unstored> outcomes_;
