@@ -13,7 +13,7 @@ case $preset in
     ;;
   asan | tsan)
     build=build-$preset seeds=15
-    selection=(tests/e2e -m 'not heavy')
+    selection=(tests/e2e tests/postgres -m 'not heavy')
     ;;
   tsan-client) build='build-tsan' ;;
   *)
