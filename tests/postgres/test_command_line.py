@@ -52,10 +52,13 @@ def logins(site, folder):
         "service file": ([], {"PGSERVICE": "jobs", "PGSERVICEFILE": str(folder / "services")}),
         "keywords": (["--database", f"dbname={name} user=jobstream password={server.password}"], {}),
         "own variable": ([], {"JOBSTREAM_POSTGRES_DATABASE": site.database.url}),
+        "saved line": ([], {"JOBSTREAM_POSTGRES_DATABASE": site.database.url + " \r\n"}),
     }
 
 
-@pytest.mark.parametrize("way", ["variables", "password file", "service file", "keywords", "own variable"])
+@pytest.mark.parametrize(
+    "way", ["variables", "password file", "service file", "keywords", "own variable", "saved line"]
+)
 def test_each_way_to_log_in_works_and_shows_no_password(lab, empty_site, way):
     site = empty_site
     flags, variables = logins(site, lab.folder)[way]

@@ -1,3 +1,4 @@
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 
 #include "sidecar/activator/postgres/database.hpp"
@@ -28,10 +29,16 @@ void refuse_stray_passwords(const std::vector<std::string>& arguments) {
 }  // namespace
 
 void add_database_option(CLI::App& command, std::string& url) {
-  add_text(command, "--database", "URL",
-           "A libpq URL or connection string. JOBSTREAM_POSTGRES_DATABASE may give it, and libpq's PG* variables and "
-           "password file fill in what it leaves out",
-           url, postgres::check_database_url)
+  const auto read = [&url](const std::string& value) {
+    // A Secret that is made from a file has the editor's last line break.
+    url = std::string(absl::StripAsciiWhitespace(value));
+    if (url.empty()) throw std::invalid_argument("the value is empty");
+    postgres::check_database_url(url);
+  };
+  add_value(command, "--database", "URL",
+            "A libpq URL or connection string. JOBSTREAM_POSTGRES_DATABASE may give it, and libpq's PG* variables and "
+            "password file fill in what it leaves out",
+            read)
       ->envname("JOBSTREAM_POSTGRES_DATABASE");
 }
 
