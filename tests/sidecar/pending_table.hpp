@@ -146,10 +146,10 @@ class ModelPod {
             .partition = job.partition,
             .concurrency_key = job.key,
             .concurrency_limit = job.limit,
-            .variables = std::string_view(padding_).substr(0, is_whole ? job.size_bytes : 0)};
+            .variables = std::string_view(padding).substr(0, is_whole ? job.size_bytes : 0)};
   }
 
-  static inline const std::string padding_ = std::string(4 * mebibyte, ' ');
+  static inline const std::string padding = std::string(4 * mebibyte, ' ');
   const std::map<postgres::SortKey, PendingJob> no_jobs_;
   std::map<std::int64_t, postgres::SortKey> places_;
   std::vector<std::pair<postgres::SortKey, PendingJob>> unpolled_;
