@@ -183,6 +183,9 @@ class Cluster:
         pod.activator.start()
 
     def stop_gateway(self):
+        """It waits two session timeouts for a partition's next pod. That is two leases by default, but one here."""
+        total = self.pods[0].activator.metric("postgres_partitions")
+        self.wait_for(lambda: sum(pod.activator.partitions() for pod in self.pods) == total)
         gateway = self.busy_gateway()
         assert gateway.stop().wait() == 0, gateway.stderr()
         gateway.start()

@@ -106,6 +106,27 @@ def test_a_job_far_back_in_the_order_goes_on_when_its_partition_moves(site):
     assert worker.abandoned == []
 
 
+def test_a_moved_job_goes_on_although_its_partition_is_ahead_of_the_new_pods_own(empty_site):
+    site = empty_site
+    site.database.migrate("--partitions", "2")
+    sidecars = [site.sidecar(reclaim_window="5s") for _ in range(2)]
+    lagging = site.pod(sidecar=sidecars[0])
+    wait_until_even(lagging, partitions=2)
+    old = site.pod(sidecar=sidecars[1])
+    wait_until_even(lagging, old, partitions=2)
+    # The first pod has kept partition 0, which has the even IDs.
+    worker, key = site.web_worker(sidecars, "--capacity", 1), site.enqueue()
+    assert worker.wait_for_starts(1) == [1]
+    producer = site.transaction()
+    producer.execute("SELECT jobstream.enqueue('t', run_at => '2020-01-01') FROM generate_series(1, 5000)")
+    producer.execute("SELECT jobstream.cancel(id) FROM jobstream.jobs WHERE id % 2 = 1 AND id > 1")
+    producer.commit()
+    old.stop()
+    worker.open(key)
+    site.wait_for(key, state="completed")
+    assert worker.starts().count(key) == 1
+
+
 def test_jobs_flow_once_each_through_a_rolling_restart(site):
     sidecars = [site.sidecar(reclaim_window="5s") for _ in range(2)]
     worker = site.web_worker(sidecars).open_all()

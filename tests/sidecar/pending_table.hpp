@@ -106,7 +106,8 @@ class ModelPod {
       if (!read->only_key.empty() && job.key != read->only_key) continue;
       ++rows_scanned;
       const bool is_last = ++scanned == max_scanned;
-      if (!is_last && (!held.contains(job.partition) || std::ranges::count(read->skipped_keys, job.key) > 0)) continue;
+      const bool is_read = held.contains(job.partition) && read->partitions[static_cast<std::size_t>(job.partition)];
+      if (!is_last && (!is_read || std::ranges::count(read->skipped_keys, job.key) > 0)) continue;
       const bool fits = !is_last && bytes < read->max_bytes;
       bytes += job.size_bytes;
       found.push_back(job);

@@ -42,7 +42,6 @@ class ReadAheadSimulation {
     if (one_in(4)) enqueue();
     if (one_in(2)) on_offered(pod_.poll());
     if (one_in(30)) pod_.scan();
-    if (one_in(50)) pod_.read_ahead.sweep();
     if (one_in(40)) move_partition(/*may_lose=*/true);
     if (one_in(2)) store_some();
     if (one_in(2)) release_stored();
@@ -69,6 +68,7 @@ class ReadAheadSimulation {
     if (pod_.held.insert(partition).second) {
       pod_.read_ahead.on_partition_gained();
       pod_.scan();
+      pod_.read_ahead.sweep(postgres::PartitionSet().set(static_cast<std::size_t>(partition)));
     } else if (may_lose) {
       pod_.held.erase(partition);
       pod_.read_ahead.on_partition_lost(partition);

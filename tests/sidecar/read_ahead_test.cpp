@@ -139,15 +139,36 @@ BOOST_AUTO_TEST_CASE(large_jobs_that_wait_for_a_busy_tenant_or_key_leave_room_fo
   BOOST_TEST(pod.read_all().size() == 2U);
 }
 
-BOOST_AUTO_TEST_CASE(a_sweep_finds_the_first_jobs_of_each_priority_behind_a_backlog) {
+BOOST_AUTO_TEST_CASE(a_sweep_finds_the_first_jobs_of_each_priority_in_each_gained_partition) {
   ModelPod pod;
+  pod.max_scanned = 500;
+  pod.held = {0, 1, 2};
+  for (const std::int32_t priority : {5, 0, INT32_MIN}) {
+    for (const std::int32_t partition : pod.held) pod.commit({.priority = priority, .partition = partition}, 1000);
+  }
+  pod.scan();
+  pod.read_ahead.sweep(postgres::PartitionSet().set(1).set(2));
+  BOOST_TEST(pod.read_all().size() == Lane::min_window_jobs, "it waits for a worker");
   pod.slots["t"].for_all_tenants = 3;
-  for (const std::int32_t priority : {5, 0, INT32_MIN}) pod.commit({.priority = priority}, 1000);
-  pod.read_all();
-  pod.read_ahead.sweep();
-  const auto offered = pod.read_all();
-  for (const std::int32_t priority : {0, INT32_MIN})
-    BOOST_TEST(std::ranges::count(offered, priority, &PendingJob::priority) == 70);
+  std::map<std::pair<std::int32_t, std::int32_t>, int> counts;
+  for (const PendingJob& job : pod.read_all()) {
+    if (job.partition != 0) ++counts[{job.partition, job.priority}];
+  }
+  BOOST_TEST(counts.size() == 6U);
+  for (const auto& [group, count] : counts) BOOST_TEST(count == 70);
+}
+
+BOOST_AUTO_TEST_CASE(a_sweep_gives_up_on_a_very_long_line_of_other_partitions) {
+  ModelPod pod;
+  pod.max_scanned = 100;
+  pod.held = {0, 1};
+  pod.slots["t"].for_all_tenants = 1;
+  pod.commit({}, 30'000);
+  pod.commit({.priority = -1, .partition = 1});
+  pod.scan();
+  pod.read_ahead.sweep(postgres::PartitionSet().set(1));
+  BOOST_TEST(std::ranges::count(pod.read_all(), 1, &PendingJob::partition) == 1);
+  BOOST_TEST(pod.rows_scanned < 10'000U);
 }
 
 BOOST_AUTO_TEST_CASE(a_type_takes_half_of_the_lanes_at_most_and_more_as_they_drain) {

@@ -6,6 +6,8 @@
 
 namespace jobstream::postgres {
 
+inline constexpr std::size_t max_partitions = 256;
+
 /// One run of one job. A retry keeps the ID, and has another run.
 struct RunId {
   std::int64_t job_id = 0;

@@ -8,6 +8,9 @@ namespace {
 /// So a lane's window grows by what it finishes in 100 to 200 ms, which covers the time of a commit and a read.
 constexpr Millis finishes_half_life{100};
 
+/// More of a partition's jobs than can be running, or done and not stored.
+std::size_t swept_jobs(Lane::Conditions conditions) { return Lane::min_window_jobs + 2 * conditions.slots.value_or(0); }
+
 }  // namespace
 
 void Load::add(std::int32_t priority, std::size_t jobs) {
@@ -33,7 +36,7 @@ std::size_t Load::at_least_as_urgent_as(std::int32_t priority) const {
 std::string_view Lane::reader_of(std::string_view key) const { return split_keys_.contains(key) ? key : ""; }
 
 const UnreadRanges& Lane::unread(std::string_view reader) const {
-  if (reader == sweeper) return sweep_.unread;
+  if (reader == sweeper) return sweep_.unread();
   return reader.empty() ? unread_ : lines_.find(reader)->second.unread;
 }
 
@@ -42,36 +45,19 @@ void Lane::mark_unread(std::string_view reader, Range range) {
 }
 
 void Lane::on_read(std::string_view reader, std::optional<SortKey> next) {
-  if (reader == sweeper) return on_swept(next);
+  if (reader == sweeper) return sweep_.on_read(next);
   const auto line = lines_.find(reader);
   UnreadRanges& unread = reader.empty() ? unread_ : line->second.unread;
   next ? unread.advance_front(*next) : unread.pop_front();
-  if (reader.empty() || !unread.empty()) return;
-  split_keys_.erase(line->first);
-  if (line->second.load.jobs() == 0) lines_.erase(line);
-}
-
-void Lane::sweep() {
-  if (unread_.empty() && split_keys_.empty()) return;
-  sweep_ = {};
-  sweep_.unread.add({});
-}
-
-Lane::Fit Lane::fit_in_sweep(std::int32_t priority, Conditions conditions) {
-  if (std::exchange(sweep_.priority, priority) != priority) {
-    sweep_.jobs = 0;
-    ++sweep_.priorities;
+  if (!reader.empty() && unread.empty()) {
+    split_keys_.erase(line->first);
+    if (line->second.load.jobs() == 0) lines_.erase(line);
   }
-  sweep_.skips_rest_of_priority = ++sweep_.jobs > min_window_jobs + 2 * conditions.slots;
-  sweep_.is_over = conditions.is_memory_tight || sweep_.priorities > max_swept_priorities ||
-                   (sweep_.skips_rest_of_priority && priority == INT32_MIN);
-  return sweep_.skips_rest_of_priority || sweep_.is_over ? Fit::window_is_full : Fit::fits;
+  if (!has_unread()) sweep_.end();
 }
 
-void Lane::on_swept(std::optional<SortKey> next) {
-  if (!next || sweep_.is_over) return sweep_.unread.pop_front();
-  const bool skips = std::exchange(sweep_.skips_rest_of_priority, false);
-  sweep_.unread.advance_front(skips ? SortKey::first_with(next->priority() - 1) : *next);
+void Lane::start_sweep(const PartitionSet& partitions) {
+  if (has_unread()) sweep_.start(partitions);
 }
 
 std::size_t Lane::recent_finishes(Instant now) const {
@@ -89,7 +75,7 @@ std::size_t Lane::window_jobs(Conditions conditions) const {
   const std::size_t spare_jobs =
       conditions.is_memory_tight ? 1
                                  : min_window_jobs + std::min(recent_finishes(conditions.now), max_speed_window_jobs);
-  return 2 * conditions.slots + spare_jobs + extra_window_jobs_;
+  return 2 * conditions.slots.value_or(0) + spare_jobs + extra_window_jobs_;
 }
 
 std::size_t Lane::room_of(const KeyLine& line, std::int32_t priority, Conditions conditions) {
@@ -98,7 +84,7 @@ std::size_t Lane::room_of(const KeyLine& line, std::int32_t priority, Conditions
 }
 
 std::size_t Lane::jobs_to_read(std::string_view reader, Conditions conditions) const {
-  if (reader == sweeper) return min_window_jobs + 2 * conditions.slots;
+  if (reader == sweeper) return conditions.slots ? swept_jobs(conditions) * sweep_.partitions().count() : 0;
   const std::int32_t priority = unread(reader).front().first.priority();
   if (!reader.empty()) {
     const std::size_t room = room_of(lines_.find(reader)->second, priority, conditions);
@@ -109,8 +95,13 @@ std::size_t Lane::jobs_to_read(std::string_view reader, Conditions conditions) c
   return room >= (window - extra_window_jobs_) / 4 ? room : 0;
 }
 
-Lane::Fit Lane::fit(std::string_view reader, std::string_view key, SortKey place, Conditions conditions) {
-  if (reader == sweeper) return fit_in_sweep(place.priority(), conditions);
+Lane::Fit Lane::fit(std::string_view reader, const JobRow& row, Conditions conditions) {
+  if (reader == sweeper) {
+    if (conditions.is_memory_tight) sweep_.end();
+    return sweep_.takes(row, swept_jobs(conditions)) ? Fit::fits : Fit::is_passed_over;
+  }
+  const std::string_view key = row.concurrency_key;
+  const SortKey place = row.sort_key;
   const auto line = key.empty() ? lines_.end() : lines_.find(key);
   const bool key_has_room = line == lines_.end() || room_of(line->second, place.priority(), conditions) > 0;
   if (!reader.empty()) return key_has_room ? Fit::fits : Fit::window_is_full;

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "codec/base/units.hpp"
-#include "sidecar/activator/postgres/unread_ranges.hpp"
+#include "sidecar/activator/postgres/sweep.hpp"
 
 namespace jobstream::postgres {
 
@@ -44,27 +44,26 @@ class Lane {
   /// How many of a key's jobs are read beyond its limit.
   static constexpr std::size_t key_window_jobs = 32;
 
-  /// The reader that sweep() starts. No key has this name.
+  /// The reader of the lane's Sweep. No key has this name.
   static constexpr std::string_view sweeper = "\1";
-  static constexpr int max_swept_priorities = 16;
 
   /// What sets the size of the windows.
   struct Conditions {
-    std::size_t slots = 0;
+    /// Absent if no worker serves the lane.
+    std::optional<std::size_t> slots{};
     /// They then hold only what could start soon.
     bool is_memory_tight = false;
     Instant now{};
   };
 
-  enum class Fit : std::uint8_t { fits, window_is_full, key_is_split_off };
+  enum class Fit : std::uint8_t { fits, window_is_full, key_is_split_off, is_passed_over };
 
   /// `key`, if it is split off, and otherwise the lane's own reader.
   [[nodiscard]] std::string_view reader_of(std::string_view key) const;
   [[nodiscard]] const std::set<std::string, std::less<>>& split_keys() const { return split_keys_; }
   [[nodiscard]] const UnreadRanges& unread(std::string_view reader) const;
-  [[nodiscard]] bool is_idle() const {
-    return jobs_ == 0 && unread_.empty() && split_keys_.empty() && sweep_.unread.empty();
-  }
+  [[nodiscard]] bool is_idle() const { return jobs_ == 0 && !has_unread(); }
+  [[nodiscard]] const PartitionSet& swept_partitions() const { return sweep_.partitions(); }
 
   void mark_unread(std::string_view reader, Range range);
   /// Says how far the front range was read: to just before `next`, or else to its end.
@@ -73,27 +72,18 @@ class Lane {
   /// How many jobs to read from the front range. It is 0 until a read is worth its round trip.
   [[nodiscard]] std::size_t jobs_to_read(std::string_view reader, Conditions conditions) const;
   /// Whether a job that `reader` has read may be offered. Its key is split off if that is what keeps it out.
-  Fit fit(std::string_view reader, std::string_view key, SortKey place, Conditions conditions);
+  Fit fit(std::string_view reader, const JobRow& row, Conditions conditions);
 
   void add(std::string_view key, std::uint32_t limit, std::int32_t priority);
   void remove(std::string_view key, std::int32_t priority);
   void count_finish(Instant now);
   /// Makes room for a whole window beside the jobs that it has now, until as many have finished.
   void allow_another_window() { extra_window_jobs_ = runnable_.jobs(); }
-  /// Reads the first jobs of each priority, whatever the windows say. After a move, those may be running or done, far
-  /// behind more urgent ones, and a result is kept only for some minutes unless its job is offered.
-  void sweep();
+  /// The sweep waits until a worker serves the lane, and ends when no job is left unread.
+  void start_sweep(const PartitionSet& partitions);
+  void on_partition_lost(std::int32_t partition) { sweep_.leave_out(partition); }
 
  private:
-  struct Sweep {
-    UnreadRanges unread;
-    /// The priority that it has reached, and how many jobs of that it has taken.
-    std::optional<std::int32_t> priority;
-    std::size_t jobs = 0;
-    int priorities = 0;
-    bool skips_rest_of_priority = false;
-    bool is_over = false;
-  };
   struct KeyLine {
     Load load;
     std::size_t limit = 1;
@@ -105,8 +95,7 @@ class Lane {
   [[nodiscard]] std::size_t window_jobs(Conditions conditions) const;
   [[nodiscard]] std::size_t recent_finishes(Instant now) const;
   [[nodiscard]] static std::size_t room_of(const KeyLine& line, std::int32_t priority, Conditions conditions);
-  Fit fit_in_sweep(std::int32_t priority, Conditions conditions);
-  void on_swept(std::optional<SortKey> next);
+  [[nodiscard]] bool has_unread() const { return !unread_.empty() || !split_keys_.empty(); }
   template <class Change>
   void change_line(KeyLines::iterator line, Change change);
 

@@ -94,7 +94,7 @@ Lane::Conditions ReadAhead::conditions_of(const JobType& type, std::optional<std
                                           std::size_t needed_bytes, Instant now) const {
   const std::size_t spare_bytes =
       std::max(room_in(min_type_bytes / 2, type.bytes), room_in(memory_bytes_ / 2, bytes_ + type.bytes) / 2);
-  return {slots.value_or(0), slots && spare_bytes < needed_bytes, now};
+  return {slots, slots && spare_bytes < needed_bytes, now};
 }
 
 std::optional<Read> ReadAhead::next_read(Instant now) {
@@ -111,13 +111,20 @@ std::optional<Read> ReadAhead::next_read_of(JobTypes::iterator type, Instant now
   auto& turns = type->second.turns;
   for (; !turns.empty(); turns.pop_front()) {
     const auto& [tenant, reader] = turns.front();
-    const Lane& lane = type->second.lanes.at(tenant);
+    const auto found = type->second.lanes.find(tenant);
+    // A sweep can end while it waits for its turn.
+    if (found == type->second.lanes.end() || found->second.unread(reader).empty()) {
+      type->second.in_turns.erase(turns.front());
+      continue;
+    }
+    const Lane& lane = found->second;
     const auto slots = type->second.slots.of(tenant);
     const std::size_t bytes = std::min(room_bytes(type->second, slots.has_value()), max_read_bytes);
     const std::size_t jobs = lane.jobs_to_read(reader, conditions_of(type->second, slots, min_read_bytes, now));
     if (jobs > 0 && bytes >= min_read_bytes) {
       Read read{type->first, tenant, reader == Lane::sweeper ? "" : reader, {}, lane.unread(reader).front()};
       if (reader.empty()) read.skipped_keys.assign(lane.split_keys().begin(), lane.split_keys().end());
+      if (reader == Lane::sweeper) read.partitions = lane.swept_partitions();
       read.max_jobs = std::min({jobs, bytes / job_overhead_bytes, max_read_jobs});
       read.max_bytes = bytes;
       return read;
@@ -144,17 +151,14 @@ std::vector<const JobRow*> ReadAhead::accept(const Read& read, std::span<const J
     const auto known = in_flight_.find(row.id.job_id);
     if (!row.is_marker() && known != in_flight_.end() && known->second.run == row.id.run) continue;
     const bool has_memory = !row.is_marker() && room_bytes(type->second, slots.has_value()) > 0;
-    const auto fit = has_memory ? lane->second.fit(reader, row.concurrency_key, row.sort_key,
-                                                   conditions_of(type->second, slots, 1, now))
+    const auto fit = has_memory ? lane->second.fit(reader, row, conditions_of(type->second, slots, 1, now))
                                 : Lane::Fit::window_is_full;
     if (fit == Lane::Fit::window_is_full) {
       next = row.sort_key;
       break;
     }
-    if (fit == Lane::Fit::key_is_split_off) {
-      wake(type, lane, row.concurrency_key);
-      continue;
-    }
+    if (fit == Lane::Fit::key_is_split_off) wake(type, lane, row.concurrency_key);
+    if (fit != Lane::Fit::fits) continue;
     // A retry can be read before word comes that the run before it is stored.
     if (known != in_flight_.end()) take_out(known);
     add(type, lane, row);
@@ -180,7 +184,7 @@ bool ReadAhead::accept_polled(std::string_view job_type, std::string_view tenant
   // Lanes that wait for the type's memory come first.
   if (!lane->second.unread("").empty() || room_bytes(type->second, slots.has_value()) < 2 * min_read_bytes)
     return false;
-  const auto fit = lane->second.fit("", row.concurrency_key, row.sort_key, conditions_of(type->second, slots, 1, now));
+  const auto fit = lane->second.fit("", row, conditions_of(type->second, slots, 1, now));
   if (fit != Lane::Fit::fits) return false;
   add(type, lane, row);
   return true;
@@ -225,6 +229,9 @@ void ReadAhead::on_partition_lost(std::int32_t partition) {
     const InFlight lost = take_out(job);
     erase_if_idle(lost.type, lost.lane);
   }
+  for (auto& [name, type] : types_) {
+    for (auto& [tenant, lane] : type.lanes) lane.on_partition_lost(partition);
+  }
 }
 
 void ReadAhead::on_partition_gained() {
@@ -233,10 +240,10 @@ void ReadAhead::on_partition_gained() {
   }
 }
 
-void ReadAhead::sweep() {
+void ReadAhead::sweep(const PartitionSet& partitions) {
   for (auto type = types_.begin(); type != types_.end(); ++type) {
     for (auto lane = type->second.lanes.begin(); lane != type->second.lanes.end(); ++lane) {
-      if (type->second.slots.of(lane->first)) lane->second.sweep();
+      lane->second.start_sweep(partitions);
       wake(type, lane, Lane::sweeper);
     }
   }

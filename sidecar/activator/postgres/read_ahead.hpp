@@ -17,6 +17,8 @@ struct Read {
   std::string only_key;
   std::vector<std::string> skipped_keys;
   Range range;
+  /// Of the partitions that the pod holds, it reads those in here.
+  PartitionSet partitions = PartitionSet().set();
   std::size_t max_jobs = 0;
   std::size_t max_bytes = 0;
 };
@@ -67,8 +69,8 @@ class ReadAhead {
   void on_partition_lost(std::int32_t partition);
   /// The partition's running jobs must be offered at once, however full the windows are, or their results could expire.
   void on_partition_gained();
-  /// See Lane::sweep(). Call it some time after a gain, when short backlogs have gone and slots have been counted.
-  void sweep();
+  /// Starts a Sweep in each lane. Call it once a scan has marked the lanes of these partitions.
+  void sweep(const PartitionSet& partitions);
 
   /// A type that has been held back, and whose slots it is time to count again. Answer with on_slots_counted().
   std::optional<std::string> take_type_to_count(Instant now);

@@ -12,7 +12,6 @@ constexpr Millis first_poll_delay{2};
 constexpr int max_reads_per_turn = 4;
 constexpr int max_counts_per_turn = 8;
 constexpr Millis wait_for_renewal{50};
-constexpr std::chrono::seconds sweep_delay{5};
 
 }  // namespace
 
@@ -47,10 +46,7 @@ Instant Reader::turn() {
   if (now() >= next_poll_at_) poll();
   bool has_more = feed_->scan();
   count_slots();
-  if (now() >= sweep_at_) {
-    sweep_at_ = never;
-    read_ahead_.sweep();
-  }
+  if (!has_more && partitions_to_sweep_.any()) read_ahead_.sweep(std::exchange(partitions_to_sweep_, {}));
   for (int reads = 1; const auto read = read_ahead_.next_read(now()); ++reads) {
     if (!read_jobs(*read)) {
       context_.holdings.renewal_wanted.signal();
@@ -72,6 +68,7 @@ void Reader::close_lost_partitions(const Terms& held) {
     if (found != held.end() && found->second == open.second) return false;
     partitions_.extract(open.first).mapped()->close();
     read_ahead_.on_partition_lost(open.first);
+    partitions_to_sweep_.reset(static_cast<std::size_t>(open.first));
     return true;
   });
   context_.status.partitions_held = terms_.size();
@@ -84,7 +81,7 @@ void Reader::open_gained_partitions(const Terms& held) {
   const GatewayStreamer::Options options = context_.sidecar.streamer_options();
   for (const auto& [number, term] : held) {
     if (!terms_.emplace(number, term).second) continue;
-    if (term > 1) sweep_at_ = now() + sweep_delay;
+    partitions_to_sweep_[static_cast<std::size_t>(number)] = term > 1;
     const Partition::Tenure tenure{number, term, term == 1 ? 0 : last_id};
     partitions_[number] =
         std::make_shared<Partition>(tenure, context_.group, options, context_.reports_of(number), context_.holdings);
@@ -138,12 +135,16 @@ void Reader::count_slots() {
 
 /// Returns false if one of the terms is over, in which case nothing that was read counts.
 bool Reader::read_jobs(const Read& read) {
+  Array numbers(sql_bigint);
+  for (const auto& [number, term] : terms_) {
+    if (read.partitions[static_cast<std::size_t>(number)]) numbers.add(number);
+  }
   Array skipped_keys(sql_text);
   for (const std::string& key : read.skipped_keys) skipped_keys.add(key);
   const auto results =
       database_.read({select_holds(),
                       {"SELECT * FROM jobstream.read_lane($1, $2, $3, nullif($4, ''), $5, $6, $7, $8, $9, $10)",
-                       {numbers_of(terms_), text(read.job_type), text(read.tenant), text(read.only_key),
+                       {numbers.parameter(), text(read.job_type), text(read.tenant), text(read.only_key),
                         skipped_keys.parameter(), bytea(read.range.first.bytes()), bytea(read.range.last.bytes()),
                         feed_->due_by(), bigint(read.max_jobs), bigint(read.max_bytes)}}});
   if (!results[0].only().boolean()) return false;

@@ -39,7 +39,8 @@ class Reader {
   Terms terms_;
   std::map<std::int32_t, std::shared_ptr<Partition>> partitions_;
   Instant next_poll_at_{};
-  Instant sweep_at_ = never;
+  /// Those that came from another pod, until a scan has ended.
+  PartitionSet partitions_to_sweep_;
   Millis poll_delay_{0};
   bool has_told_of_pooler_ = false;
 };

@@ -3,11 +3,11 @@
 #pragma once
 
 #include "sidecar/activator/postgres/database.hpp"
+#include "sidecar/activator/postgres/job_row.hpp"
 
 namespace jobstream::postgres {
 
 inline constexpr std::size_t default_partitions = 16;
-inline constexpr std::size_t max_partitions = 256;
 
 /// This program cannot use the schema as it is. The message says what to do.
 class SchemaError : public std::runtime_error {
