@@ -58,7 +58,7 @@ def main() -> None:
     sizes = Sizes(arguments.seconds)
     if arguments.tiny:
         sizes = replace(sizes, types=20, waiting_jobs=5000, priorities=50, customers=500)
-        sizes = replace(sizes, gateways=20, kills=2, moves=2, long_job_ms=100)
+        sizes = replace(sizes, fleet_divisor=10, kills=2, moves=2, long_job_ms=100)
         sizes = replace(sizes, stored_jobs=500, depth=10, lone_jobs=10)
     lines = [line for line in LINES if line.row in arguments.only]
     charted = [plain("value", system) for system in SYSTEMS] if arguments.chart else []

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
-from . import trials
+from . import rows, trials
 from .processes import BenchError, new_rig
 from .trials import Sample, Sizes, Work
 
@@ -17,12 +17,17 @@ LOADS = {
     "bulk": (trials.flow, Work()),
     "confirm": (trials.flow, Work(producer=("--confirm",))),
     "capacity-32": (trials.flow, Work(worker=("--capacity", 32))),
+    "window": (trials.flow, rows.small_window("jobstream").work),
+    "lone": (trials.flow, rows.lone("jobstream", "value").work),
+    "fleet": (trials.fleet, rows.fleet("jobstream", 100).work),
+    "gateways": (trials.fleet, rows.fleet("jobstream", 1000).work),
+    "idle-fleet": (trials.idle_fleet, Work(gateways=4000)),
     "many-workers": (trials.many_workers, Work()),
     "backlog": (trials.backlog, Work()),
     "keys": (trials.drain_keys, Work()),
     "tenants": (trials.drain_tenants, Work()),
 }
-METRICS = ("jobs_per_s", "server_cpu_us", "all_cpu_us")
+METRICS = ("jobs_per_s", "server_cpu_us", "all_cpu_us", "p50_us", "cpu_percent")
 
 
 def measure(contender: str, load: str, seconds: float) -> Sample:
@@ -59,7 +64,8 @@ def main() -> None:
             samples.append(measure(contender, arguments.load, arguments.seconds))
     print("Each figure is a median, then the median and the quartiles of its ratio within a run.")
     for contender, samples in contenders:
-        print(contender, *(describe(samples, contenders[0][1], metric) for metric in METRICS), sep="\n  ")
+        metrics = [metric for metric in METRICS if metric in samples[0]]
+        print(contender, *(describe(samples, contenders[0][1], metric) for metric in metrics), sep="\n  ")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from .postgres import trials as postgres
 from .postgres import tuning
 from .processes import Rig
 from .python_trials import python_worker
-from .trials import Sample, Sizes, Work
+from .trials import DEFAULT_CAPACITY, Sample, Sizes, Work
 from .url_trials import url_gateway, wrk
 
 SHAPES = ("value", "fields")
@@ -73,25 +73,57 @@ def _shortened(trial: Trial, window_share: float) -> Trial:
     return replace(trial, work=replace(trial.work, window_share=window_share))
 
 
-def _lone(system: str, shape: str) -> Trial:
+def lone(system: str, shape: str) -> Trial:
     return _shortened(_timed(system, shape, "one in flight", "--in-flight", 1), 0.1 if system == "nats" else 0.5)
 
 
 def _against_peers(shape: str) -> Iterator[Line]:
     ours, nats = plain(shape), (plain(shape, "nats"),)
-    yield Line("throughput", "jobs/s", ours, "jobs_per_s", nats, 2, 3)
+    yield Line("throughput", "jobs/s", ours, "jobs_per_s", nats, 2.2, 3)
     yield Line("throughput", "jobs/s", ours, "jobs_per_s", (plain(shape, "relay"),))
     yield Line("queues", "jobs/s", ours, "jobs_per_s", (plain(shape, "jetstream"), plain(shape, "redis")), 6, 10)
-    yield Line("cpu", "server CPU a job", ours, "server_cpu_us", nats, 0.6, 0.35)
+    yield Line("cpu", "server CPU a job", ours, "server_cpu_us", nats, 0.5, 0.35)
 
-    lone, label = _lone("jobstream", shape), "offer to handler, median"
-    yield Line("latency", label, lone, "p50_us", (_lone("relay", shape),), 1.4, 1.1)
-    yield Line("latency", label, lone, "p50_us", _in_nats_modes(_lone("nats", shape)))
+    alone, label = lone("jobstream", shape), "offer to handler, median"
+    yield Line("latency", label, alone, "p50_us", (lone("relay", shape),), 1.15, 1)
+    yield Line("latency", label, alone, "p50_us", _in_nats_modes(lone("nats", shape)))
 
     steady, steady_nats = (
         _timed(system, shape, "50,000/s", "--jobs-per-s", 50_000) for system in ("jobstream", "nats")
     )
     yield Line("steady", "due time to handler, p99", steady, "p99_us", _in_nats_modes(steady_nats), 1, 0.5)
+
+
+def small_window(system: str, capacity: int = DEFAULT_CAPACITY) -> Trial:
+    work = Work(system, producer=("--in-flight", DEFAULT_CAPACITY), worker=("--capacity", capacity))
+    return Trial(f"{SYSTEMS[system]}, 32 in flight" + (f", reads of {capacity}" if system == "redis" else ""), work)
+
+
+def fleet(system: str, gateways: int) -> Trial:
+    """The jobs in flight are the plain case's, or as many as fill every slot if that is fewer."""
+    work = Work(system, producer=("--in-flight", min(4096, gateways * DEFAULT_CAPACITY)), gateways=gateways)
+    return Trial(f"{SYSTEMS[system]}, {gateways:,} gateways", work, trials.fleet)
+
+
+def _small_window() -> Iterator[Line]:
+    ours, label = small_window("jobstream"), "jobs/s, 32 in flight"
+    yield Line("window", label, ours, "jobs_per_s", (small_window("relay"),), 0.8)
+    yield Line("window", label, ours, "jobs_per_s", (small_window("redis"), small_window("redis", 16)))
+    yield Line("window", label, ours, "jobs_per_s", _in_nats_modes(small_window("nats")))
+    yield Line("window", label, ours, "jobs_per_s", (small_window("jetstream"),))
+
+
+def _fleets() -> Iterator[Line]:
+    for row, gateways, speed_targets, cpu_targets in (
+        ("fleet", 100, (1, 1.5), (0.8, 0.5)),
+        ("gateways", 1000, (None, None), (1, 0.6)),
+    ):
+        ours, nats, size = fleet("jobstream", gateways), (fleet("nats", gateways),), f"{gateways:,} gateways"
+        yield Line(row, f"jobs/s, {size}", ours, "jobs_per_s", nats, *speed_targets)
+        yield Line(row, f"jobs/s, {size}", ours, "jobs_per_s", (fleet("redis", gateways),))
+        yield Line(row, f"server CPU a job, {size}", ours, "server_cpu_us", nats, *cpu_targets)
+    idle = Trial("4,000 idle gateways", Work(gateways=4000), trials.idle_fleet)
+    yield Line("idle-fleet", "share of a core, 4,000 gateways", idle, "cpu_percent", (), 15, 5)
 
 
 def _failover(shape: str) -> Iterator[Line]:
@@ -224,8 +256,8 @@ def _without_targets() -> Iterator[Line]:
     for capacity in (32, 200):
         yield line("capacity", Trial(f"capacity {capacity}", replace(short, worker=("--capacity", capacity))))
     # The client libraries batch whatever is ready, so only a lone job has every message to itself.
-    lone, lone_relay = _lone("jobstream", "value"), _lone("relay", "value")
-    yield Line("unbatched", "jobs/s, one job to a message", lone, "jobs_per_s", (lone_relay,))
+    ours, relay = lone("jobstream", "value"), lone("relay", "value")
+    yield Line("unbatched", "jobs/s, one job to a message", ours, "jobs_per_s", (relay,))
     for size, value_bytes in (("64 KiB", 2**16), ("1 MiB", 2**20)):
         # 32 MiB in flight stays under the backlog at which nats-server drops a consumer.
         work = replace(short, producer=("--value-bytes", value_bytes, "--in-flight", 2**25 // value_bytes))
@@ -234,11 +266,11 @@ def _without_targets() -> Iterator[Line]:
     yield line("fetch", Trial("3 of 12 fields fetched", fetching))
     yield line("curve", Trial("CURVE", replace(short, curve=True)))
     yield line("tap", Trial("a tap attached", short, trials.tapped))
-    yield line("gateways", Trial("many gateways", Work(), trials.many_gateways))
 
 
 def _all_lines() -> list[Line]:
     lines = [line for part in (_against_peers, _failover, _scale, _python) for shape in SHAPES for line in part(shape)]
+    lines += [*_small_window(), *_fleets()]
     lines += [*_url(), *_steering(), *_idle(), _scrape(), *_cluster(), *_without_targets()]
     lines += [*_postgres_backlog(), *_postgres_latency(), *_postgres_recovery()]
     rows = [line.row for line in lines]

@@ -2,6 +2,7 @@
 
 import signal
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from .processes import PATIENCE_S, BenchError, Event, Process, Rig, require
@@ -10,6 +11,8 @@ from .servers import Server, Sidecar, start_peer, start_sidecar
 # Room for the jobs that are running, or on their way to or from the queue, while a backlog is served.
 JOBS_IN_TRANSIT = 32_768
 HELD_JOBS = 32
+DEFAULT_CAPACITY = 32
+FLEET_PROCESSES = 10
 
 Sample = dict[str, float]
 
@@ -22,7 +25,8 @@ class Sizes:
     priorities: int = 1000
     # Concurrency keys, or tenants.
     customers: int = 100_000
-    gateways: int = 1000
+    # A fleet has its full number of gateways divided by this.
+    fleet_divisor: int = 1
     kills: int = 40
     moves: int = 20
     long_job_ms: int = 2000
@@ -45,6 +49,8 @@ class Work:
     worker: tuple[object, ...] = ()
     curve: bool = False
     sidecars: int = 1
+    # In the trials that have a fleet.
+    gateways: int = 0
     # The web service, in the trials that have one.
     service: str = ""
     # Whether a queue on PostgreSQL leaves a finished job's row there.
@@ -101,9 +107,13 @@ def _run_load(server: Server, workers: list[Process], work: Work, sizes: Sizes, 
     return _collect(server, start_producer(server, workers, work, sizes, *flags), workers, work, sizes)
 
 
+def _start_server(rig: Rig, work: Work) -> Server:
+    return start_sidecar(rig, curve=work.curve) if work.system == "jobstream" else start_peer(rig, work.system)
+
+
 def flow(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
     """One producer, one server and one worker, of any system."""
-    server = start_sidecar(rig, curve=work.curve) if work.system == "jobstream" else start_peer(rig, work.system)
+    server = _start_server(rig, work)
     return [_run_load(server, [_start_worker(server, work)], work, sizes)]
 
 
@@ -147,13 +157,22 @@ def scraped(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
     return [{"jobs": result["jobs"], "scrapes": scrapes, "longest_ms": longest_ms}]
 
 
-def many_gateways(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
-    """Gateways with one worker each, spread over ten processes."""
-    sidecar = start_sidecar(rig)
-    workers = [sidecar.client("worker", "--gateways", sizes.gateways // 10, "--capacity", 32) for _ in range(10)]
-    sidecar.wait_for_metric("workers", sizes.gateways)
-    sidecar.wait_for_gateways(sizes.gateways)
-    return [_run_load(sidecar, workers, work, sizes)]
+def _start_fleet(server: Server, work: Work, sizes: Sizes) -> list[Process]:
+    """Gateways with one worker of the default capacity each, or as many of a peer's connections."""
+    each = work.gateways // sizes.fleet_divisor // FLEET_PROCESSES
+    flags = ["--gateways", each, "--capacity", DEFAULT_CAPACITY, *work.worker]
+    workers = [server.client("worker", *flags) for _ in range(FLEET_PROCESSES)]
+    for worker in workers:
+        worker.expect("ready")
+    if isinstance(server, Sidecar):
+        server.wait_for_metric("workers", each * FLEET_PROCESSES)
+        server.wait_for_gateways(each * FLEET_PROCESSES)
+    return workers
+
+
+def fleet(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
+    server = _start_server(rig, work)
+    return [_run_load(server, _start_fleet(server, work, sizes), work, sizes, "--gateways", work.gateways)]
 
 
 def backlog(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
@@ -279,18 +298,28 @@ def moves(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
     return [{"jobs": result["jobs"], "move_ms": wait_ns / 1e6} for wait_ns in waits_ns]
 
 
-def idle(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
-    """A broker and a gateway that only send heartbeats. One job afterwards shows that they were connected."""
+def _idle(rig: Rig, sizes: Sizes, start_workers: Callable[[Sidecar], list[Process]]) -> list[Sample]:
+    """A broker and gateways that only send heartbeats. One job afterwards shows that they were connected."""
     sidecar = start_sidecar(rig)
     producer = sidecar.client("producer", "--paused", "--jobs", 1)
     producer.expect("paused")
-    worker = _start_worker(sidecar, work)
+    workers = start_workers(sidecar)
     sidecar.process.until("a broker is connected", lambda: bool(sidecar.status()["brokers"]))
+    ended_sessions = sidecar.metric("sessions_ended_total")
     first_ns, first_cpu_ns = time.monotonic_ns(), sidecar.process.cpu_ns()
     time.sleep(2 * sizes.seconds)
     cpu_percent = 100 * (sidecar.process.cpu_ns() - first_cpu_ns) / (time.monotonic_ns() - first_ns)
     resident_mib = sidecar.process.resident_bytes() / 2**20
+    require(sidecar.metric("sessions_ended_total") == ended_sessions, "an idle peer lost its session")
     producer.signal(signal.SIGUSR1)
     result = producer.expect("done")
-    _check_counts(result, [worker.stop()], whole_payloads=True)
+    _check_counts(result, [worker.stop() for worker in workers], whole_payloads=True)
     return [{"jobs": result["jobs"], "cpu_percent": cpu_percent, "resident_mib": resident_mib}]
+
+
+def idle(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
+    return _idle(rig, sizes, lambda sidecar: [_start_worker(sidecar, work)])
+
+
+def idle_fleet(rig: Rig, work: Work, sizes: Sizes) -> list[Sample]:
+    return _idle(rig, sizes, lambda sidecar: _start_fleet(sidecar, work, sizes))

@@ -49,8 +49,9 @@ Filler and drainer, which need the same values:
 Mover:
   --moves N             How often its partition goes to the next sidecar (default: 20)
 Worker, or sleeper for the first two:
-  --capacity N          jobstream, jetstream: the jobs that a worker may hold (default: 4096)
-  --gateways N          jobstream: the gateways in this process (default: 1)
+  --capacity N          not for nats or relay: the jobs that a worker may hold (default: 4096)
+  --gateways N          The gateways in this process, or their like for nats and redis (default: 1).
+                        A producer for redis takes the number in the whole fleet.
   --fetch NAME          jobstream: fetch only this variable; may be repeated
   --reclaim-ms N        jobstream: Properties::reclaim (default: the library's)
 )";

@@ -2,6 +2,8 @@
 
 #include <nats/nats.h>
 
+#include <list>
+
 #include "tests/bench/drivers/load.hpp"
 #include "tests/bench/drivers/process.hpp"
 #include "tests/bench/drivers/roles.hpp"
@@ -96,14 +98,17 @@ void nats_producer(const Flags& flags) { produce(flags, publish_request); }
 
 void nats_worker(const Flags& flags) {
   Tally tally(flags);
-  natsConnection* connection = connect(flags);
-  Handler on_job = [&](natsMsg* job) {
-    tally.handle(data_of(job).substr(key_bytes));
-    publish(connection, natsMsg_GetReply(job), data_of(job).substr(0, key_bytes));
-  };
-  natsSubscription* jobs = nullptr;
-  check(natsConnection_QueueSubscribe(&jobs, connection, job_subject, queue_group, deliver, &on_job));
-  settle(connection, jobs);
+  std::list<Handler> handlers;
+  while (handlers.size() < flags.gateways) {
+    natsConnection* connection = connect(flags);
+    Handler& on_job = handlers.emplace_back([&tally, connection](natsMsg* job) {
+      tally.handle(data_of(job).substr(key_bytes));
+      publish(connection, natsMsg_GetReply(job), data_of(job).substr(0, key_bytes));
+    });
+    natsSubscription* jobs = nullptr;
+    check(natsConnection_QueueSubscribe(&jobs, connection, job_subject, queue_group, deliver, &on_job));
+    settle(connection, jobs);
+  }
   tally.run();
 }
 

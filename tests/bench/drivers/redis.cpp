@@ -3,6 +3,7 @@
 
 #include <hiredis/hiredis.h>
 
+#include <algorithm>
 #include <memory>
 #include <thread>
 
@@ -14,8 +15,8 @@
 namespace bench {
 namespace {
 
-/// A quarter of the jobs in flight, so that the producer, the server and the worker all have some.
-constexpr std::string_view batch_jobs = "1024";
+/// A quarter of the usual jobs in flight, so that the producer, the server and the worker all have some.
+constexpr std::size_t max_batch_jobs = 1024;
 
 using Reply = std::unique_ptr<redisReply, decltype(&freeReplyObject)>;
 
@@ -76,20 +77,23 @@ void produce(const Flags& flags, Load& load) {
   Pipeline redis(flags.server);
   Record record(flags);
   const auto send = [&](Ticket ticket) { redis.add({"XADD", "jobs", "*", "v", record.encode(ticket)}); };
-  redis.add({"DEL", "results"});
+  // One batch of results for each worker, so that none waits for the jobs that a longer read would hold back.
+  const std::string max_entries = std::to_string(flags.gateways);
   load.start(send);
   for (std::string last_id = "0";;) {
-    redis.add({"XREAD", "COUNT", "1", "BLOCK", "0", "STREAMS", "results", last_id});
+    redis.add({"XREAD", "COUNT", max_entries, "BLOCK", "0", "STREAMS", "results", last_id});
     const Reply read = redis.execute();
-    const redisReply* entry = entries_of(read).front();
-    last_id = id_of(entry);
-    for (std::string_view keys = value_of(entry); !keys.empty(); keys.remove_prefix(key_bytes)) {
-      if (const auto next = load.finish(key_of(keys))) send(*next);
+    for (const redisReply* entry : entries_of(read)) {
+      last_id = id_of(entry);
+      for (std::string_view keys = value_of(entry); !keys.empty(); keys.remove_prefix(key_bytes)) {
+        if (const auto next = load.finish(key_of(keys))) send(*next);
+      }
     }
   }
 }
 
-void work(Pipeline& redis, Tally& tally) {
+void work(const Flags& flags, Pipeline redis, Tally& tally) {
+  const std::string batch_jobs = std::to_string(std::min(flags.capacity, max_batch_jobs));
   while (true) {
     redis.add({"XREADGROUP", "GROUP", "workers", "w", "COUNT", batch_jobs, "BLOCK", "0", "STREAMS", "jobs", ">"});
     const Reply read = redis.execute();
@@ -101,6 +105,7 @@ void work(Pipeline& redis, Tally& tally) {
       keys += value_of(entry).substr(0, key_bytes);
     }
     redis.add(acknowledgement);
+    // A fleet's other workers may hold older entries, but they have read them.
     redis.add({"XTRIM", "jobs", "MINID", "~", acknowledgement.back()});
     redis.add({"XADD", "results", "MAXLEN", "~", "8192", "*", "v", keys});
   }
@@ -115,11 +120,13 @@ void redis_producer(const Flags& flags) {
 
 void redis_worker(const Flags& flags) {
   Tally tally(flags);
-  Pipeline redis(flags.server);
-  redis.add({"DEL", "jobs"});
-  redis.add({"XGROUP", "CREATE", "jobs", "workers", "0", "MKSTREAM"});
-  redis.execute();
-  std::thread([&] { work(redis, tally); }).detach();
+  for (std::size_t index = 0; index < flags.gateways; ++index) {
+    Pipeline redis(flags.server);
+    // Only the first of a fleet's workers makes the group.
+    redis.add({"EVAL", "redis.pcall('XGROUP', 'CREATE', KEYS[1], 'workers', '0', 'MKSTREAM')", "1", "jobs"});
+    redis.execute();
+    std::thread(work, std::cref(flags), std::move(redis), std::ref(tally)).detach();
+  }
   tally.run();
 }
 
