@@ -6,7 +6,7 @@ add_library(jobstream_client STATIC
   gateway/cluster.cpp gateway/gateway_state.cpp gateway/input_copier.cpp gateway/kept_results.cpp
   gateway/link_requests.cpp gateway/pulls.cpp gateway/sidecar_link.cpp gateway/task_table.cpp gateway/workers.cpp
   runtime/broker.cpp runtime/broker_callbacks.cpp runtime/broker_engine.cpp runtime/broker_loop.cpp
-  runtime/gateway.cpp
+  runtime/client_context.cpp runtime/gateway.cpp
   runtime/gateway_callbacks.cpp runtime/gateway_engine.cpp runtime/handler_pool.cpp runtime/io_loop.cpp
   runtime/notice_printer.cpp runtime/operator_client.cpp runtime/shared_connection.cpp runtime/socket_wire.cpp runtime/tap.cpp)
 add_library(jobstream::client ALIAS jobstream_client)

@@ -61,6 +61,9 @@ class BrokerSession : public Session {
   [[nodiscard]] bool wants_flush() const {
     return !unsent_cancels_.empty() || should_send_offers() || should_send_confirmations();
   }
+  [[nodiscard]] bool has_full_batch() const {
+    return std::max(offers_.unsent_bytes(), confirmations_.unsent_bytes()) >= request_batch_bytes();
+  }
   [[nodiscard]] bool confirms() const { return options_.confirms; }
   [[nodiscard]] std::size_t pending_count() const { return offers_.size(); }
   [[nodiscard]] Instant next_due() const override { return std::min(Session::next_due(), offers_.next_due()); }

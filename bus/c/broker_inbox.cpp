@@ -33,7 +33,7 @@ std::shared_ptr<bus::BrokerLoop> start_loop(const Connection* connection) {
                                     : bus::make_shared_at_home<bus::BrokerLoop>();
   loop->start([&loop = *loop] {
     sort_into_inboxes(loop);
-    return never;
+    return false;
   });
   return loop;
 }

@@ -48,7 +48,7 @@ Admission GatewayStreamer::try_offer(const Offer& offer) { return callbacks_->of
 
 void GatewayStreamer::cancel(const Key& key) { callbacks_->engine().cancel(key); }
 
-void GatewayStreamer::confirm(const Outcome& outcome) { callbacks_->engine().confirm(outcome); }
+void GatewayStreamer::confirm(const Outcome& outcome) { callbacks_->confirm(outcome); }
 
 void GatewayStreamer::pause(std::string_view job_type, std::optional<std::chrono::milliseconds> duration) {
   callbacks_->engine().pause(job_type, duration);

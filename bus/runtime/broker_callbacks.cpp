@@ -6,12 +6,15 @@
 namespace jobstream::bus {
 
 void BrokerThreads::start() {
-  delivery_thread_ = std::thread([this, ready_fd = deliveries_.descriptor()] { deliver_batches(ready_fd); });
+  loop_.start([this] {
+    consume_events();
+    return false;
+  });
+  delivery_thread_ = std::thread([this] { deliver_batches(); });
   delivery_thread_id_ = delivery_thread_.get_id();
-  loop_.start([this] { return consume_events(); });
 }
 
-Instant BrokerThreads::consume_events() {
+void BrokerThreads::consume_events() {
   std::vector<BrokerEvent> events;
   loop_.events().poll(events);
   std::vector<Delivery> deliveries;
@@ -24,18 +27,22 @@ Instant BrokerThreads::consume_events() {
       recipient->engine_.on_notice_delivered();
     }
   }
+  if (deliveries.empty()) return;
   deliveries_.push(deliveries);
-  return never;
+  if (!on_delivery_thread()) loop_.io().wake_guest();
 }
 
-void BrokerThreads::deliver_batches(int ready_fd) {
+void BrokerThreads::deliver_batches() {
   for (std::vector<Delivery> deliveries;; deliveries.clear()) {
-    std::array ready{readable(ready_fd)};
-    poll_for(ready, std::chrono::hours(1));
     deliveries_.poll(deliveries);
+    if (deliveries.empty()) loop_.io().take_turn_as_guest();
+    for (const auto& [recipient, batch] : deliveries) calls_left_ += batch.outcomes.size() + batch.updates.size();
     for (auto& [recipient, batch] : deliveries) {
       if (recipient == nullptr) return;
-      batch.for_each([to = recipient](const auto& content) { to->deliver(content); });
+      batch.for_each([this, to = recipient](const auto& content) {
+        --calls_left_;
+        to->deliver(content);
+      });
       recipient->engine_.on_delivered(std::move(batch));
     }
   }
@@ -46,6 +53,7 @@ void BrokerThreads::stop() {
   loop_.stop();
   std::vector<Delivery> end(1);
   deliveries_.push(end);
+  loop_.io().wake_guest();
   delivery_thread_.join();
 }
 
@@ -59,7 +67,8 @@ BrokerCallbacks::BrokerCallbacks(std::shared_ptr<BrokerThreads> group, GatewaySt
 
 Admission BrokerCallbacks::offer(const Offer& offer, std::optional<std::uint64_t> stream, bool wait_for_room) {
   using enum BrokerEngine::WhenBusy;
-  return engine_.offer(offer, stream, !wait_for_room ? refuse : threads_->on_delivery_thread() ? accept : wait);
+  const auto when_busy = !wait_for_room ? refuse : threads_->on_delivery_thread() ? accept : wait;
+  return engine_.offer(offer, stream, when_busy, threads_->has_more_to_deliver());
 }
 
 bool BrokerCallbacks::wait_until_idle(Millis timeout) {

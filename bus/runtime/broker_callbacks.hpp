@@ -6,8 +6,9 @@ namespace jobstream::bus {
 
 class BrokerCallbacks;
 
-/// The callback API, as one consumer of a loop's events. It polls them on the I/O thread, without the lock. Notices
-/// run there, and outcomes go on to a thread where a slow callback costs no heartbeat.
+/// The callback API, as one consumer of a loop's events. It polls them after each turn, without the lock. Notices
+/// run there, and outcomes on the delivery thread, where a slow callback costs no heartbeat. While that thread is idle,
+/// it is the loop's guest.
 class BrokerThreads {
  public:
   /// For a group.
@@ -21,6 +22,8 @@ class BrokerThreads {
   [[nodiscard]] BrokerLoop& loop() { return loop_; }
   [[nodiscard]] bool on_delivery_thread() const { return std::this_thread::get_id() == delivery_thread_id_; }
   [[nodiscard]] bool in_callback() const { return on_delivery_thread() || loop_.on_io_thread(); }
+  /// Whether the caller is a callback that another is about to follow.
+  [[nodiscard]] bool has_more_to_deliver() const { return on_delivery_thread() && calls_left_ > 0; }
   void stop();
 
  private:
@@ -31,11 +34,13 @@ class BrokerThreads {
   };
 
   void start();
-  Instant consume_events();
-  void deliver_batches(int ready_fd);
+  void consume_events();
+  void deliver_batches();
 
   EventQueue<Delivery> deliveries_;
   BrokerLoop loop_;
+  /// Of the batches that the delivery thread has taken, after the present call.
+  std::size_t calls_left_ = 0;
   std::thread::id delivery_thread_id_;
   std::thread delivery_thread_;
 };
@@ -50,6 +55,7 @@ class BrokerCallbacks {
 
   // These are the engine's, except that a callback never waits for itself.
   Admission offer(const Offer& offer, std::optional<std::uint64_t> stream, bool wait_for_room);
+  void confirm(const Outcome& outcome) { engine_.confirm(outcome, threads_->has_more_to_deliver()); }
   bool wait_until_idle(Millis timeout);
   void close();
   void wait_until_closed();

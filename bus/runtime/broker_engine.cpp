@@ -110,11 +110,12 @@ Admission BrokerEngine::admit(const Offer& offer, std::optional<std::uint64_t> s
   return admission;
 }
 
-Admission BrokerEngine::offer(const Offer& offer, std::optional<std::uint64_t> stream, WhenBusy when_busy) {
+Admission BrokerEngine::offer(const Offer& offer, std::optional<std::uint64_t> stream, WhenBusy when_busy,
+                              bool more_may_follow) {
   auto lock = io_.lock();
   while (true) {
     const Admission admission = admit(offer, stream, when_busy == WhenBusy::accept);
-    if (admission == Admission::accepted && session_->wants_flush()) flush();
+    if (admission == Admission::accepted) flush_if_wanted(more_may_follow);
     if (admission != Admission::busy || when_busy == WhenBusy::refuse) return admission;
     // Room is made only by outcomes.
     progressed_.wait(lock);
@@ -133,7 +134,7 @@ void BrokerEngine::try_offer_each(std::size_t count, const std::function<ListedO
     flush();
     throw;
   }
-  if (session_->wants_flush()) flush();
+  flush_if_wanted();
 }
 
 bool BrokerEngine::is_backed_up(codec::Priority priority) const {
@@ -148,11 +149,15 @@ void BrokerEngine::flush() {
   io_.wake_if_needed(publish_events() ? Instant() : session_->next_due());
 }
 
-void BrokerEngine::confirm(const Outcome& outcome) {
+void BrokerEngine::flush_if_wanted(bool more_may_follow) {
+  if (session_->wants_flush()) more_may_follow && !session_->has_full_batch() ? io_.turn_soon() : flush();
+}
+
+void BrokerEngine::confirm(const Outcome& outcome, bool more_may_follow) {
   if (!session_->confirms()) throw std::logic_error("confirm() needs the option `confirms`");
   const auto lock = io_.lock();
   session_->confirm(outcome);
-  if (session_->wants_flush()) flush();
+  flush_if_wanted(more_may_follow);
 }
 
 void BrokerEngine::cancel(const Key& key) {

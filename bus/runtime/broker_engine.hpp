@@ -29,13 +29,15 @@ class BrokerEngine {
   void on_delivered(Batch batch);
   void on_notice_delivered();
 
-  Admission offer(const Offer& offer, std::optional<std::uint64_t> stream, WhenBusy when_busy);
+  /// With `more_may_follow`, here and in confirm(), it waits up to IoLoop::soon to share a request with what follows.
+  Admission offer(const Offer& offer, std::optional<std::uint64_t> stream, WhenBusy when_busy,
+                  bool more_may_follow = false);
   /// Makes several offers without waiting. No outcome comes in between, so none overtakes a like one that was busy.
   /// `next` gets each index under the lock, and `note` its admission. If one is refused, the earlier offers stand.
   void try_offer_each(std::size_t count, const std::function<ListedOffer(std::size_t)>& next,
                       const std::function<void(Admission)>& note);
   void cancel(const Key& key);
-  void confirm(const Outcome& outcome);
+  void confirm(const Outcome& outcome, bool more_may_follow = false);
   void pause(std::string_view job_type, std::optional<Millis> duration);
   void resume(std::string_view job_type);
   void limit(std::string_view job_type, std::optional<double> per_second);
@@ -60,6 +62,7 @@ class BrokerEngine {
   void set_control(Control control, std::optional<Millis> duration = {});
   /// Sends from the application's thread whatever is ready.
   void flush();
+  void flush_if_wanted(bool more_may_follow = false);
   /// Returns whether there were any.
   bool publish_events();
   /// Whether the application is too far behind with its outcomes for an offer of this priority.

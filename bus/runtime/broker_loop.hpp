@@ -53,11 +53,12 @@ class BrokerLoop {
   BrokerLoop& operator=(const BrokerLoop&) = delete;
   ~BrokerLoop() { stop(); }
 
-  /// `after_turn` is for a consumer of the events that lives on the I/O thread.
+  /// `after_turn` is for a consumer of the events that runs after each turn.
   void start(IoLoop::AfterTurn after_turn = {});
   /// Ends the I/O thread.
   void stop() { io_.stop(); }
   [[nodiscard]] EventQueue<BrokerEvent>& events() { return events_; }
+  [[nodiscard]] IoLoop& io() { return io_; }
   [[nodiscard]] bool on_io_thread() const { return io_.on_own_thread(); }
   [[nodiscard]] bool is_group() const { return is_group_; }
 

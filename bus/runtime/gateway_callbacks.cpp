@@ -24,12 +24,13 @@ TaskReport dropped_failure() { return failure("the handler dropped the job witho
 
 GatewayCallbacks::GatewayCallbacks(Connection connection)
     : on_notice_(take_notice_callback(connection)),
-      pool_([this](Gateway::Handler& handler, std::shared_ptr<JobData> job) { run_handler(handler, std::move(job)); }),
-      engine_(std::move(connection)) {
+      engine_(std::move(connection)),
+      pool_(engine_.loop(),
+            [this](Gateway::Handler& handler, std::shared_ptr<JobData> job) { run_handler(handler, std::move(job)); }) {
   engine_.start({[this] { return consume_events(); }, [this] { return pool_.has_queued(); }});
 }
 
-Instant GatewayCallbacks::consume_events() {
+bool GatewayCallbacks::consume_events() {
   engine_.events().poll(events_);
   for (GatewayEvent& event : events_) {
     if (auto* started = std::get_if<TaskStarted>(&event)) {
@@ -45,12 +46,10 @@ Instant GatewayCallbacks::consume_events() {
     }
   }
   events_.clear();
-  const bool has_work = !started_.empty() || pool_.has_queued();
-  if (!has_work) return never;
+  if (started_.empty() && !pool_.has_queued()) return false;
   const Instant now = std::chrono::steady_clock::now();
   pool_.post(started_, now);
-  pool_.supervise(now);
-  return now + std::min(HandlerPool::supervision_period, GatewayEngine::report_delay);
+  return pool_.supervise(now);
 }
 
 void GatewayCallbacks::stop() {

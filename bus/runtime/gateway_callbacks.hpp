@@ -6,7 +6,7 @@
 
 namespace jobstream::bus {
 
-/// The callback API, as one consumer of an engine's events. It polls them on the I/O thread, without the lock. Notices
+/// The callback API, as one consumer of an engine's events. It polls them after each turn, without the lock. Notices
 /// and stop callbacks run there, and handlers in the pool. The Gateway and every Job share it, so a job may outlive the
 /// gateway.
 class GatewayCallbacks : public std::enable_shared_from_this<GatewayCallbacks> {
@@ -22,15 +22,15 @@ class GatewayCallbacks : public std::enable_shared_from_this<GatewayCallbacks> {
   std::future<Fate> fate(TaskId id);
 
  private:
-  Instant consume_events();
+  bool consume_events();
   void run_handler(Gateway::Handler& handler, std::shared_ptr<JobData> job);
 
   std::function<void(const Notice&)> on_notice_;
   std::vector<GatewayEvent> events_;
   std::vector<TaskStarted> started_;
   FatePromises fates_;
-  HandlerPool pool_;
   GatewayEngine engine_;
+  HandlerPool pool_;
 };
 
 }  // namespace jobstream::bus

@@ -20,7 +20,7 @@ Instant GatewayEngine::turn(Instant now) {
   retry_added_sidecars(now);
   tell_of_ending();
   publish_events();
-  return std::min({state_.next_due(), wanted_.next_retry_at(), has_backlog() ? now + report_delay : never});
+  return std::min(state_.next_due(), wanted_.next_retry_at());
 }
 
 void GatewayEngine::flush(Instant now) {
@@ -206,7 +206,7 @@ bool GatewayEngine::report(TaskId id, TaskReport report) {
                         (task->sidecar == nullptr || task->sidecar->unsent_report_bytes < codec::batch_bytes);
   const Instant now = may_wait ? Instant() : Clock::now();
   state_.tasks().report(*task, std::move(report), now);
-  if (!may_wait) flush(now);
+  may_wait ? loop_.turn_soon() : flush(now);
   return true;
 }
 

@@ -12,10 +12,7 @@ namespace jobstream::bus {
 /// in events(). Every method may be called from any thread.
 class GatewayEngine {
  public:
-  /// How long a report may wait for others that are about to follow it.
-  static constexpr Millis report_delay{1};
-
-  /// For a consumer of the events that lives on the I/O thread. One with a thread of its own needs neither.
+  /// For a consumer of the events that runs after each turn of the loop. One with a thread of its own needs neither.
   struct Consumer {
     IoLoop::AfterTurn after_turn{};
     /// Whether started tasks wait for their handlers. It is called under the lock.
@@ -35,6 +32,7 @@ class GatewayEngine {
 
   void start(Consumer consumer);
   [[nodiscard]] EventQueue<GatewayEvent>& events() { return events_; }
+  [[nodiscard]] IoLoop& loop() { return loop_; }
   [[nodiscard]] bool in_forked_child() const { return loop_.in_forked_child(); }
 
   void add_sidecar(const Endpoint& endpoint);

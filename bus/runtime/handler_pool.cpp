@@ -22,11 +22,16 @@ void HandlerPool::retire(WorkerContext handler) {
   if (waking_count_ == 0) enlist_thread();
 }
 
-void HandlerPool::supervise(Instant now) {
-  if (!has_queued()) return;
+bool HandlerPool::supervise(Instant now) {
   const std::lock_guard lock(mutex_);
-  if (now - supervised_at_ < supervision_period) return;
-  supervised_at_ = now;
+  if (now - supervised_at_ >= IoLoop::soon) {
+    supervised_at_ = now;
+    add_threads_if_slow();
+  }
+  return queue_.size() > (retired_.empty() ? waking_count_ : 0);
+}
+
+void HandlerPool::add_threads_if_slow() {
   // Below this pace, a handler takes longer than waking a thread does.
   constexpr std::size_t quick_tasks_per_thread = 16;
   const bool keeps_up = std::exchange(taken_since_supervision_, 0) > quick_tasks_per_thread * busy_.size();
@@ -37,6 +42,11 @@ void HandlerPool::supervise(Instant now) {
 }
 
 void HandlerPool::enlist_thread() {
+  if (guest_ && !std::exchange(is_guest_enlisted_, true)) {
+    ++waking_count_;
+    if (*guest_ != std::this_thread::get_id()) loop_.wake_guest();
+    return;
+  }
   if (!idle_.empty()) {
     busy_.splice(busy_.begin(), idle_, idle_.begin());
     busy_.front().is_idle = false;
@@ -72,6 +82,9 @@ void HandlerPool::work(Threads::iterator self) {
       lock.unlock();
       if (handler.get() != task.worker) handler = static_cast<SharedHandler*>(task.worker)->shared_from_this();
       run_(handler->call, std::move(task.data));
+    } else if (!guest_ && !stopping_) {
+      wait_as_guest(lock);
+      continue;
     } else if (wait_for_work(self, lock)) {
       continue;
     } else {
@@ -84,6 +97,15 @@ void HandlerPool::work(Threads::iterator self) {
   all_ended_.notify_all();
   lock.unlock();
   if (previous.joinable()) previous.join();
+}
+
+void HandlerPool::wait_as_guest(std::unique_lock<std::mutex>& lock) {
+  guest_ = std::this_thread::get_id();
+  lock.unlock();
+  loop_.take_turn_as_guest();
+  lock.lock();
+  guest_.reset();
+  if (std::exchange(is_guest_enlisted_, false)) --waking_count_;
 }
 
 bool HandlerPool::wait_for_work(Threads::iterator self, std::unique_lock<std::mutex>& lock) {
@@ -101,6 +123,7 @@ bool HandlerPool::wait_for_work(Threads::iterator self, std::unique_lock<std::mu
 void HandlerPool::stop() {
   std::unique_lock lock(mutex_);
   stopping_ = true;
+  loop_.wake_guest();
   for (Thread& thread : idle_) thread.woken.notify_one();
   all_ended_.wait(lock, [this] { return busy_.empty() && idle_.empty(); });
   std::thread last = std::move(last_ended_);

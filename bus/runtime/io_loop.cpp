@@ -31,45 +31,65 @@ IoLoop::IoLoop(Connection connection, codec::Role role)
     : connection_(checked_connection(std::move(connection), role)), role_(role), keys_(load_keys(connection_)) {}
 
 void IoLoop::start(Turn turn, AfterTurn after_turn) {
-  thread_ = std::thread([this, locked = std::move(turn), unlocked = std::move(after_turn)] { run(locked, unlocked); });
+  turn_ = std::move(turn);
+  after_turn_ = std::move(after_turn);
+  thread_ = std::thread([this] { run(); });
 }
 
 void IoLoop::stop() {
   if (!thread_.joinable()) return;
-  {
-    const Lock lock(mutex_);
-    stopping_ = true;
-  }
+  stopping_ = true;
   wake();
   thread_.join();
+  // The guest may be in its last turn.
+  const std::lock_guard wait_for_guest(guest_mutex_);
 }
 
-void IoLoop::run(const Turn& turn, const AfterTurn& after_turn) {
-  std::vector<pollfd> entries;
-  for (bool last_turn = false; !last_turn;) {
-    Lock lock(mutex_);
-    for (const pollfd& entry : entries) {
-      if (entry.revents == 0) continue;
-      if (entry.fd == wakeup_->fd()) wakeup_->clear();
-      for_each_connection([&](auto& connection) { connection.note(entry); });
-    }
-    shared_connections_.remove_if(std::mem_fn(&SharedConnection::is_unused));
-    const Instant now = Clock::now();
-    wake_at_ = now;
-    for_each_connection([&](auto& connection) { connection.pump(now); });
-    Instant next_due = std::min(turn(now), now + std::chrono::hours(1));
-    for (const SharedConnection& connection : shared_connections_) next_due = std::min(next_due, connection.next_due());
-    const Instant wake_at = wake_at_ = has_input() ? now : next_due;
-
-    entries.assign(1, readable(wakeup_->fd()));
-    for_each_connection([&](const auto& connection) { connection.add_poll_entries(entries); });
-    last_turn = stopping_;
-    lock.unlock();
-
-    const Instant consumer_due_at = after_turn ? after_turn() : never;
-    changed_.notify_all();
-    if (!last_turn) poll_for(entries, std::min(wake_at, consumer_due_at) - Clock::now());
+void IoLoop::run() {
+  for (std::vector<int> ready_fds;; poller_->wait(Poller::Waiter::owner, ready_fds)) {
+    const bool is_last = stopping_;
+    take_turn(ready_fds);
+    if (is_last) return;
   }
+}
+
+void IoLoop::take_turn_as_guest() {
+  guest_ready_fds_.clear();
+  if (!is_turn_due_soon_ || stopping_) poller_->wait(Poller::Waiter::guest, guest_ready_fds_);
+  const std::lock_guard in_turn(guest_mutex_);
+  if (!stopping_) take_turn(guest_ready_fds_);
+}
+
+void IoLoop::take_turn(std::span<const int> ready_fds) {
+  Lock lock(mutex_);
+  for (const int fd : ready_fds) for_each_connection([&](auto& connection) { connection.note(fd); });
+  shared_connections_.remove_if(std::mem_fn(&SharedConnection::is_unused));
+  const Instant now = Clock::now();
+  is_turn_due_soon_ = false;
+  for_each_connection([&](auto& connection) { connection.pump(now); });
+  due_at_ = std::min(turn_(now), now + std::chrono::hours(1));
+  for (const SharedConnection& connection : shared_connections_) due_at_ = std::min(due_at_, connection.next_due());
+  if (has_input()) due_at_ = now;
+
+  if (after_turn_) {
+    lock.unlock();
+    std::unique_lock one_at_a_time(after_turn_mutex_);
+    const bool wants_turn = after_turn_();
+    one_at_a_time.unlock();
+    lock.lock();
+    if (wants_turn) {
+      is_turn_due_soon_ = true;
+      due_at_ = std::min(due_at_, now + soon);
+    }
+  }
+  set_due(due_at_, now);
+  lock.unlock();
+  changed_.notify_all();
+}
+
+void IoLoop::set_due(Instant due_at, Instant now) {
+  due_at_ = due_at;
+  due_at <= now ? wake() : poller_->set_alarm(due_at, now);
 }
 
 bool IoLoop::has_input() {
@@ -83,7 +103,7 @@ SharedConnection& IoLoop::share(const Endpoint& endpoint, const std::optional<Cl
   for (SharedConnection& connection : shared_connections_) {
     if (connection.goes_to(endpoint, keys)) return connection;
   }
-  return shared_connections_.emplace_back(context_, endpoint, keys, wakeup_, recent_messages_);
+  return shared_connections_.emplace_back(*context_, endpoint, keys, poller_, recent_messages_);
 }
 
 void IoLoop::forget(const Session& session) {
@@ -95,9 +115,15 @@ const SocketWire& IoLoop::wire_of(const Session& session) const {
 }
 
 void IoLoop::wake_if_needed(Instant next_due) {
-  if (next_due >= wake_at_ && !has_input()) return;
-  wake_at_ = {};
-  wake();
+  if (has_input()) next_due = {};
+  if (next_due < due_at_) set_due(next_due, Clock::now());
+}
+
+void IoLoop::turn_soon() {
+  if (is_turn_due_soon_.load(std::memory_order_relaxed)) return;
+  is_turn_due_soon_ = true;
+  const Instant now = Clock::now();
+  if (now + soon < due_at_) set_due(now + soon, now);
 }
 
 std::string IoLoop::call(Lock& lock, Session& session, const std::function<codec::RequestDraft()>& draft,

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <thread>
 
+#include "bus/runtime/client_context.hpp"
 #include "bus/runtime/home_process.hpp"
 #include "bus/runtime/shared_connection.hpp"
 #include "bus/runtime/socket_wire.hpp"
@@ -12,15 +13,19 @@
 
 namespace jobstream::bus {
 
-/// A client's I/O thread, and the one lock over its sockets and state. Application threads take the lock and send
-/// for themselves, which saves a lone job the wait for another thread to wake.
+/// A client's I/O thread, and the one lock over its sockets and state. Waking a thread costs more than a job does, so
+/// application threads take the lock and send for themselves, and an idle callback thread reads for itself as a guest.
 class IoLoop {
  public:
   using Lock = std::unique_lock<std::mutex>;
   /// Runs under the lock after each round of input, and returns when it must run next.
   using Turn = std::function<Instant(Instant now)>;
-  /// Runs after each turn without the lock, so it may call the application. It too returns when it must run next.
-  using AfterTurn = std::function<Instant()>;
+  /// Runs after each turn without the lock, one call at a time, so it may call the application. It returns whether
+  /// another turn must follow soon.
+  using AfterTurn = std::function<bool()>;
+
+  /// How long work that was put off waits for a turn.
+  static constexpr Millis soon{1};
 
   /// Throws std::invalid_argument for a bad name or key file, and std::system_error if descriptors are short.
   IoLoop(Connection connection, codec::Role role);
@@ -31,6 +36,12 @@ class IoLoop {
   void start(Turn turn, AfterTurn after_turn = {});
   /// Ends the thread after one more turn.
   void stop();
+
+  /// Takes the I/O thread's place for one turn, for which it waits. It is for one thread at a time, which has nothing
+  /// else to do. Whenever it is not waiting here, the I/O thread serves.
+  void take_turn_as_guest();
+  /// Ends the guest's present wait, or its next.
+  void wake_guest() { poller_->wake(Poller::Waiter::guest); }
 
   /// Throws ForkError in a forked child, where the lock may be held for good.
   [[nodiscard]] Lock lock() {
@@ -47,7 +58,7 @@ class IoLoop {
   /// Makes a wire, and the session that `make` builds on it.
   template <class Make>
   auto& connect(const Endpoint& endpoint, Make&& make) {
-    SocketWire& wire = wires_.emplace_back(context_, endpoint, keys_, wakeup_, recent_messages_);
+    SocketWire& wire = wires_.emplace_back(*context_, endpoint, keys_, poller_, recent_messages_);
     auto& session =
         make(Session::Setup{wire, notices_, endpoint.to_string(), connection_, role_, false, secure_random()});
     wire.attach(session);
@@ -66,16 +77,19 @@ class IoLoop {
   }
   /// What the sessions have reported since the last call.
   std::vector<Notice> take_notices() { return std::exchange(notices_, {}); }
-  /// After a send or a change of timers on another thread: wakes the loop if it would otherwise sleep through
-  /// something.
+  /// After a send or a change of timers on another thread: sees that the loop does not sleep through something.
   void wake_if_needed(Instant next_due);
-  void wake() { wakeup_->signal(); }
+  /// For work that is put off while more is about to follow it. The turn comes `soon`, or once the guest is idle.
+  void turn_soon();
+  void wake() { poller_->wake(); }
 
   /// Sends one request once there is a session, again if that is lost, and returns the bytes of an `ok`. Throws Error.
   std::string call(Lock& lock, Session& session, const std::function<codec::RequestDraft()>& draft, Millis timeout);
 
  private:
-  void run(const Turn& turn, const AfterTurn& after_turn);
+  void run();
+  void take_turn(std::span<const int> ready_fds);
+  void set_due(Instant due_at, Instant now);
   bool has_input();
   /// `action` takes a SocketWire or a SharedConnection.
   template <class Action>
@@ -90,14 +104,23 @@ class IoLoop {
   std::optional<ClientKeys> keys_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  zmq::context_t context_ = start_client_context();
-  std::shared_ptr<Wakeup> wakeup_ = std::make_shared<Wakeup>();
+  std::shared_ptr<zmq::context_t> context_ = share_client_context();
+  std::shared_ptr<Poller> poller_ = std::make_shared<Poller>();
   RecentMessages recent_messages_;
   std::list<SocketWire> wires_;
   std::list<SharedConnection> shared_connections_;
   std::vector<Notice> notices_;
-  Instant wake_at_;
-  bool stopping_ = false;
+  Turn turn_;
+  AfterTurn after_turn_;
+  /// Held around `after_turn_`, and taken before the loop's lock.
+  std::mutex after_turn_mutex_;
+  /// Held by the guest during its turn.
+  std::mutex guest_mutex_;
+  std::vector<int> guest_ready_fds_;
+  /// When the next turn is due.
+  Instant due_at_;
+  std::atomic<bool> is_turn_due_soon_ = false;
+  std::atomic<bool> stopping_ = false;
   std::thread thread_;
 };
 

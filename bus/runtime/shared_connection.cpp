@@ -46,11 +46,11 @@ void RoutedWire::abandon(bool /*keep_open*/) {
 std::optional<Millis> RoutedWire::command_silence() const { return connection_.dialer_.silence(); }
 
 SharedConnection::SharedConnection(zmq::context_t& context, Endpoint endpoint, const std::optional<ClientKeys>& keys,
-                                   const std::shared_ptr<Wakeup>& wakeup, RecentMessages& recent_messages)
+                                   const std::shared_ptr<Poller>& poller, RecentMessages& recent_messages)
     : endpoint_(std::move(endpoint)),
       keys_(keys),
       recent_messages_(recent_messages),
-      dialer_(context, zmq::socket_type::dealer, keys, wakeup) {}
+      dialer_(context, zmq::socket_type::dealer, keys, poller) {}
 
 bool SharedConnection::goes_to(const Endpoint& endpoint, const std::optional<ClientKeys>& keys) const {
   if (endpoint.to_string() != endpoint_.to_string() || keys.has_value() != keys_.has_value()) return false;

@@ -48,7 +48,7 @@ class RoutedWire : public Wire {
 class SharedConnection {
  public:
   SharedConnection(zmq::context_t& context, Endpoint endpoint, const std::optional<ClientKeys>& keys,
-                   const std::shared_ptr<Wakeup>& wakeup, RecentMessages& recent_messages);
+                   const std::shared_ptr<Poller>& poller, RecentMessages& recent_messages);
   SharedConnection(const SharedConnection&) = delete;
   SharedConnection& operator=(const SharedConnection&) = delete;
 
@@ -60,8 +60,7 @@ class SharedConnection {
   /// When pump() must run though nothing arrives.
   [[nodiscard]] Instant next_due() const;
   bool has_input() { return dialer_.has_input(); }
-  void add_poll_entries(std::vector<pollfd>& entries) const { dialer_.add_poll_entries(entries); }
-  void note(const pollfd& polled) { dialer_.note(polled); }
+  void note(int ready_fd) { dialer_.note(ready_fd); }
 
  private:
   friend class RoutedWire;

@@ -11,11 +11,11 @@ void report_fault(Session& session, const DialFault& fault, Instant now) {
 }
 
 SocketWire::SocketWire(zmq::context_t& context, Endpoint endpoint, const std::optional<ClientKeys>& keys,
-                       const std::shared_ptr<Wakeup>& wakeup, RecentMessages& recent_messages)
+                       const std::shared_ptr<Poller>& poller, RecentMessages& recent_messages)
     : endpoint_(std::move(endpoint)),
       recent_messages_(recent_messages),
-      commands_(context, zmq::socket_type::dealer, keys, wakeup),
-      pushes_(context, zmq::socket_type::sub, keys, wakeup) {}
+      commands_(context, zmq::socket_type::dealer, keys, poller),
+      pushes_(context, zmq::socket_type::sub, keys, poller) {}
 
 void SocketWire::dial(codec::Buffer hello) {
   commands_.dial(endpoint_, [body = std::string(hello.view())](Socket& socket) { socket.send(body, false); });
@@ -71,14 +71,9 @@ void SocketWire::pump(Dialer& dialer, void (Session::*on_message)(std::string_vi
   report_fault(*session_, *fault, now);
 }
 
-void SocketWire::add_poll_entries(std::vector<pollfd>& entries) const {
-  commands_.add_poll_entries(entries);
-  pushes_.add_poll_entries(entries);
-}
-
-void SocketWire::note(const pollfd& polled) {
-  commands_.note(polled);
-  pushes_.note(polled);
+void SocketWire::note(int ready_fd) {
+  commands_.note(ready_fd);
+  pushes_.note(ready_fd);
 }
 
 }  // namespace jobstream::bus

@@ -9,12 +9,12 @@ namespace jobstream::bus {
 /// Tells the session, in the way that suits the fault's kind.
 void report_fault(Session& session, const DialFault& fault, Instant now);
 
-/// The Wire of real sockets: a DEALER, and for a gateway a SUB. Sockets are made and read only in pump(), on the I/O
-/// thread; any thread that has the loop's lock may send.
+/// The Wire of real sockets: a DEALER, and for a gateway a SUB. Sockets are made and read only in pump(), in a turn
+/// of the loop; any thread that has the loop's lock may send.
 class SocketWire : public Wire {
  public:
   SocketWire(zmq::context_t& context, Endpoint endpoint, const std::optional<ClientKeys>& keys,
-             const std::shared_ptr<Wakeup>& wakeup, RecentMessages& recent_messages);
+             const std::shared_ptr<Poller>& poller, RecentMessages& recent_messages);
 
   void attach(Session& session) { session_ = &session; }
   [[nodiscard]] const Session* session() const { return session_; }
@@ -32,8 +32,7 @@ class SocketWire : public Wire {
   /// Hands the session what has arrived, up to a bound.
   void pump(Instant now);
   bool has_input() { return bad_push_endpoint_.has_value() || commands_.has_input() || pushes_.has_input(); }
-  void add_poll_entries(std::vector<pollfd>& entries) const;
-  void note(const pollfd& polled);
+  void note(int ready_fd);
 
  private:
   void pump(Dialer& dialer, void (Session::*on_message)(std::string_view, Instant), Instant now);

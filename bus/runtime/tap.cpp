@@ -61,8 +61,7 @@ class TappedSidecar {
   [[nodiscard]] bool is_refusing() const { return is_refusing_; }
   /// When advance() must run, if none of its descriptors has news before.
   Instant due_at() { return dialer_.has_input() ? Clock::now() : due_at_; }
-  void add_poll_entries(std::vector<pollfd>& entries) const { dialer_.add_poll_entries(entries); }
-  void note(const pollfd& polled) { dialer_.note(polled); }
+  void note(int ready_fd) { dialer_.note(ready_fd); }
 
  private:
   void dial() {
@@ -129,7 +128,7 @@ class Tap {
  private:
   void add(const Endpoint& endpoint) {
     sidecars_.try_emplace(endpoint.to_string(), options_, endpoint,
-                          Dialer(context_, zmq::socket_type::sub, keys_, wakeup_));
+                          Dialer(*context_, zmq::socket_type::sub, keys_, poller_));
   }
 
   [[nodiscard]] bool is_wanted(const std::string& endpoint) const {
@@ -141,7 +140,7 @@ class Tap {
     watchers_.emplace_back(name, [this, text = name.to_string()](const NameAnswer& answer) {
       const std::lock_guard lock(mutex_);
       new_answers_by_name_[text] = answer;
-      wakeup_->signal();
+      poller_->wake();
     });
   }
 
@@ -170,24 +169,20 @@ class Tap {
   }
 
   void wait() {
-    std::vector<pollfd> entries{readable(wakeup_->fd())};
     Instant wake_at = Clock::now() + 1h;
-    for (auto& [endpoint, sidecar] : sidecars_) {
-      sidecar.add_poll_entries(entries);
-      wake_at = std::min(wake_at, sidecar.due_at());
-    }
-    poll_for(entries, wake_at - Clock::now());
-    wakeup_->clear();
-    for (const pollfd& entry : entries) {
-      if (entry.revents == 0) continue;
-      for (auto& [endpoint, sidecar] : sidecars_) sidecar.note(entry);
+    for (auto& [endpoint, sidecar] : sidecars_) wake_at = std::min(wake_at, sidecar.due_at());
+    poller_->set_alarm(wake_at, Clock::now());
+    std::vector<int> ready_fds;
+    poller_->wait(Poller::Waiter::owner, ready_fds);
+    for (const int fd : ready_fds) {
+      for (auto& [endpoint, sidecar] : sidecars_) sidecar.note(fd);
     }
   }
 
   const TapOptions& options_;
-  zmq::context_t context_ = start_client_context();
+  std::shared_ptr<zmq::context_t> context_ = share_client_context();
   std::optional<ClientKeys> keys_;
-  std::shared_ptr<Wakeup> wakeup_ = std::make_shared<Wakeup>();
+  std::shared_ptr<Poller> poller_ = std::make_shared<Poller>();
   WantedSidecars wanted_;
   std::map<std::string, TappedSidecar> sidecars_;
   std::map<std::string, std::string> problems_by_name_;

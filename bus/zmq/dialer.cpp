@@ -38,9 +38,9 @@ void Dialer::dial(const Endpoint& endpoint, Prepare prepare) {
   if (!endpoint.needs_lookup()) return task();
   // A lookup cannot be cancelled, so its thread owns all that it touches and is never waited for.
   try {
-    std::thread([slow_task = std::move(task), wakeup = wakeup_]() mutable {
+    std::thread([slow_task = std::move(task), poller = poller_]() mutable {
       slow_task();
-      wakeup->signal();
+      poller->wake();
     }).detach();
   } catch (const std::system_error& error) {
     std::promise<std::vector<Endpoint>> failure;
@@ -95,6 +95,8 @@ void Dialer::connect(Purpose purpose) {
       context_, purpose == Purpose::probe ? zmq::socket_type::stream : type_,
       ZMQ_EVENT_CONNECTED | ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED |
           ZMQ_EVENT_HANDSHAKE_FAILED_AUTH | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL);
+  poller_->watch(current_->socket.fd());
+  poller_->watch(current_->monitor.socket().fd());
   zmq::socket_t& socket = current_->socket.raw();
   // Turning reconnection off altogether would discard the messages that came just before the connection closed.
   constexpr int an_hour_ms = 3'600'000;
@@ -202,14 +204,10 @@ std::unique_ptr<Dialer::MonitoredSocket> Dialer::release() {
   return std::move(current_);
 }
 
-void Dialer::add_poll_entries(std::vector<pollfd>& entries) const {
-  if (current_) entries.insert(entries.end(), {current_->socket.poll_entry(), current_->monitor.socket().poll_entry()});
-}
-
-void Dialer::note(const pollfd& polled) {
+void Dialer::note(int ready_fd) {
   if (!current_) return;
-  current_->socket.note(polled);
-  current_->monitor.socket().note(polled);
+  current_->socket.note(ready_fd);
+  current_->monitor.socket().note(ready_fd);
 }
 
 bool Dialer::has_input() {

@@ -6,6 +6,7 @@
 #include "bus/zmq/endpoint.hpp"
 #include "bus/zmq/keys.hpp"
 #include "bus/zmq/mechanism_probe.hpp"
+#include "bus/zmq/poller.hpp"
 #include "bus/zmq/socket.hpp"
 #include "bus/zmq/tcp_silence.hpp"
 
@@ -49,9 +50,9 @@ class Dialer {
     Monitor monitor;
   };
 
-  /// `wakeup` is signalled when a lookup ends.
-  Dialer(zmq::context_t& context, zmq::socket_type type, std::optional<ClientKeys> keys, std::shared_ptr<Wakeup> wakeup)
-      : context_(context), type_(type), keys_(std::move(keys)), wakeup_(std::move(wakeup)) {}
+  /// `poller` watches each socket, and is woken when a lookup ends.
+  Dialer(zmq::context_t& context, zmq::socket_type type, std::optional<ClientKeys> keys, std::shared_ptr<Poller> poller)
+      : context_(context), type_(type), keys_(std::move(keys)), poller_(std::move(poller)) {}
 
   void dial(const Endpoint& endpoint, Prepare prepare);
   /// Moves the attempt on. Read socket() dry first, since a fault is the end of it.
@@ -69,8 +70,7 @@ class Dialer {
   /// How many connections were refused or hung up on since a sidecar last spoke. A frozen sidecar does neither.
   [[nodiscard]] std::uint32_t dead_ends() const { return dead_ends_; }
 
-  void add_poll_entries(std::vector<pollfd>& entries) const;
-  void note(const pollfd& polled);
+  void note(int ready_fd);
   bool has_input();
 
  private:
@@ -93,7 +93,7 @@ class Dialer {
   zmq::context_t& context_;
   zmq::socket_type type_;
   std::optional<ClientKeys> keys_;
-  std::shared_ptr<Wakeup> wakeup_;
+  std::shared_ptr<Poller> poller_;
   Prepare prepare_;
   Stage stage_ = Stage::idle;
   Purpose purpose_ = Purpose::first_try;

@@ -64,12 +64,13 @@ void ServerSockets::wait(std::span<pollfd> others, Instant::duration timeout) {
   poll_entries_.assign(others.begin(), others.end());
   for (Socket* socket : all_sockets_) {
     if (socket->has_input()) timeout = {};
-    poll_entries_.push_back(socket->poll_entry());
+    poll_entries_.push_back(readable(socket->fd()));
   }
   poll_for(poll_entries_, timeout);
   std::copy_n(poll_entries_.begin(), others.size(), others.begin());
-  for (std::size_t index = 0; index < all_sockets_.size(); ++index)
-    all_sockets_[index]->note(poll_entries_[others.size() + index]);
+  for (std::size_t index = 0; index < all_sockets_.size(); ++index) {
+    if (poll_entries_[others.size() + index].revents != 0) all_sockets_[index]->assume_readable();
+  }
   listener_.on_poll();
 }
 
@@ -96,9 +97,9 @@ std::optional<ServerSockets::Subscription> ServerSockets::receive_subscription()
 
 void ServerSockets::wait_for_subscription(Instant::duration timeout) {
   if (pushes_.has_input()) return;
-  std::array entries{pushes_.poll_entry()};
+  std::array entries{readable(pushes_.fd())};
   poll_for(entries, timeout);
-  pushes_.note(entries[0]);
+  pushes_.assume_readable();
 }
 
 ServerSockets::Sent ServerSockets::send(const codec::Envelope& envelope, codec::Buffer& body, bool may_wait) {

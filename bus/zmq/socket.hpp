@@ -10,7 +10,7 @@
 
 namespace jobstream::bus {
 
-/// A socket that never blocks, for a poll() loop of our own: zmq_poll costs a system call for each socket and turn.
+/// A socket that never blocks, for a loop of our own: zmq_poll costs a system call for each socket and turn.
 /// A socket's descriptor signals only news, and any use of the socket may swallow that signal. So after any use the
 /// socket counts as readable until a read finds nothing.
 class Socket {
@@ -32,8 +32,9 @@ class Socket {
   bool has_input();
 
   void assume_readable() { maybe_readable_ = true; }
-  [[nodiscard]] pollfd poll_entry() const { return readable(fd_); }
-  void note(const pollfd& polled) { maybe_readable_ = maybe_readable_ || (polled.fd == fd_ && polled.revents != 0); }
+  [[nodiscard]] int fd() const { return fd_; }
+  /// That descriptor has news, and may be this socket's.
+  void note(int ready_fd) { maybe_readable_ = maybe_readable_ || ready_fd == fd_; }
 
  private:
   zmq::socket_t socket_;

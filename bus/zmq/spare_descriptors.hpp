@@ -4,8 +4,6 @@
 #include <fcntl.h>
 
 #include <string>
-#include <system_error>
-#include <zmq.hpp>
 
 #include "bus/zmq/descriptor.hpp"
 
@@ -25,20 +23,6 @@ inline std::size_t count_spare_descriptors(std::size_t wanted) {
 inline std::string describe_descriptor_shortage() {
   return "this process is out of file descriptors (its limit on open files is " + std::to_string(descriptor_limit()) +
          ')';
-}
-
-/// A context that has opened its own descriptors, with room for a connection. Throws std::system_error.
-inline zmq::context_t start_client_context() {
-  // Five are the context's, and up to three the client's own.
-  constexpr std::size_t needed = 8 + descriptors_per_connection;
-  if (count_spare_descriptors(needed) < needed)
-    throw std::system_error(EMFILE, std::generic_category(), describe_descriptor_shortage());
-  // A sidecar takes up to a dozen sockets while a session is being replaced.
-  constexpr int max_sockets = 16'384;
-  zmq::context_t context(1, max_sockets);
-  // A context starts with its first socket.
-  zmq::socket_t(context, zmq::socket_type::pair).close();
-  return context;
 }
 
 }  // namespace jobstream::bus
