@@ -10,8 +10,9 @@ namespace {
 
 using codec::Roster;
 
-/// A new roster goes to every client, so the more there are, the longer changes are gathered.
-constexpr auto roster_pause_per_client = std::chrono::microseconds(25);
+/// A new roster goes to every client, so the more there are, the longer changes are gathered. This is about ten times
+/// what a push costs, so a fleet that is starting or rolling leaves the sidecar time for its handshakes and its jobs.
+constexpr auto roster_pause_per_client = std::chrono::microseconds(250);
 
 /// Sidecars of different releases compare these, so it must never change.
 NameHash hash_of(const Gateway& gateway) {
