@@ -224,7 +224,7 @@ typedef struct jobstream_offer {
 enum {
   JOBSTREAM_ACCEPTED = 0,
   JOBSTREAM_DUPLICATE = 1, /* The key has no outcome yet. */
-  JOBSTREAM_BUSY = 2       /* Too many such jobs have no outcome. Offer it again after a later poll. */
+  JOBSTREAM_BUSY = 2       /* Too many such jobs have no outcome, or outcomes wait. Offer it again after a poll. */
 };
 
 typedef struct jobstream_broker_event {

@@ -2,6 +2,13 @@
 
 namespace jobstream::bus {
 
+namespace {
+
+/// Beside more tasks than these a wake-up is nothing, and it pays to have the I/O thread read the next ones meanwhile.
+constexpr std::size_t max_tasks_for_guest = 128;
+
+}  // namespace
+
 void HandlerPool::post(std::vector<TaskStarted>& tasks, Instant now) {
   if (tasks.empty()) return;
   const std::lock_guard lock(mutex_);
@@ -67,6 +74,7 @@ void HandlerPool::work(Threads::iterator self) {
   // A handler may still be running after it has reported its worker's last job, so the thread shares it. It does so
   // for a whole series of jobs, because threads that count references to one object slow each other down.
   std::shared_ptr<SharedHandler> handler;
+  std::size_t tasks_since_wait = 0;
   std::unique_lock lock(mutex_);
   --waking_count_;
   while (true) {
@@ -78,11 +86,12 @@ void HandlerPool::work(Threads::iterator self) {
     } else if (!queue_.empty()) {
       TaskStarted task = queue_.take_front();
       ++taken_since_supervision_;
+      ++tasks_since_wait;
       if (queue_.empty()) has_queued_ = false;
       lock.unlock();
       if (handler.get() != task.worker) handler = static_cast<SharedHandler*>(task.worker)->shared_from_this();
       run_(handler->call, std::move(task.data));
-    } else if (!guest_ && !stopping_) {
+    } else if (std::exchange(tasks_since_wait, 0) <= max_tasks_for_guest && !guest_ && !stopping_) {
       wait_as_guest(lock);
       continue;
     } else if (wait_for_work(self, lock)) {

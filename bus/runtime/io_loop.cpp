@@ -48,9 +48,20 @@ void IoLoop::stop() {
 void IoLoop::run() {
   for (std::vector<int> ready_fds;; poller_->wait(Poller::Waiter::owner, ready_fds)) {
     const bool is_last = stopping_;
+    const Instant started_at = Clock::now();
+    has_kept_waiting_ = false;
     take_turn(ready_fds);
     if (is_last) return;
+    stand_back_after(Clock::now() - started_at);
   }
+}
+
+/// The lock is not fair, and the application needs it for every job. An I/O thread with endless input would take it
+/// back at once after each turn, and pile up events for an application that it keeps from dealing with them.
+void IoLoop::stand_back_after(Instant::duration turn_time) const {
+  constexpr Millis longest{20};
+  if (turn_time >= soon && has_kept_waiting_)
+    std::this_thread::sleep_for(std::min<Instant::duration>(turn_time, longest));
 }
 
 void IoLoop::take_turn_as_guest() {
@@ -79,7 +90,7 @@ void IoLoop::take_turn(std::span<const int> ready_fds) {
     lock.lock();
     if (wants_turn) {
       is_turn_due_soon_ = true;
-      due_at_ = std::min(due_at_, now + soon);
+      due_at_ = std::min(due_at_, Clock::now() + soon);
     }
   }
   set_due(due_at_, now);
@@ -103,7 +114,7 @@ SharedConnection& IoLoop::share(const Endpoint& endpoint, const std::optional<Cl
   for (SharedConnection& connection : shared_connections_) {
     if (connection.goes_to(endpoint, keys)) return connection;
   }
-  return shared_connections_.emplace_back(*context_, endpoint, keys, poller_, recent_messages_);
+  return shared_connections_.emplace_back(*context_, endpoint, keys, poller_);
 }
 
 void IoLoop::forget(const Session& session) {

@@ -46,7 +46,12 @@ class IoLoop {
   /// Throws ForkError in a forked child, where the lock may be held for good.
   [[nodiscard]] Lock lock() {
     if (in_forked_child()) throw ForkError();
-    return Lock(mutex_);
+    Lock held(mutex_, std::try_to_lock);
+    if (!held) {
+      has_kept_waiting_.store(true, std::memory_order_relaxed);
+      held.lock();
+    }
+    return held;
   }
   [[nodiscard]] bool in_forked_child() const { return !home_.is_current(); }
   [[nodiscard]] bool on_own_thread() const { return std::this_thread::get_id() == thread_.get_id(); }
@@ -58,7 +63,7 @@ class IoLoop {
   /// Makes a wire, and the session that `make` builds on it.
   template <class Make>
   auto& connect(const Endpoint& endpoint, Make&& make) {
-    SocketWire& wire = wires_.emplace_back(*context_, endpoint, keys_, poller_, recent_messages_);
+    SocketWire& wire = wires_.emplace_back(*context_, endpoint, keys_, poller_);
     auto& session =
         make(Session::Setup{wire, notices_, endpoint.to_string(), connection_, role_, false, secure_random()});
     wire.attach(session);
@@ -88,6 +93,7 @@ class IoLoop {
 
  private:
   void run();
+  void stand_back_after(Instant::duration turn_time) const;
   void take_turn(std::span<const int> ready_fds);
   void set_due(Instant due_at, Instant now);
   bool has_input();
@@ -106,7 +112,6 @@ class IoLoop {
   std::condition_variable changed_;
   std::shared_ptr<zmq::context_t> context_ = share_client_context();
   std::shared_ptr<Poller> poller_ = std::make_shared<Poller>();
-  RecentMessages recent_messages_;
   std::list<SocketWire> wires_;
   std::list<SharedConnection> shared_connections_;
   std::vector<Notice> notices_;
@@ -120,6 +125,8 @@ class IoLoop {
   /// When the next turn is due.
   Instant due_at_;
   std::atomic<bool> is_turn_due_soon_ = false;
+  /// Some thread has found the lock taken since the I/O thread last began a turn.
+  std::atomic<bool> has_kept_waiting_ = false;
   std::atomic<bool> stopping_ = false;
   std::thread thread_;
 };

@@ -46,11 +46,8 @@ void RoutedWire::abandon(bool /*keep_open*/) {
 std::optional<Millis> RoutedWire::command_silence() const { return connection_.dialer_.silence(); }
 
 SharedConnection::SharedConnection(zmq::context_t& context, Endpoint endpoint, const std::optional<ClientKeys>& keys,
-                                   const std::shared_ptr<Poller>& poller, RecentMessages& recent_messages)
-    : endpoint_(std::move(endpoint)),
-      keys_(keys),
-      recent_messages_(recent_messages),
-      dialer_(context, zmq::socket_type::dealer, keys, poller) {}
+                                   const std::shared_ptr<Poller>& poller)
+    : endpoint_(std::move(endpoint)), keys_(keys), dialer_(context, zmq::socket_type::dealer, keys, poller) {}
 
 bool SharedConnection::goes_to(const Endpoint& endpoint, const std::optional<ClientKeys>& keys) const {
   if (endpoint.to_string() != endpoint_.to_string() || keys.has_value() != keys_.has_value()) return false;
@@ -93,7 +90,6 @@ bool SharedConnection::receive(Instant now) {
     ++changes_;
     abandoned_.reset();
     if (session != nullptr) std::exchange(session, nullptr)->on_command_message(frame.to_string_view(), now);
-    recent_messages_.keep(frame);
     if (--left == 0) return false;
   }
   return true;

@@ -4,7 +4,6 @@
 
 #include "bus/session/session.hpp"
 #include "bus/zmq/dialer.hpp"
-#include "bus/zmq/recent_messages.hpp"
 
 namespace jobstream::bus {
 
@@ -48,7 +47,7 @@ class RoutedWire : public Wire {
 class SharedConnection {
  public:
   SharedConnection(zmq::context_t& context, Endpoint endpoint, const std::optional<ClientKeys>& keys,
-                   const std::shared_ptr<Poller>& poller, RecentMessages& recent_messages);
+                   const std::shared_ptr<Poller>& poller);
   SharedConnection(const SharedConnection&) = delete;
   SharedConnection& operator=(const SharedConnection&) = delete;
 
@@ -75,7 +74,6 @@ class SharedConnection {
 
   Endpoint endpoint_;
   std::optional<ClientKeys> keys_;
-  RecentMessages& recent_messages_;
   Dialer dialer_;
   /// The last connection stays up until the next one works, for the reason given at Wire::abandon().
   std::unique_ptr<Dialer::MonitoredSocket> abandoned_;

@@ -11,9 +11,8 @@ void report_fault(Session& session, const DialFault& fault, Instant now) {
 }
 
 SocketWire::SocketWire(zmq::context_t& context, Endpoint endpoint, const std::optional<ClientKeys>& keys,
-                       const std::shared_ptr<Poller>& poller, RecentMessages& recent_messages)
+                       const std::shared_ptr<Poller>& poller)
     : endpoint_(std::move(endpoint)),
-      recent_messages_(recent_messages),
       commands_(context, zmq::socket_type::dealer, keys, poller),
       pushes_(context, zmq::socket_type::sub, keys, poller) {}
 
@@ -62,7 +61,6 @@ void SocketWire::pump(Dialer& dialer, void (Session::*on_message)(std::string_vi
   for (int left = messages_per_turn; dialer.socket() != nullptr && dialer.socket()->receive(frame);) {
     if (frame.more()) continue;
     (session_->*on_message)(frame.to_string_view(), now);
-    recent_messages_.keep(frame);
     if (--left == 0) return;
   }
   auto fault = dialer.advance();

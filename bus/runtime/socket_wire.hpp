@@ -2,7 +2,6 @@
 
 #include "bus/session/session.hpp"
 #include "bus/zmq/dialer.hpp"
-#include "bus/zmq/recent_messages.hpp"
 
 namespace jobstream::bus {
 
@@ -14,7 +13,7 @@ void report_fault(Session& session, const DialFault& fault, Instant now);
 class SocketWire : public Wire {
  public:
   SocketWire(zmq::context_t& context, Endpoint endpoint, const std::optional<ClientKeys>& keys,
-             const std::shared_ptr<Poller>& poller, RecentMessages& recent_messages);
+             const std::shared_ptr<Poller>& poller);
 
   void attach(Session& session) { session_ = &session; }
   [[nodiscard]] const Session* session() const { return session_; }
@@ -38,7 +37,6 @@ class SocketWire : public Wire {
   void pump(Dialer& dialer, void (Session::*on_message)(std::string_view, Instant), Instant now);
 
   Endpoint endpoint_;
-  RecentMessages& recent_messages_;
   Session* session_ = nullptr;
   Dialer commands_;
   Dialer pushes_;

@@ -34,7 +34,7 @@ class DescriptorFamine {
  public:
   DescriptorFamine() {
     getrlimit(RLIMIT_NOFILE, &usual_);
-    // poll() refuses more entries than the limit, so that stays above what the clients have.
+    // poll() refuses more entries than the limit, so that stays above what the sidecar has.
     const rlimit low{128, usual_.rlim_max};
     setrlimit(RLIMIT_NOFILE, &low);
     for (int fd = 0; (fd = dup(STDOUT_FILENO)) >= 0;) taken_.emplace_back(fd);
@@ -105,6 +105,22 @@ BOOST_AUTO_TEST_CASE(a_forked_child_may_destroy_every_client_and_the_parent_goes
   job->complete();
   BOOST_CHECK(outcomes.take().kind == Outcome::Kind::completed);
 }
+
+// The sanitizers cannot follow a child that starts threads when its parent had some.
+#ifndef JOBSTREAM_SANITIZED
+BOOST_FIXTURE_TEST_CASE(a_forked_child_may_make_clients_though_its_parents_have_every_context, LiveRig) {
+  const std::list<Gateway> others(std::thread::hardware_concurrency());
+  broker.offer({1, "pay"});
+  BOOST_TEST(holds_in_child([this] {
+    Inbox<Job> own_jobs;
+    Gateway own;
+    own.add_worker({"pay"}, own_jobs.sink());
+    own.add_sidecar(sidecar.endpoint());
+    return own_jobs.take().complete();
+  }));
+  BOOST_CHECK(outcomes.take().kind == Outcome::Kind::completed);
+}
+#endif
 
 // UndefinedBehaviorSanitizer, which the asan build has too, needs a pipe to check a virtual call. Without a free
 // descriptor it reports sound objects as invalid.

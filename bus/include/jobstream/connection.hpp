@@ -45,7 +45,8 @@ struct Connection {
   /// For a sidecar with keys: this client's `.key_secret` file, and the sidecar's `.key` file.
   std::string secret_key_file{};
   std::string server_key_file{};
-  /// Runs on the client's I/O thread, so it must not block or throw. Without it, trouble is written to stderr.
+  /// Runs on the thread that is reading the client's sockets, one call at a time, so it must not block or throw.
+  /// Without it, trouble is written to stderr.
   std::function<void(const Notice&)> on_notice{};
   /// Another `.key` file that a sidecar may match instead, so that the sidecars' key can be replaced.
   std::string second_server_key_file{};

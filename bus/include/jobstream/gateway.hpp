@@ -62,8 +62,9 @@ class Job {
   /// The largest result that the job's sidecar takes, as MessagePack and with the few bytes of its report.
   [[nodiscard]] std::size_t max_result_bytes() const;
 
-  /// Fires when the job is no longer this worker's: it was cancelled, its lease ran out, or a close stopped waiting.
-  /// Its slot stays taken until the job is reported or destroyed. Stop callbacks run on the I/O thread.
+  /// Fires when the job is no longer this worker's: it was cancelled, its lease ran out or could not be reclaimed, or a
+  /// close stopped waiting. Its slot stays taken until the job is reported or destroyed. Stop callbacks run as
+  /// on_notice does.
   [[nodiscard]] std::stop_token stop_token() const;
 
   /// These return false, and do nothing, if the job has been reported already.
