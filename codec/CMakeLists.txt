@@ -1,5 +1,5 @@
-set(messages confirm control debug_events events evict find_job find_workers hello moves offer properties pull push
-  reclaim replies reports request_body requests roster status workers)
+set(messages confirm control debug_events events evict find_job find_workers folded hello moves offer properties pull
+  push reclaim replies reports request_body requests roster status workers)
 list(TRANSFORM messages REPLACE ".+" "messages/\\0.cpp")
 
 add_library(jobstream_codec STATIC ${messages}

@@ -36,6 +36,12 @@ Failure too_large(std::size_t size_bytes, std::size_t limit_bytes) {
           .code = "result_too_large"};
 }
 
+/// While its worker has other jobs, the reply gathers their reports into a batch. Otherwise the next report can only
+/// follow a push, which brings the reply along.
+bool wants_reply_now(const Task& task) {
+  return task.has_listener || task.worker->removed || task.worker->slots->running > 0;
+}
+
 std::string describe(const LocalWorker& worker) { return "worker " + codec::quote(worker.id); }
 
 bool is_ok(const codec::Incoming& reply) { return reply.kind == codec::Incoming::Kind::ok; }
@@ -277,8 +283,10 @@ void SidecarLink::write_last_progress() {
   codec::RequestDraft request(op, std::min(tasks_.unsent_report_bytes, codec::batch_bytes));
   request.start_list("jobs");
   const std::uint64_t batch = lease_requests_sent_ + 1;
+  bool is_reply_wanted = op != Op::complete || is_closing();
   while (!queue.empty() && has_item_room(request, queue.front().report_bytes())) {
     Task& task = queue.front();
+    is_reply_wanted = is_reply_wanted || wants_reply_now(task);
     codec::write_report(request.add_item(), op, report_of(task));
     if (const std::size_t size_bytes = request.last_item_bytes(); size_bytes > max_item_bytes()) {
       request.drop_last_item();
@@ -288,13 +296,25 @@ void SidecarLink::write_last_progress() {
     }
   }
   if (request.item_count() == 0) return;
-  ++report_batches_unanswered_;
   ++lease_requests_sent_;
-  send(std::move(request), [this, batch](const codec::Incoming& reply) { on_reported(batch, reply); });
+  if (continues_streak() && !is_reply_wanted && may_fold(request))
+    return send_folded(std::move(request), [this, batch](const codec::Incoming& reply) { on_reported(batch, reply); });
+  ++report_batches_unanswered_;
+  send(std::move(request), [this, batch](const codec::Incoming& reply) {
+    if (report_batches_unanswered_ > 0) --report_batches_unanswered_;
+    on_reported(batch, reply);
+  });
+}
+
+/// A folded reply leaves its results in doubt for a moment longer, which only a steady flow of jobs is worth.
+bool SidecarLink::continues_streak() {
+  constexpr std::size_t least_batches = 4;
+  const bool is_recent = now() - std::exchange(last_report_at_, now()) < welcome().heartbeat;
+  report_streak_ = is_recent ? report_streak_ + 1 : 0;
+  return report_streak_ >= least_batches;
 }
 
 void SidecarLink::on_reported(std::uint64_t batch, const codec::Incoming& reply) {
-  if (report_batches_unanswered_ > 0) --report_batches_unanswered_;
   codec::read_reported(reply.body.msgpack(), reported_);
   table_.on_reports_answered(tasks_, batch, reported_, now());
   on_lease_request_answered();

@@ -14,7 +14,8 @@ constexpr Millis results_notice_pause{1000};
 }  // namespace
 
 void SidecarLink::complete_hello(codec::Hello& hello) const {
-  hello.features = {.moves = true, .confirmations = true, .pulls = true, .steering = true};
+  hello.features = {
+      .moves = true, .confirmations = true, .pulls = true, .steering = true, .folding = true, .large_pushes = true};
 }
 
 std::optional<Millis> SidecarLink::shortest_hold_left() const {

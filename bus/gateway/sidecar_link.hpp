@@ -143,6 +143,8 @@ class SidecarLink : public Session {
   void write_progress(Instant due_by);
   void write_last_progress();
   void write_reports(codec::Op op, TaskQueue& queue);
+  /// Counts a request with reports, and returns whether enough have come shortly before it.
+  bool continues_streak();
   void on_reported(std::uint64_t batch, const codec::Incoming& reply);
   void write_departure();
 
@@ -157,6 +159,8 @@ class SidecarLink : public Session {
   bool pushes_back_ = false;
   /// Kept to reuse its vectors.
   codec::Reported reported_;
+  Instant last_report_at_;
+  std::size_t report_streak_ = 0;
 
   // These start anew with each session.
   std::deque<WorkerRequest> worker_requests_;

@@ -40,10 +40,17 @@ void Session::flush(Instant now) {
   now_ = now;
   if (!is_open()) return;
   write_requests();
-  if (is_open() && now - last_request_at_ >= welcome_.heartbeat) {
-    last_request_at_ = now;
-    if (unanswered_.size() < max_unanswered_with_heartbeats) send(codec::draft_heartbeat({}), {});
-  }
+  // A heartbeat that is nearly due goes with the wake-up for a numbered message, which also keeps a fleet's together.
+  const Millis early = last_numbered_at_ == now ? welcome_.heartbeat / 4 : 0ms;
+  if (is_open() && now - last_request_at_ >= welcome_.heartbeat - early) send_heartbeat();
+}
+
+void Session::send_heartbeat() {
+  last_request_at_ = now_;
+  if (unanswered_.size() >= max_unanswered_with_heartbeats) return;
+  codec::RequestDraft heartbeat = codec::draft_heartbeat({});
+  // If the last one is still open, the next message is late, and only a reply can show that the sidecar hears us.
+  unanswered_.empty() && may_fold(heartbeat) ? send_folded(std::move(heartbeat), {}) : send(std::move(heartbeat), {});
 }
 
 Instant Session::next_due() const {
@@ -53,10 +60,13 @@ Instant Session::next_due() const {
 }
 
 Instant Session::reply_due_at() const {
-  if (unanswered_.empty()) return never;
+  if (awaited_count_ == 0) return never;
+  const auto awaited = std::ranges::find(unanswered_, false, &Unanswered::may_be_folded);
+  std::size_t size_bytes = awaited->size_bytes;
+  for (auto before = unanswered_.begin(); before != awaited; ++before) size_bytes += before->size_bytes;
   // A sender cannot see how far its request has got, since a proxy may have taken it all. But a sidecar that hears
   // nothing ends the session, so its numbered messages vouch for the time that a large request takes.
-  const Millis crossing(last_numbered_at_ == never ? 0 : unanswered_.front().size_bytes / slowest_bytes_per_ms);
+  const Millis crossing(last_numbered_at_ == never ? 0 : size_bytes / slowest_bytes_per_ms);
   return std::max(awaiting_reply_since_ + crossing, command_bytes_at_) + welcome_.session_timeout;
 }
 
@@ -151,6 +161,7 @@ void Session::on_push_message(std::string_view body, Instant now) {
     return on_unreadable(error);
   }
   if (!is_open() || !accept_seq(push_.seq)) return;
+  on_folded(push_.folded);
   on_push(push_);
   note_ending(push_.ended);
 }
@@ -202,26 +213,66 @@ void Session::on_greeting(const codec::Incoming& reply) {
 }
 
 void Session::on_reply(const codec::Incoming& reply) {
+  // This reply cannot say what was folded before it.
+  if (reply.code == "unknown_session") return reconnect(reply.code, "the sidecar no longer knows it");
+  on_folded(reply.folded);
   if (unanswered_.empty() || reply.id != unanswered_.front().id) {
     mark<"a client misses a reply">();
     return reconnect("doubt", "a reply was lost");
   }
-  if (reply.code == "unknown_session") return reconnect(reply.code, "the sidecar no longer knows it");
+  finish_oldest_request(reply);
+  if (!unanswered_.empty() && unanswered_.front().is_folded) mark<"a folded reply has overtaken an earlier one">();
+  on_folded(std::nullopt);
+}
+
+void Session::on_folded(const std::optional<codec::Folded>& folded) {
+  if (folded) {
+    for (Unanswered& request : unanswered_) request.is_folded |= request.may_be_folded && folded->contains(request.id);
+  }
+  while (!unanswered_.empty() && unanswered_.front().is_folded)
+    finish_oldest_request({.kind = Incoming::Kind::ok, .id = unanswered_.front().id});
+}
+
+void Session::finish_oldest_request(const codec::Incoming& reply) {
   const Unanswered request = std::move(unanswered_.front());
   unanswered_.pop_front();
   unanswered_bytes_ -= request.size_bytes;
+  if (!request.may_be_folded) --awaited_count_;
   awaiting_reply_since_ = now_;
   alive_at_ = request.sent_at;
   if (request.on_reply) request.on_reply(reply);
 }
 
 void Session::send(codec::RequestDraft request, OnReply on_reply, std::string_view worker_id) {
-  codec::Buffer body = request.finish(next_id_, welcome_.session);
-  if (unanswered_.empty()) awaiting_reply_since_ = now_;
-  unanswered_.push_back({next_id_++, body.size(), now_, std::move(on_reply)});
+  if (awaited_count_++ == 0) awaiting_reply_since_ = now_;
+  enqueue(std::move(request), {.on_reply = std::move(on_reply)}, worker_id);
+}
+
+void Session::send_folded(codec::RequestDraft request, OnReply on_reply) {
+  request.field("fold", true);
+  enqueue(std::move(request), {.on_reply = std::move(on_reply), .may_be_folded = true}, {});
+}
+
+bool Session::may_fold(const codec::RequestDraft& request) const {
+  // What waits for a message that may be long in coming must leave the other requests their room.
+  constexpr std::size_t max_requests = codec::max_unanswered_requests / 4;
+  return welcome_.features.folding && last_seq_ > 0 && unanswered_.size() < max_requests &&
+         unanswered_bytes_ + request.size_bytes() <= codec::batch_bytes;
+}
+
+void Session::enqueue(codec::RequestDraft request, Unanswered entry, std::string_view worker_id) {
+  entry.id = next_id_++;
+  codec::Buffer body = request.finish(entry.id, welcome_.session);
+  entry.size_bytes = body.size();
+  entry.sent_at = last_request_at_ = now_;
   unanswered_bytes_ += body.size();
-  last_request_at_ = now_;
+  unanswered_.push_back(std::move(entry));
   setup_.wire.send(worker_id, std::move(body));
+}
+
+void Session::forget_unanswered() {
+  unanswered_.clear();
+  unanswered_bytes_ = awaited_count_ = 0;
 }
 
 bool Session::has_request_room() const {
@@ -293,8 +344,7 @@ void Session::reconnect(std::string_view code, const std::string& cause) {
   } else if (code == codec::name_of(codec::Ending::heartbeats_missed)) {
     longer_timeout_ = std::min(2 * welcome_.session_timeout, codec::max_session_timeout);
   }
-  unanswered_.clear();
-  unanswered_bytes_ = 0;
+  forget_unanswered();
   on_lost();
   const Millis pause = backoff(short_sessions_++, 10ms, welcome_.session_timeout);
   phase_deadline_ = now_ + (code == "replaced" ? pause : within_holds(pause));
@@ -328,7 +378,7 @@ void Session::finish(Notice::Kind kind, std::string_view code, const std::string
   notify(kind, code, message);
   setup_.wire.abandon(false);
   setup_.wire.close_abandoned();
-  unanswered_.clear();
+  forget_unanswered();
   on_over();
 }
 

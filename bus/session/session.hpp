@@ -51,6 +51,10 @@ class Session {
 
   /// Only while has_request_room(). `on_reply` is dropped uncalled if the session is lost first.
   void send(codec::RequestDraft request, OnReply on_reply, std::string_view worker_id = {});
+  /// As send(), for a request whose reply nothing waits for. The sidecar may fold that into its next message, so check
+  /// may_fold() first.
+  void send_folded(codec::RequestDraft request, OnReply on_reply);
+  [[nodiscard]] bool may_fold(const codec::RequestDraft& request) const;
   [[nodiscard]] bool has_request_room() const;
   /// Says `bye` if there is a session, and closes.
   virtual void leave(Instant now);
@@ -69,8 +73,8 @@ class Session {
   [[nodiscard]] bool is_receiving_long_push() const;
   /// The sidecar was still running then. It is when the last answered request left, since a reply may be read late.
   [[nodiscard]] Instant alive_at() const { return alive_at_; }
-  /// `never` if every request is answered.
-  [[nodiscard]] Instant awaiting_reply_since() const { return unanswered_.empty() ? never : awaiting_reply_since_; }
+  /// `never` if every request is answered, apart from those whose replies may be folded.
+  [[nodiscard]] Instant awaiting_reply_since() const { return awaited_count_ == 0 ? never : awaiting_reply_since_; }
   [[nodiscard]] const Notice& last_notice() const { return last_notice_; }
   [[nodiscard]] const std::string& endpoint() const { return setup_.endpoint; }
 
@@ -120,8 +124,11 @@ class Session {
   struct Unanswered {
     std::uint64_t id = 0;
     std::size_t size_bytes = 0;
-    Instant sent_at;
+    Instant sent_at{};
     OnReply on_reply;
+    bool may_be_folded = false;
+    /// A push has said so, and has overtaken the reply to an earlier request.
+    bool is_folded = false;
   };
 
   /// When the session is in doubt, unless a reply comes, or a numbered message.
@@ -134,6 +141,11 @@ class Session {
   void dial();
   void on_greeting(const codec::Incoming& reply);
   void on_reply(const codec::Incoming& reply);
+  void on_folded(const std::optional<codec::Folded>& folded);
+  void finish_oldest_request(const codec::Incoming& reply);
+  void enqueue(codec::RequestDraft request, Unanswered entry, std::string_view worker_id);
+  void forget_unanswered();
+  void send_heartbeat();
   void on_unreadable(const std::exception& error);
   /// Returns whether the message is the next one, and reconnects if it is not.
   bool accept_seq(std::uint64_t seq);
@@ -169,6 +181,8 @@ class Session {
   std::uint32_t short_sessions_ = 0;
   std::deque<Unanswered> unanswered_;
   std::size_t unanswered_bytes_ = 0;
+  /// How many of them are sure to get a reply of their own.
+  std::size_t awaited_count_ = 0;
   /// What to ask for after a request took longer to cross than the sidecar would wait.
   std::optional<Millis> longer_timeout_;
   codec::Welcome welcome_;

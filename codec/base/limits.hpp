@@ -17,6 +17,8 @@ inline constexpr std::size_t max_tenants = 256;
 inline constexpr std::size_t max_fetched_variables = 1024;
 inline constexpr std::size_t max_unanswered_requests = 64;
 inline constexpr std::size_t batch_bytes = 64 * kibibyte;
+/// For a gateway that asks. It holds the jobs of the library's largest request of offers.
+inline constexpr std::size_t large_push_bytes = 384 * kibibyte;
 inline constexpr std::uint32_t default_capacity = 32;
 inline constexpr std::uint32_t max_slots = 65'536;
 inline constexpr std::uint32_t max_peeked_jobs = 1024;

@@ -12,9 +12,10 @@ std::optional<std::vector<Key>> remembered_keys_of(Value reply) {
   return keys;
 }
 
-constexpr std::array feature_names{std::pair("moves", &Features::moves),
-                                   std::pair("confirmations", &Features::confirmations),
-                                   std::pair("pulls", &Features::pulls), std::pair("steering", &Features::steering)};
+constexpr std::array feature_names{
+    std::pair("moves", &Features::moves),     std::pair("confirmations", &Features::confirmations),
+    std::pair("pulls", &Features::pulls),     std::pair("steering", &Features::steering),
+    std::pair("folding", &Features::folding), std::pair("large_pushes", &Features::large_pushes)};
 
 std::vector<std::string_view> names_of(Features features) {
   std::vector<std::string_view> listed;

@@ -31,7 +31,7 @@ inline constexpr Term no_term = 0;
 
 /// What a peer supports beyond the first release. A session has those that both of its ends have.
 struct Features {
-  [[nodiscard]] bool any() const { return moves || confirmations || pulls || steering; }
+  [[nodiscard]] bool any() const { return moves || confirmations || pulls || steering || folding || large_pushes; }
 
   /// Terms, roll calls and rosters.
   bool moves = false;
@@ -41,6 +41,10 @@ struct Features {
   bool pulls = false;
   /// Priorities, concurrency keys, all tenants, controls, progress, and the times in final events.
   bool steering = false;
+  /// A gateway may ask for a bare `ok` to be folded into its next push.
+  bool folding = false;
+  /// A push may have up to `large_push_bytes`.
+  bool large_pushes = false;
 };
 
 /// The frames before a body, routing ID first.

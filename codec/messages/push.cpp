@@ -75,6 +75,7 @@ void read_push(std::string_view body, Push& push) {
   for (auto& leases : push.results) leases.clear();
   push.announcements.clear();
   push.roster.reset();
+  push.folded.reset();
   Cursor cursor(body, max_push_depth);
   read_fields(cursor, "a push", [&](std::string_view name) {
     if (name == "seq") push.seq = read_unsigned(cursor, name);
@@ -84,6 +85,7 @@ void read_push(std::string_view body, Push& push) {
     if (name == "brokers")
       read_items(cursor, name, [&] { read_announcement(cursor, push.announcements.emplace_back()); });
     if (name == "roster") push.roster = read_roster(cursor);
+    if (name == "folded") push.folded = read_folded(cursor);
     if (name == "ended") push.ended = read_string(cursor, name);
   });
   require(push.seq > 0, "seq");

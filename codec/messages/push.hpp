@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "codec/messages/folded.hpp"
 #include "codec/messages/protocol.hpp"
 #include "codec/messages/roster.hpp"
 #include "codec/msgpack/buffer.hpp"
@@ -55,6 +56,7 @@ struct Push {
   LeasesByState results;
   std::vector<Announcement> announcements;
   std::optional<Roster> roster;
+  std::optional<Folded> folded;
   std::string_view ended;
 };
 

@@ -25,6 +25,12 @@ void read_known_controls(Cursor& cursor, std::vector<Control>& controls) {
 
 }  // namespace
 
+bool is_bare(const Result& result) {
+  const auto* reported = std::get_if<Reported>(&result);
+  if (reported == nullptr) return std::holds_alternative<std::monostate>(result);
+  return reported->stale.empty() && reported->unconfirmed.empty() && reported->kept.empty();
+}
+
 Buffer write_ok(std::optional<std::uint64_t> id, const Result& result) {
   Buffer buffer;
   ReplyWriter reply(buffer, "ok", id);
@@ -52,6 +58,7 @@ void read_incoming(std::string_view body, Incoming& incoming) {
     if (name == "seq") incoming.seq = read_unsigned(cursor, name);
     if (name == "ended") incoming.ended = read_string(cursor, name);
     if (name == "roster") incoming.roster = read_roster(cursor);
+    if (name == "folded") incoming.folded = read_folded(cursor);
     if (name == "controls") read_known_controls(cursor, incoming.controls);
     if (name == "events") read_items(cursor, name, [&] { read_event(cursor, incoming.events.emplace_back()); });
   });

@@ -9,6 +9,7 @@
 #include "codec/messages/evict.hpp"
 #include "codec/messages/find_job.hpp"
 #include "codec/messages/find_workers.hpp"
+#include "codec/messages/folded.hpp"
 #include "codec/messages/hello.hpp"
 #include "codec/messages/pull.hpp"
 #include "codec/messages/reclaim.hpp"
@@ -21,6 +22,8 @@ namespace jobstream::codec {
 using Result = std::variant<std::monostate, Welcome, Added, Removed, Evicted, Reported, Reclaimed, Peeked, Pulled,
                             std::vector<StreamView>, FoundJobs, Controlled, Cancelled>;
 
+/// Whether its `ok` would say nothing more.
+bool is_bare(const Result& result);
 Buffer write_ok(std::optional<std::uint64_t> id, const Result& result);
 Buffer write_error(std::optional<std::uint64_t> id, const Refusal& refusal);
 
@@ -38,6 +41,7 @@ struct Incoming {
   std::uint64_t seq = 0;
   std::string_view ended{};
   std::optional<Roster> roster{};
+  std::optional<Folded> folded{};
   std::vector<Event> events{};
   /// Of an `events` message, or of the reply to `control`.
   std::vector<Control> controls{};

@@ -55,9 +55,10 @@ class RequestReader {
   explicit RequestReader(std::string_view body);
 
   [[nodiscard]] Op op() const { return op_; }
-  /// These two are known after read_arguments() or read_list().
+  /// These three are known after read_arguments() or read_list().
   [[nodiscard]] std::optional<std::uint64_t> id() const { return id_; }
   [[nodiscard]] std::optional<std::string_view> session() const { return session_; }
+  [[nodiscard]] bool fold() const { return fold_; }
 
   /// Returns a cursor on the value of a required field that decides how the other fields are read.
   [[nodiscard]] Cursor find_field(std::string_view wanted) const;
@@ -70,6 +71,9 @@ class RequestReader {
         id_ = read_unsigned(cursor_, name);
       } else if (name == "session" && op_ != Op::hello) {
         session_ = read_string(cursor_, name);
+      } else if (name == "fold") {
+        // Any other value is skipped, as it is by a sidecar that does not know the field.
+        fold_ = cursor_.take_bool().value_or(false);
       } else {
         read_argument(cursor_, name);
       }
@@ -95,6 +99,7 @@ class RequestReader {
   Op op_ = Op::unknown;
   std::optional<std::uint64_t> id_;
   std::optional<std::string_view> session_;
+  bool fold_ = false;
 };
 
 }  // namespace jobstream::codec

@@ -68,6 +68,7 @@ Request read_request(std::string_view body) {
     request.arguments = read_arguments_of(reader);
     request.id = reader.id();
     request.session = reader.session();
+    request.fold = reader.fold();
   } catch (const Refusal& refusal) {
     request.refusal = refusal;
     reread_refused(body, request);

@@ -25,6 +25,8 @@ struct Request {
   Op op = Op::unknown;
   std::optional<std::uint64_t> id;
   std::optional<std::string_view> session;
+  /// It asks for a bare `ok` to be folded into a later message.
+  bool fold = false;
   /// The alternative that belongs to `op`, unless the request is refused.
   std::variant<std::monostate, Hello, AddWorker, RemoveWorker, List<Report>, List<Claim>, List<OfferedJob>,
                List<KeyView>, FindWorkers, FindJob, Evict, JobCount, List<Answer>, List<Leader>, List<Confirmation>,

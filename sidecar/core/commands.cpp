@@ -64,6 +64,21 @@ codec::Result Core::execute(Session& session, const codec::Request& request, std
   return result;
 }
 
+bool Core::fold_reply(std::string_view token, const codec::Request& request) {
+  Session* session = find_session(token);
+  if (session == nullptr || !session->features.folding || !request.id) return false;
+  if (!Outbox::fold(static_cast<Gateway&>(*session), *request.id)) return false;
+  if (request.op == Op::heartbeat) return true;
+  mark<"a report's reply is folded">();
+  // The gateway keeps its results until it hears, and would report them again to this sidecar's successor.
+  sessions_.hasten_keep_alive(*session);
+  return true;
+}
+
+void Core::on_folded_in_reply(std::string_view token) const {
+  if (Session* session = find_session(token)) Outbox::forget_folded(static_cast<Gateway&>(*session));
+}
+
 codec::Result Core::run(Session& session, const codec::Request& request, std::string_view worker_id) {
   const auto& arguments = request.arguments;
   switch (request.op) {
@@ -167,7 +182,7 @@ codec::Reported Core::report(Gateway& gateway, Op op, const codec::List<codec::R
   const auto apply = [&](const codec::Report& report) {
     Lease* lease = gateway.leases.find({report.lease});
     if (lease == nullptr) return reported.stale.push_back(report.lease);
-    Outbox::note_read(*lease);
+    outbox_.note_read(*lease);
     if (lease->is_revoked()) {
       reported.stale.push_back(report.lease);
       if (op != Op::extend && op != Op::progress) leases_.erase(*lease);

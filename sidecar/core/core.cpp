@@ -217,8 +217,8 @@ void Core::finish_drain_if_due() {
   finished_ = true;
 }
 
-Output& Core::take_output() {
-  Output& output = outbox_.take_output();
+Output& Core::take_output(bool holds_pushes) {
+  Output& output = outbox_.take_output(holds_pushes);
   output.copies.clear();
   if (debug_topics_.has_output()) output.copies = debug_topics_.take_output();
   return output;

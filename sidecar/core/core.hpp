@@ -39,6 +39,10 @@ class Core {
   /// Runs any other command. It may end the session. For `status` it only checks, and a StatusWalk gives the answer.
   codec::Result execute(Session& session, const codec::Request& request, std::string_view worker_id,
                         ConnectionId connection);
+  /// For a command that has succeeded with nothing to say. Returns whether it needs no reply.
+  bool fold_reply(std::string_view token, const codec::Request& request);
+  /// A reply has named all that was folded for the session.
+  void on_folded_in_reply(std::string_view token) const;
 
   /// For any topic or prefix. A gateway whose subscription ends gets no more jobs. If it has leases, its session lasts
   /// until its last reports have been read, because they come on another connection and may be behind.
@@ -56,8 +60,8 @@ class Core {
   void set_results_in_transit(bool any) { has_results_in_transit_ = any; }
 
   /// Call these two after each batch of input. `pinned_push_bytes` is what has been published and some subscriber has
-  /// yet to take.
-  Output& take_output();
+  /// yet to take. With `holds_pushes`, gateways' messages stay and go on growing.
+  Output& take_output(bool holds_pushes = false);
   void on_sent(const Output& output, std::size_t pinned_push_bytes);
   std::vector<LogEntry> take_log() { return outbox_.take_log(); }
 
@@ -67,6 +71,7 @@ class Core {
   [[nodiscard]] const Namespaces& namespaces() const { return sessions_.namespaces(); }
   [[nodiscard]] const Clock& clock() const { return clock_; }
   [[nodiscard]] const JobMemory& memory() const { return memory_; }
+  [[nodiscard]] PushFlow push_flow() const { return outbox_.flow(); }
   [[nodiscard]] bool has_push_room() const { return outbox_.has_push_room(); }
   [[nodiscard]] std::size_t session_count() const { return sessions_.size(); }
   [[nodiscard]] std::size_t worker_count() const { return registry_.worker_count(); }

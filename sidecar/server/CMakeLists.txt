@@ -7,7 +7,7 @@ file(CONFIGURE OUTPUT generated/status_page.inc CONTENT "R\"html(@status_page@)h
 
 add_library(jobstream_server STATIC
   access.cpp deliveries.cpp descriptors.cpp heap.cpp history.cpp http_server.cpp key_guard.cpp log.cpp log_lines.cpp metrics.cpp
-  old_peers.cpp options.cpp routes.cpp server.cpp service.cpp silent_connections.cpp)
+  old_peers.cpp options.cpp push_gatherer.cpp routes.cpp server.cpp service.cpp silent_connections.cpp)
 jobstream_configure(jobstream_server)
 target_include_directories(jobstream_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_compile_definitions(jobstream_server PUBLIC JOBSTREAM_VERSION="${PROJECT_VERSION}")

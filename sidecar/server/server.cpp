@@ -1,5 +1,7 @@
 #include "sidecar/server/server.hpp"
 
+#include <thread>
+
 #include "bus/zmq/server_sockets.hpp"
 #include "bus/zmq/tcp_silence.hpp"
 #include "sidecar/server/deliveries.hpp"
@@ -8,6 +10,7 @@
 #include "sidecar/server/key_guard.hpp"
 #include "sidecar/server/log.hpp"
 #include "sidecar/server/old_peers.hpp"
+#include "sidecar/server/push_gatherer.hpp"
 #include "sidecar/server/routes.hpp"
 #include "sidecar/server/service.hpp"
 
@@ -66,12 +69,14 @@ class Server::Loop : Transport {
       const Instant now = Clock::now();
       last_turn_at_.store(now, std::memory_order_relaxed);
       core_.advance(now, unix_now_ms());
-      read_input();
+      const bool has_read_all = read_input();
       if (now >= check_at_) run_checks(now);
       if (others[0].revents != 0) mailbox_.run_posted();
       if (core_.draining()) follow_drain();
-      service_.flush(*this);
+      const bool is_all_written = sockets_.pinned_push_bytes() == 0;
+      service_.flush(*this, gatherer_.should_hold({now, core_.push_flow(), is_all_written, has_read_all}));
       heap_trimmer_.observe(load_bytes(), now);
+      if (has_read_all) std::this_thread::sleep_for(gatherer_.pause());
     }
     return finish();
   }
@@ -94,7 +99,7 @@ class Server::Loop : Transport {
   }
 
   [[nodiscard]] Instant::duration time_to_sleep() const {
-    if (service_.has_unfinished_replies()) return {};
+    if (service_.has_unfinished_replies() || gatherer_.pause() > 0s) return {};
     if (!core_.draining() || !deliveries_.any_in_transit()) return core_.time_to_sleep();
     return std::min<Instant::duration>(core_.time_to_sleep(), delivery_check_period);
   }
@@ -117,14 +122,16 @@ class Server::Loop : Transport {
     return true;
   }
 
-  void read_input() {
+  /// Returns whether no command is left.
+  bool read_input() {
     const bool has_read_all = read_commands();
     read_subscriptions();
     await_dead_gateways();
-    if (!has_read_all) return;
+    if (!has_read_all) return false;
     for (const core::ConnectionId connection : core_.awaited_connections()) {
       if (sockets_.was_closed(static_cast<int>(connection))) core_.on_connection_drained(connection);
     }
+    return true;
   }
 
   /// A closed connection's descriptor may be something else's by now.
@@ -265,6 +272,7 @@ class Server::Loop : Transport {
   bus::ServerSockets::Command command_;
   core::Core core_;
   Service service_;
+  PushGatherer gatherer_;
   Deliveries deliveries_;
   Instant check_at_;
   std::uint64_t logged_refusals_ = 0;

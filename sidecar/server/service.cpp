@@ -56,9 +56,10 @@ void Service::handle(const codec::Envelope& envelope, std::string_view body, std
   core_.on_request(connection);
   const codec::Request request = codec::read_request(body);
   if (reply_count_ == replies_.size()) replies_.emplace_back();
-  Reply& reply = replies_[reply_count_++];
+  Reply& reply = replies_[reply_count_];
   reply.envelope = envelope;
   reply.session.clear();
+  reply.folded.reset();
   Code code = Code::ok;
   try {
     const codec::Result result = run(request, reply, principal, connection);
@@ -66,7 +67,7 @@ void Service::handle(const codec::Envelope& envelope, std::string_view body, std
       reply.status = std::make_unique<core::StatusWalk>(core_.find_session(reply.session)->space->name,
                                                         codec::StatusWriter::for_reply(request.id));
       if (behind_status_.empty()) work_on(reply);
-    } else {
+    } else if (!request.fold || !codec::is_bare(result) || !core_.fold_reply(reply.session, request)) {
       reply.body = codec::write_ok(request.id, result);
     }
   } catch (const Refusal& refusal) {
@@ -75,6 +76,9 @@ void Service::handle(const codec::Envelope& envelope, std::string_view body, std
     log::write(Level::debug, "refused {} ({}): {}", name_of(request.op), name_of(code), refusal.what());
   }
   ++command_counts_[codec::index_of(request.op)][codec::index_of(code)];
+  if (reply.body.size() == 0 && !reply.status) return;
+  if (reply.folded) core_.on_folded_in_reply(reply.session);
+  ++reply_count_;
   unsent_reply_bytes_ += reply.body.size();
 }
 
@@ -100,6 +104,7 @@ codec::Result Service::run(const codec::Request& request, Reply& reply, std::str
     throw Refusal(Code::forbidden, "drain takes a key whose namespaces are *");
   }
   reply.session = session->token;
+  if (session->features.folding) reply.folded = static_cast<core::Gateway*>(session)->pushes.folded;
   if (!log::enabled(Level::debug)) return core_.execute(*session, request, worker_id, connection);
 
   const std::string peer = describe_peer(session->role, session->space->name, session->name);
@@ -135,6 +140,7 @@ bool Service::work_on(Reply& reply) {
 }
 
 void Service::send(Reply& reply, Transport& transport) {
+  if (reply.folded) codec::add_folded(reply.body, *reply.folded);
   if (transport.send(reply.envelope, reply.body, Transport::Traffic::urgent) == Transport::Delivery::no_room) {
     slow_sessions_.push_back(reply.session);
   }
@@ -183,8 +189,8 @@ void Service::send_events(core::Output::Events& events, Transport& transport) {
   }
 }
 
-void Service::flush(Transport& transport) {
-  core::Output& output = core_.take_output();
+void Service::flush(Transport& transport, bool holds_pushes) {
+  core::Output& output = core_.take_output(holds_pushes);
   for (core::Output::Pushes& pushes : output.pushes) publish(pushes, transport);
   send_replies(transport);
   for (core::Output::Events& events : output.events) send_events(events, transport);

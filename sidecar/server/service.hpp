@@ -19,7 +19,7 @@ class Service {
   void handle(const codec::Envelope& envelope, std::string_view body, std::string_view principal,
               core::ConnectionId connection = 0);
   /// Sends pushes first, since a job is more urgent than an `ok`; then replies; then events.
-  void flush(Transport& transport);
+  void flush(Transport& transport, bool holds_pushes = false);
 
   /// A long status takes many flushes, so the owner should not sleep.
   [[nodiscard]] bool has_unfinished_replies() const { return !behind_status_.empty(); }
@@ -34,6 +34,8 @@ class Service {
     codec::Buffer body;
     /// Ends as `slow` if there is no room for the reply.
     std::string session;
+    /// All since the session's last reply, because this one may overtake a push that names them.
+    std::optional<codec::Folded> folded;
     /// Set while the body is a status that is not whole yet.
     std::unique_ptr<core::StatusWalk> status;
   };

@@ -78,8 +78,8 @@ Millis CoreRig::silence_of(core::ConnectionId connection) const {
 
 void CoreRig::flush() {
   // The second sends what the first one's end of a session or a drain has left.
-  service_.flush(*this);
-  service_.flush(*this);
+  service_.flush(*this, holds_pushes);
+  service_.flush(*this, holds_pushes);
   sim::audit(core_);
 }
 
@@ -110,6 +110,8 @@ bool CoreRig::publish(const std::string& topic, codec::Buffer& body, std::uint64
   Peer& peer = *std::ranges::find_if(peers_, [&](const Peer& each) { return each.welcome_.topic == topic; });
   codec::Push push;
   codec::read_push(body.view(), push);
+  ++peer.push_count;
+  if (push.folded) peer.note(fmt::format("folded:{}-{}", push.folded->first_id, push.folded->last_id));
   if (!push.jobs.empty()) peer.last_message = Value(body.view()).to_json();
   for (const codec::PushedJob& job : push.jobs) {
     peer.lease_by_key_[job.key.number] = job.lease;
@@ -133,6 +135,7 @@ bool CoreRig::publish(const std::string& topic, codec::Buffer& body, std::uint64
 std::string CoreRig::Peer::send(const std::string& op, const std::string& fields, const std::string& worker_id) {
   const auto body =
       codec::json_to_msgpack(fmt::format(R"({{"op":"{}","session":"{}"{}}})", op, welcome_.session, and_then(fields)));
+  last_reply_.clear();
   rig_->service_.handle({route_, worker_id}, body.view(), "local", connection_);
   rig_->flush();
   return last_reply_;

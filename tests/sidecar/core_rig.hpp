@@ -12,7 +12,8 @@ class CoreRig : server::Transport {
  public:
   class Peer {
    public:
-    /// Returns the reply as JSON without its `op`, or "code: message". `fields` is the inside of a JSON object.
+    /// Returns the reply as JSON without its `op`, "code: message", or nothing if it is folded. `fields` is the inside
+    /// of a JSON object.
     std::string send(const std::string& op, const std::string& fields = "", const std::string& worker_id = "w1");
     /// `properties` is the inside of a JSON object too.
     std::string add(const std::string& worker_id, int capacity, const std::string& properties = "");
@@ -44,6 +45,7 @@ class CoreRig : server::Transport {
 
     /// The last push with a job, or the last `events` message with an event or a control, as JSON.
     std::string last_message;
+    std::size_t push_count = 0;
     bool heartbeats = true;
     bool reads = true;
 
@@ -80,6 +82,7 @@ class CoreRig : server::Transport {
   [[nodiscard]] const core::Core& core() const { return core_; }
 
   std::size_t pinned_bytes = 0;
+  bool holds_pushes = false;
   /// What has been published on debug topics, by topic.
   std::map<std::string, std::vector<Variables>> copies;
 

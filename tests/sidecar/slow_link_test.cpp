@@ -40,10 +40,11 @@ BOOST_AUTO_TEST_CASE(a_peer_that_dies_within_a_request_times_out_after_its_last_
 }
 
 BOOST_AUTO_TEST_CASE(short_requests_on_its_connection_keep_no_other_session_alive) {
-  for (int second = 0; second < 5; ++second) {
+  constexpr Millis keep_alive_period = 980ms;
+  for (int period = 0; period < 5; ++period) {
     // The sidecar's timer runs between a request's arrival and its reading.
-    gw.receive_bytes_for(999ms);
-    pass(1s);
+    gw.receive_bytes_for(keep_alive_period - 1ms);
+    pass(keep_alive_period);
     gw.send("hello", R"("version":1,"role":"operator","name":"neighbour")");
   }
   pass(1s);

@@ -209,6 +209,8 @@ void Broker::store(const Outcome& outcome) {
   JobHistory& history = scenario_.histories[{name(), outcome.key}];
   if (outcome.kind != Outcome::Kind::returned)
     history.stored_executions.insert(outcome.variables["execution"].as<std::uint64_t>());
+  // The broker paces its retries, and each starts its back-off anew.
+  history.recent_starts = 0;
   session_->confirm(outcome);
   open_jobs_.erase(outcome.key);
   job.is_open = false;

@@ -244,8 +244,11 @@ void Gateway::finish(std::uint64_t number, Execution& execution) {
   if (op != Op::release && !scenario_.has_released_peers && scenario_.confirming.contains(broker))
     scenario_.histories[execution.job].has_safe_result = true;
   if (scenario_.steers && world().one_in(4)) report_progress(number);
-  bus::TaskTable::listen_for_fate(*task);
-  unsettled_[execution.task] = {execution.job, number};
+  // Only a report that no one listens to may have its reply folded.
+  if (world().one_in(2)) {
+    bus::TaskTable::listen_for_fate(*task);
+    unsettled_[execution.task] = {execution.job, number};
+  }
   const bool forfeits = op == Op::release && !world().calm && world().one_in(3);
   if (forfeits) scenario_.histories[execution.job].was_forfeited = true;
   state_->tasks().report(*task, {op, op == Op::release ? "" : result.view().msgpack(), std::move(failure), forfeits},

@@ -15,7 +15,7 @@ struct JobHistory {
   /// The executions that have neither ended nor been told to stop.
   int live_executions = 0;
   Instant last_start_at;
-  /// Counted anew each second.
+  /// Counted anew each second, and for each retry.
   Instant counting_since;
   int recent_starts = 0;
   /// Its current run has been completed or failed, and the guarantees say that the result cannot be lost.

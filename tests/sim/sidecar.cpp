@@ -108,7 +108,9 @@ Instant Sidecar::turn() {
   for (const core::ConnectionId connection : process.core.awaited_connections()) {
     if (process.closed_connections.contains(connection)) process.core.on_connection_drained(connection);
   }
-  process.service.flush(*this);
+  // The server holds its pushes while it is behind with them.
+  const bool holds_pushes = world().one_in(8);
+  process.service.flush(*this, holds_pushes);
   audit(process.core);
   process.referee.check_nothing_lost();
   process.referee.check_cancels();

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "codec/messages/events.hpp"
+#include "codec/messages/folded.hpp"
 #include "codec/messages/push.hpp"
 #include "sidecar/core/model/profile.hpp"
 
@@ -33,9 +34,14 @@ struct PushChannel : Channel {
   [[nodiscard]] std::uint64_t last_seq() const { return sent_seq + sealed.size() + (open ? 1 : 0); }
 
   std::optional<codec::PushWriter> open;
+  /// Where the open message ends.
+  std::size_t limit_bytes = codec::batch_bytes;
   GroupId group;
   /// The gateway has reported a lease from this message, so it has read all up to it.
   std::uint64_t read_seq = 0;
+  /// The requests whose `ok` has been folded since the session's last reply, and whether a push has named them all.
+  std::optional<codec::Folded> folded;
+  bool is_folded_told = false;
 };
 
 struct EventChannel : Channel {

@@ -4,7 +4,9 @@ namespace jobstream::core {
 namespace {
 
 /// Room for the next message, judged by the last: a busy channel seldom regrows, and an idle one takes little.
-std::size_t expected_after(std::size_t sent_bytes) { return std::min(sent_bytes + sent_bytes / 4, codec::batch_bytes); }
+std::size_t expected_after(std::size_t sent_bytes, std::size_t limit_bytes) {
+  return std::min(sent_bytes + sent_bytes / 4, limit_bytes);
+}
 
 }  // namespace
 
@@ -20,6 +22,8 @@ std::uint64_t Outbox::push(const Lease& lease, std::uint64_t deadline_unix_ms) {
   PushChannel& channel = worker.gateway->pushes;
   codec::PushWriter& writer = push_with_room(*worker.gateway, job.cost_bytes());
 
+  if (!writer.has_group() && channel.sealed.empty()) ++flow_.gateways_with_jobs;
+
   const PushChannel::GroupId group{worker.stream->number, job.queue().serial, broker.serial, deadline_unix_ms};
   if (!writer.has_group() || group != channel.group) {
     channel.group = group;
@@ -30,7 +34,7 @@ std::uint64_t Outbox::push(const Lease& lease, std::uint64_t deadline_unix_ms) {
   writer.add_job({lease.id, job.key(), worker.id, job.attempt(), job.headers(), job.variables(), job.run(),
                   job.priority(), job.concurrency_key_text(), job.checkpoint()},
                  profile.properties.fetch_variables);
-  if (writer.size_bytes() >= codec::batch_bytes) seal(channel);
+  if (writer.size_bytes() >= channel.limit_bytes) seal(channel);
   if (logs_pushes_) {
     log_.push_back(LogEntry::about(*worker.gateway, LogEntry::Pushed{broker.name, job.key().to_key(), profile.job_type,
                                                                      worker.id, job.attempt()}));
@@ -59,17 +63,21 @@ void Outbox::send_roster(Gateway& gateway, const codec::Roster& roster) {
 
 void Outbox::note_read(const Lease& lease) {
   PushChannel& channel = lease.worker->gateway->pushes;
+  if (lease.push_seq == channel.sent_seq && channel.read_seq < channel.sent_seq) flow_.has_answers = true;
   channel.read_seq = std::clamp(lease.push_seq, channel.read_seq, channel.sent_seq);
 }
 
 codec::PushWriter& Outbox::push_with_room(Gateway& gateway, std::size_t more_bytes) {
   PushChannel& channel = gateway.pushes;
-  if (channel.open && channel.open->size_bytes() + more_bytes > codec::batch_bytes) seal(channel);
+  if (channel.open && channel.open->size_bytes() + more_bytes > channel.limit_bytes) seal(channel);
   if (gateway.subscribed && !gateway.in_outbox.is_linked()) {
     gateways_.push_back(gateway);
     has_new_output_ = true;
   }
   if (channel.open) return *channel.open;
+  // A slow tap's queue is counted in messages, so large ones would let it pin all the memory for pushes.
+  const bool may_be_large = gateway.features.large_pushes && pinned_push_bytes_ < max_push_bytes_ / 16;
+  channel.limit_bytes = may_be_large ? codec::large_push_bytes : codec::batch_bytes;
   return channel.open.emplace(channel.last_seq() + 1, channel.expected_bytes);
 }
 
@@ -77,7 +85,8 @@ codec::PushWriter& Outbox::push_with_room(Gateway& gateway, std::size_t more_byt
   if (!channel.open) return;
   Message& message = channel.sealed.emplace_back(Message{channel.open->finish()});
   channel.open.reset();
-  channel.expected_bytes = expected_after(message.body.size());
+  if (channel.folded && !std::exchange(channel.is_folded_told, true)) codec::add_folded(message.body, *channel.folded);
+  channel.expected_bytes = expected_after(message.body.size(), channel.limit_bytes);
   message.cost_bytes = message.body.capacity();
   unsent_push_bytes_ += message.cost_bytes;
 }
@@ -132,7 +141,7 @@ codec::EventsWriter& Outbox::events_with_room(Broker& broker, std::size_t more_b
 [[gnu::noinline]] void Outbox::seal(EventChannel& channel) {
   if (!channel.open) return;
   const std::size_t cost_bytes = channel.open_bytes();
-  channel.expected_bytes = expected_after(channel.open->message().size());
+  channel.expected_bytes = expected_after(channel.open->message().size(), codec::batch_bytes);
   channel.sealed.push_back({std::move(channel.open->message()), cost_bytes, std::exchange(channel.open_results, {})});
   channel.open.reset();
 }
@@ -150,12 +159,23 @@ void Outbox::keep_alive(Session& session, Instant now) {
   if (auto& gateway = static_cast<Gateway&>(session); gateway.subscribed) push_with_room(gateway, 0);
 }
 
+bool Outbox::fold(Gateway& gateway, std::uint64_t request_id) {
+  PushChannel& channel = gateway.pushes;
+  const bool is_next = !channel.folded || (request_id > 0 && channel.folded->last_id == request_id - 1);
+  if (!gateway.subscribed || !is_next) return false;
+  channel.folded = {channel.folded ? channel.folded->first_id : request_id, request_id};
+  channel.is_folded_told = false;
+  return true;
+}
+
 void Outbox::close(Gateway& gateway, codec::Ending ending) {
   for (const Message& message : gateway.pushes.sealed) unsent_push_bytes_ -= message.cost_bytes;
   codec::PushWriter notice(gateway.pushes.sent_seq + 1, 0);
   // The confirmation that ends a drain would otherwise never reach its gateway.
   if (gateway.pushes.open) notice.take_results(*gateway.pushes.open);
-  last_pushes_.emplace_back(gateway.topic, Message{notice.finish(ending)});
+  codec::Buffer& body = last_pushes_.emplace_back(gateway.topic, Message{notice.finish(ending)}).second.body;
+  // The message that has named them may be among the unsent.
+  if (gateway.pushes.folded) codec::add_folded(body, *gateway.pushes.folded);
   has_new_output_ = true;
 }
 
@@ -173,12 +193,14 @@ std::vector<Message> Outbox::close(Broker& broker, codec::Ending ending) {
   return std::exchange(channel.sealed, {});
 }
 
-Output& Outbox::take_output() {
+Output& Outbox::take_output(bool holds_pushes) {
   has_new_output_ = false;
   output_.pushes.clear();
   output_.events.clear();
   for (auto& [topic, message] : last_pushes_) output_.pushes.push_back({nullptr, &topic, {&message, 1}});
+  flow_ = {.gateways_with_jobs = holds_pushes ? flow_.gateways_with_jobs : 0};
   for (Session& session : gateways_) {
+    if (holds_pushes) break;
     auto& gateway = static_cast<Gateway&>(session);
     PushChannel& channel = gateway.pushes;
     if (!channel.blocked) seal(channel);

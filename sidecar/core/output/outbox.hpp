@@ -19,7 +19,7 @@ class Outbox {
   std::uint64_t push(const Lease& lease, std::uint64_t deadline_unix_ms);
   void revoke(const Lease& lease);
   /// The gateway has reported this lease, so it has read the message that pushed it.
-  static void note_read(const Lease& lease);
+  void note_read(const Lease& lease);
   /// Returns false if the gateway's session has ended, or it keeps no results.
   bool tell(const Namespace& space, Reporter reporter, codec::ResultState state);
   void announce(Gateway& gateway, const Broker& broker);
@@ -30,19 +30,24 @@ class Outbox {
   std::string_view tell(Broker& broker, const codec::Event& event, Provenance result = {});
   /// Makes sure that the session has a message to send, if an empty one.
   void keep_alive(Session& session, Instant now);
+  /// Leaves the request's `ok` to the next push. Returns false if it needs a reply of its own after all.
+  static bool fold(Gateway& gateway, std::uint64_t request_id);
+  /// A reply has named all that was folded.
+  static void forget_folded(Gateway& gateway) { gateway.pushes.folded.reset(); }
 
   /// These leave only the `ended` notice to be sent. The second returns the messages that it took back.
   void close(Gateway& gateway, codec::Ending ending);
   std::vector<Message> close(Broker& broker, codec::Ending ending);
   void log(LogEntry entry) { log_.push_back(std::move(entry)); }
 
-  Output& take_output();
+  Output& take_output(bool holds_pushes);
   /// `pinned_push_bytes` is what the transport has published and some subscriber has yet to take.
   void on_sent(std::size_t pinned_push_bytes, Instant now);
   std::vector<LogEntry> take_log() { return std::exchange(log_, {}); }
 
   /// False while unsent and pinned pushes take up --job-memory.
   [[nodiscard]] bool has_push_room() const { return unsent_push_bytes_ + pinned_push_bytes_ < max_push_bytes_; }
+  [[nodiscard]] PushFlow flow() const { return flow_; }
   /// Something could be sent at once.
   [[nodiscard]] bool has_new_output() const { return has_new_output_; }
   /// Something waits for the transport to have room.
@@ -63,6 +68,7 @@ class Outbox {
   bool logs_pushes_;
   std::size_t unsent_push_bytes_ = 0;
   std::size_t pinned_push_bytes_ = 0;
+  PushFlow flow_;
   bool has_new_output_ = false;
   LinkedList<Session, &Session::in_outbox> gateways_;
   LinkedList<Session, &Session::in_outbox> brokers_;

@@ -43,6 +43,14 @@ struct Output {
   std::vector<Copy> copies;
 };
 
+/// How the pushes to a fleet are going.
+struct PushFlow {
+  /// The gateways that have been given jobs since the last write.
+  std::size_t gateways_with_jobs = 0;
+  /// Whether, since the last output, any gateway has made its first report on the last push that it was sent.
+  bool has_answers = false;
+};
+
 /// Something that the core did and that its owner may want to log.
 struct LogEntry {
   struct Ended {

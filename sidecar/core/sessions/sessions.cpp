@@ -118,6 +118,7 @@ Session& Sessions::open(const codec::Hello& hello, const codec::Envelope& envelo
   }
   session->role = hello.role;
   session->features = hello.features;
+  session->features.folding &= hello.role == Role::gateway;
   session->serial = next_serial_++;
   session->space = &space;
   session->epoch = epoch;
@@ -177,9 +178,22 @@ Instant Sessions::times_out_at(const Session& session) {
   return std::max(session.heard_at, busy_at) + session.timeout;
 }
 
+/// Each is up to two ticks early, so that those of a fleet share their turns.
+Instant Sessions::keep_alive_due_at(const Session& session) const {
+  constexpr int ticks_per_interval = 50;
+  const Instant::duration tick = Instant::duration(limits_.heartbeat_interval) / ticks_per_interval;
+  const Instant latest = session.sent_at + limits_.heartbeat_interval - tick;
+  return latest - latest.time_since_epoch() % tick;
+}
+
+void Sessions::hasten_keep_alive(Session& session) {
+  const Instant::duration interval = limits_.heartbeat_interval;
+  session.sent_at = std::min(session.sent_at, clock_.now() - interval + interval / 10);
+  if (keep_alive_due_at(session) < session.due_at) due_.place(session, keep_alive_due_at(session));
+}
+
 void Sessions::schedule(Session& session, Instant timeout_at) {
-  due_.place(session,
-             std::min({timeout_at, session.sent_at + limits_.heartbeat_interval, last_report_due_at(session)}));
+  due_.place(session, std::min({timeout_at, keep_alive_due_at(session), last_report_due_at(session)}));
 }
 
 /// Hearing from a peer or sending to it only notes the time, so a timer often finds that nothing is due yet.
@@ -193,7 +207,7 @@ std::optional<Sessions::Overdue> Sessions::next_overdue() {
       mark<"a session misses its heartbeats">();
       return Overdue{&session, codec::Ending::heartbeats_missed};
     }
-    if (session.sent_at + limits_.heartbeat_interval <= now) outbox_.keep_alive(session, now);
+    if (keep_alive_due_at(session) <= now) outbox_.keep_alive(session, now);
     schedule(session, timeout_at);
   }
   return std::nullopt;

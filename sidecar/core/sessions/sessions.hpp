@@ -43,6 +43,8 @@ class Sessions {
   void note_command(Session& session, ConnectionId connection);
   /// Gives a gateway whose subscription has ended some time, or some more, to have its last reports read.
   void await_last_reports(Gateway& gateway);
+  /// Sees that the session is sent a message within a tenth of the heartbeat interval.
+  void hasten_keep_alive(Session& session);
 
   /// Sends the keep-alives that are due, and stops at the first session that must end.
   std::optional<Overdue> next_overdue();
@@ -62,6 +64,7 @@ class Sessions {
   /// Counts the bytes of an unfinished request as a sign of life.
   Instant times_out_at(const Session& session);
   Namespace& open_namespace(std::string_view name);
+  [[nodiscard]] Instant keep_alive_due_at(const Session& session) const;
   void schedule(Session& session, Instant timeout_at);
   std::string random_hex(int words);
 
