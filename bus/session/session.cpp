@@ -40,9 +40,7 @@ void Session::flush(Instant now) {
   now_ = now;
   if (!is_open()) return;
   write_requests();
-  // A heartbeat that is nearly due goes with the wake-up for a numbered message, which also keeps a fleet's together.
-  const Millis early = last_numbered_at_ == now ? welcome_.heartbeat / 4 : 0ms;
-  if (is_open() && now - last_request_at_ >= welcome_.heartbeat - early) send_heartbeat();
+  if (is_open() && now - last_request_at_ >= welcome_.heartbeat) send_heartbeat();
 }
 
 void Session::send_heartbeat() {
@@ -160,7 +158,10 @@ void Session::on_push_message(std::string_view body, Instant now) {
   } catch (const codec::Refusal& error) {
     return on_unreadable(error);
   }
+  const bool is_keep_alive = push_.jobs.empty() && last_seq_ > 0 && now - last_numbered_at_ > welcome_.heartbeat / 2;
   if (!is_open() || !accept_seq(push_.seq)) return;
+  // The heartbeat then needs no wake-up of its own, and a fleet's reach the sidecar together.
+  if (is_keep_alive && now - last_request_at_ > welcome_.heartbeat / 8) last_request_at_ = now - welcome_.heartbeat;
   on_folded(push_.folded);
   on_push(push_);
   note_ending(push_.ended);

@@ -129,6 +129,7 @@ codec::Result Core::run(Session& session, const codec::Request& request, std::st
           [&](const codec::Confirmation& confirmation) { jobs_.confirm(static_cast<Broker&>(session), confirmation); });
       break;
     case Op::heartbeat:
+      if (session.role == Role::gateway) outbox_.note_heartbeat();
       if (session.role == Role::broker)
         count_too_large(*session.space, std::get<codec::Heartbeat>(arguments).too_large);
       break;

@@ -6,8 +6,11 @@
 namespace jobstream::server {
 
 bool PushGatherer::should_hold(const Turn& turn) {
-  if (gateways_ > 0 && is_worth_waiting(turn)) return true;
-  gateways_ = turn.flow.gateways_with_jobs >= least_gateways ? turn.flow.gateways_with_jobs : 0;
+  const bool is_wide = turn.flow.gateways >= least_gateways;
+  // After keep-alives there are only heartbeats to gather, and a job is not held for those.
+  if (gateways_ > 0 && is_worth_waiting(turn) && (had_jobs_ || !is_wide)) return had_jobs_;
+  gateways_ = is_wide ? turn.flow.gateways : 0;
+  had_jobs_ = turn.flow.gateways_with_jobs >= least_gateways;
   has_answers_ = false;
   started_at_ = turn.now;
   ends_at_ = turn.now + std::min<Instant::duration>(max_wait_per_gateway * gateways_, max_wait);

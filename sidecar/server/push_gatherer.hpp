@@ -36,6 +36,7 @@ class PushGatherer {
 
   /// Of the last write, or 0 if they were few.
   std::size_t gateways_ = 0;
+  bool had_jobs_ = false;
   /// Since the last pause began.
   bool has_answers_ = false;
   Instant started_at_;

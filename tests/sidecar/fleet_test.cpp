@@ -37,9 +37,9 @@ BOOST_AUTO_TEST_CASE(the_next_push_brings_the_replies_once) {
   BOOST_TEST(gw.news() == "folded:7-8 4 5");
 }
 
-BOOST_AUTO_TEST_CASE(without_a_job_they_come_within_a_tenth_of_a_heartbeat) {
+BOOST_AUTO_TEST_CASE(without_a_job_they_come_within_a_fifth_of_a_heartbeat) {
   complete(7, 1);
-  pass(100ms);
+  pass(200ms);
   BOOST_TEST(gw.news() == "folded:7-7");
 }
 

@@ -7,7 +7,7 @@ namespace jobstream::test {
 using namespace std::chrono_literals;
 
 struct GathererRig {
-  void write_to(std::size_t gateways) { BOOST_REQUIRE(!gatherer.should_hold({now, {gateways}, true})); }
+  void write_to(std::size_t gateways) { BOOST_REQUIRE(!gatherer.should_hold({now, {gateways, gateways}, true})); }
 
   /// Takes turns until the pushes may go, and returns how long that took. The last write takes `write_time`.
   std::chrono::microseconds wait(Instant::duration write_time, Instant::duration answers_until) {
@@ -15,7 +15,7 @@ struct GathererRig {
     const auto elapsed = [&] { return std::chrono::duration_cast<std::chrono::microseconds>(now - started_at); };
     do {
       now += gatherer.pause();
-    } while (gatherer.should_hold({now, {1, elapsed() <= answers_until}, elapsed() >= write_time}));
+    } while (gatherer.should_hold({now, {1, 1, elapsed() <= answers_until}, elapsed() >= write_time}));
     return elapsed();
   }
 
@@ -53,11 +53,19 @@ BOOST_AUTO_TEST_CASE(a_write_that_never_ends_delays_the_next_within_bounds) {
   BOOST_TEST(wait(1h, 0us).count() == 100'000);
 }
 
+BOOST_AUTO_TEST_CASE(after_keep_alives_it_reads_in_batches_and_holds_no_job) {
+  BOOST_TEST(!gatherer.should_hold({now, {100, 0}, true}));
+  BOOST_TEST(!gatherer.should_hold({now + 400us, {1, 1, true}, false}));
+  BOOST_CHECK(gatherer.pause() == 400us);
+  BOOST_TEST(!gatherer.should_hold({now + 800us, {}, true}));
+  BOOST_CHECK(gatherer.pause() == 0us);
+}
+
 BOOST_AUTO_TEST_CASE(an_answer_counts_though_the_turn_that_read_it_was_not_the_last) {
   write_to(100);
-  BOOST_TEST(gatherer.should_hold({now + 1ms, {1, true}, true, false}));
-  BOOST_TEST(gatherer.should_hold({now + 1100us, {1, false}, true, true}));
-  BOOST_TEST(!gatherer.should_hold({now + 1500us, {1, false}, true, true}));
+  BOOST_TEST(gatherer.should_hold({now + 1ms, {1, 1, true}, true, false}));
+  BOOST_TEST(gatherer.should_hold({now + 1100us, {1, 1, false}, true, true}));
+  BOOST_TEST(!gatherer.should_hold({now + 1500us, {1, 1, false}, true, true}));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -72,6 +72,7 @@ codec::PushWriter& Outbox::push_with_room(Gateway& gateway, std::size_t more_byt
   if (channel.open && channel.open->size_bytes() + more_bytes > channel.limit_bytes) seal(channel);
   if (gateway.subscribed && !gateway.in_outbox.is_linked()) {
     gateways_.push_back(gateway);
+    ++flow_.gateways;
     has_new_output_ = true;
   }
   if (channel.open) return *channel.open;
@@ -198,7 +199,8 @@ Output& Outbox::take_output(bool holds_pushes) {
   output_.pushes.clear();
   output_.events.clear();
   for (auto& [topic, message] : last_pushes_) output_.pushes.push_back({nullptr, &topic, {&message, 1}});
-  flow_ = {.gateways_with_jobs = holds_pushes ? flow_.gateways_with_jobs : 0};
+  flow_.has_answers = false;
+  if (!holds_pushes) flow_ = {};
   for (Session& session : gateways_) {
     if (holds_pushes) break;
     auto& gateway = static_cast<Gateway&>(session);

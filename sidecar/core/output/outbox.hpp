@@ -20,6 +20,8 @@ class Outbox {
   void revoke(const Lease& lease);
   /// The gateway has reported this lease, so it has read the message that pushed it.
   void note_read(const Lease& lease);
+  /// A gateway has sent one, which is how it answers a keep-alive.
+  void note_heartbeat() { flow_.has_answers = true; }
   /// Returns false if the gateway's session has ended, or it keeps no results.
   bool tell(const Namespace& space, Reporter reporter, codec::ResultState state);
   void announce(Gateway& gateway, const Broker& broker);

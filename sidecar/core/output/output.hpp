@@ -45,9 +45,10 @@ struct Output {
 
 /// How the pushes to a fleet are going.
 struct PushFlow {
-  /// The gateways that have been given jobs since the last write.
+  /// The gateways that have been given a message since the last write, and those of them that have jobs in it.
+  std::size_t gateways = 0;
   std::size_t gateways_with_jobs = 0;
-  /// Whether, since the last output, any gateway has made its first report on the last push that it was sent.
+  /// Whether, since the last output, any gateway has sent a heartbeat, or its first report on its last push.
   bool has_answers = false;
 };
 

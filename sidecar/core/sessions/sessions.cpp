@@ -9,6 +9,8 @@ using codec::Code;
 using codec::Refusal;
 using codec::Role;
 
+constexpr int ticks_per_keep_alive = 14;
+
 [[noreturn]] void reject_over_limit(std::size_t limit, std::string_view things) {
   throw Refusal(Code::limit_exceeded, "the sidecar has its limit of " + std::to_string(limit) + ' ' +
                                           std::string(things) + "; raise --max-" + std::string(things));
@@ -178,17 +180,18 @@ Instant Sessions::times_out_at(const Session& session) {
   return std::max(session.heard_at, busy_at) + session.timeout;
 }
 
-/// Each is up to two ticks early, so that those of a fleet share their turns.
+/// Keep-alives come a little more often than heartbeats are due, so that a gateway can answer each with one. They fall
+/// on a grid, since a fleet's cost half as much when they share their turns.
 Instant Sessions::keep_alive_due_at(const Session& session) const {
-  constexpr int ticks_per_interval = 50;
-  const Instant::duration tick = Instant::duration(limits_.heartbeat_interval) / ticks_per_interval;
-  const Instant latest = session.sent_at + limits_.heartbeat_interval - tick;
+  const Instant::duration tick = Instant::duration(limits_.heartbeat_interval) * 49 / 50 / ticks_per_keep_alive;
+  const Instant latest = session.sent_at + ticks_per_keep_alive * tick;
   return latest - latest.time_since_epoch() % tick;
 }
 
 void Sessions::hasten_keep_alive(Session& session) {
+  // That leaves a large fleet's next jobs the time to come, and to bring the message with them.
   const Instant::duration interval = limits_.heartbeat_interval;
-  session.sent_at = std::min(session.sent_at, clock_.now() - interval + interval / 10);
+  session.sent_at = std::min(session.sent_at, clock_.now() - interval + interval / 5);
   if (keep_alive_due_at(session) < session.due_at) due_.place(session, keep_alive_due_at(session));
 }
 

@@ -43,7 +43,7 @@ class Sessions {
   void note_command(Session& session, ConnectionId connection);
   /// Gives a gateway whose subscription has ended some time, or some more, to have its last reports read.
   void await_last_reports(Gateway& gateway);
-  /// Sees that the session is sent a message within a tenth of the heartbeat interval.
+  /// Sees that the session is sent a message within a fifth of the heartbeat interval.
   void hasten_keep_alive(Session& session);
 
   /// Sends the keep-alives that are due, and stops at the first session that must end.
