@@ -11,9 +11,9 @@ from pathlib import Path
 
 from . import machine
 from .chart import render_chart
-from .figures import Samples, judge, median_of
+from .figures import Samples, best_speed, judge
 from .processes import BUILD, BenchError, new_rig
-from .rows import LINES, ROWS, SYSTEMS, Trial, plain
+from .rows import CHART, LINES, ROWS, Trial
 from .table import render_table
 from .trials import Sizes
 
@@ -61,7 +61,7 @@ def main() -> None:
         sizes = replace(sizes, fleet_divisor=10, kills=2, moves=2, long_job_ms=100)
         sizes = replace(sizes, stored_jobs=500, depth=10, lone_jobs=10)
     lines = [line for line in LINES if line.row in arguments.only]
-    charted = [plain("value", system) for system in SYSTEMS] if arguments.chart else []
+    charted = [trial for bars in CHART.values() for bar in bars.values() for trial in bar] if arguments.chart else []
     needed = [trial for line in lines for trial in (line.trial, *line.against)]
     # Trials that are compared have one shape, so this keeps them close in time.
     trials = sorted(dict.fromkeys(charted + needed), key=lambda trial: trial.work.shape)
@@ -83,8 +83,10 @@ def main() -> None:
     arguments.json.write_text(json.dumps(report, indent=1) + "\n")
     print(f"wrote {arguments.json}", file=sys.stderr)
     if charted:
-        medians = {trial.label: median_of([sample["jobs_per_s"] for sample in samples[trial]]) for trial in charted}
-        arguments.chart.write_text(render_chart(medians))
+        chart = {
+            load: {system: best_speed(bar, samples) for system, bar in bars.items()} for load, bars in CHART.items()
+        }
+        arguments.chart.write_text(render_chart(chart))
 
 
 if __name__ == "__main__":

@@ -46,6 +46,11 @@ def more_is_better(metric: str) -> bool:
     return metric == "jobs_per_s"
 
 
+def best_speed(trials: tuple[Trial, ...], samples: Samples) -> Figure:
+    speeds = [median_of([sample["jobs_per_s"] for sample in samples[trial]]) for trial in trials]
+    return max(speeds, key=lambda speed: speed.value)
+
+
 def _verdict(line: Line, value: float) -> str | None:
     def reaches(target: float) -> bool:
         return value >= target if more_is_better(line.metric) else value <= target

@@ -99,6 +99,13 @@ def small_window(system: str, capacity: int = DEFAULT_CAPACITY) -> Trial:
     return Trial(f"{SYSTEMS[system]}, 32 in flight" + (f", reads of {capacity}" if system == "redis" else ""), work)
 
 
+def _small_windows(system: str) -> tuple[Trial, ...]:
+    """The ways to drive a system, of which the best counts."""
+    if system == "redis":
+        return small_window(system), small_window(system, DEFAULT_CAPACITY // 2)
+    return _in_nats_modes(small_window(system)) if system == "nats" else (small_window(system),)
+
+
 def fleet(system: str, gateways: int) -> Trial:
     """The jobs in flight are the plain case's, or as many as fill every slot if that is fewer."""
     work = Work(system, producer=("--in-flight", min(4096, gateways * DEFAULT_CAPACITY)), gateways=gateways)
@@ -106,11 +113,9 @@ def fleet(system: str, gateways: int) -> Trial:
 
 
 def _small_window() -> Iterator[Line]:
-    ours, label = small_window("jobstream"), "jobs/s, 32 in flight"
-    yield Line("window", label, ours, "jobs_per_s", (small_window("relay"),), 0.8)
-    yield Line("window", label, ours, "jobs_per_s", (small_window("redis"), small_window("redis", 16)))
-    yield Line("window", label, ours, "jobs_per_s", _in_nats_modes(small_window("nats")))
-    yield Line("window", label, ours, "jobs_per_s", (small_window("jetstream"),))
+    for peer in ("relay", "redis", "nats", "jetstream"):
+        ours, must_reach = small_window("jobstream"), 0.8 if peer == "relay" else None
+        yield Line("window", "jobs/s, 32 in flight", ours, "jobs_per_s", _small_windows(peer), must_reach)
 
 
 def _fleets() -> Iterator[Line]:
@@ -279,3 +284,9 @@ def _all_lines() -> list[Line]:
 
 LINES = _all_lines()
 ROWS = list(dict.fromkeys(line.row for line in LINES))
+# The trials behind each bar, by load and system.
+CHART = {
+    "32 in flight": {label: _small_windows(system) for system, label in SYSTEMS.items()},
+    "100 gateways of 32 slots": {SYSTEMS[system]: (fleet(system, 100),) for system in ("jobstream", "nats", "redis")},
+    "4,096 in flight": {label: (plain("value", system),) for system, label in SYSTEMS.items()},
+}

@@ -7,16 +7,16 @@ UNITS = {"s": "", "seconds": " s", "us": " µs", "ms": " ms", "bytes": " B", "mi
 TIMES = "\N{MULTIPLICATION SIGN}"
 
 
-def _number(value: float) -> str:
+def format_number(value: float) -> str:
     if value >= 1e6:
         return f"{value / 1e6:.2f}M"
     if value >= 1e4:
-        return f"{_number(value / 1e3)}k"
+        return f"{format_number(value / 1e3)}k"
     return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def _with_range(figure: Figure, unit: str) -> str:
-    return f"{_number(figure.value)}{unit} ({_number(figure.lowest)} to {_number(figure.highest)})"
+    return f"{format_number(figure.value)}{unit} ({format_number(figure.lowest)} to {format_number(figure.highest)})"
 
 
 def _cells(result: Result) -> list[str]:
@@ -31,7 +31,7 @@ def _cells(result: Result) -> list[str]:
         result.label,
         result.shape,
         _with_range(result.figure, unit),
-        f"{result.against}: {_number(result.reference.value)}{unit}" if result.reference else "",
+        f"{result.against}: {format_number(result.reference.value)}{unit}" if result.reference else "",
         _with_range(result.ratio, TIMES) if result.ratio else "",
         *targets,
         result.verdict or "",
