@@ -285,7 +285,7 @@ def _all_lines() -> list[Line]:
 LINES = _all_lines()
 ROWS = list(dict.fromkeys(line.row for line in LINES))
 # The trials behind each bar, by load and system.
-CHART = {
+CHART: dict[str, dict[str, tuple[Trial, ...]]] = {
     "32 in flight": {label: _small_windows(system) for system, label in SYSTEMS.items()},
     "100 gateways of 32 slots": {SYSTEMS[system]: (fleet(system, 100),) for system in ("jobstream", "nats", "redis")},
     "4,096 in flight": {label: (plain("value", system),) for system, label in SYSTEMS.items()},
