@@ -1,7 +1,8 @@
 #pragma once
 
 #include <memory>
-#include <zmq.hpp>
+
+#include "bus/zmq/socket.hpp"
 
 namespace jobstream::bus {
 
