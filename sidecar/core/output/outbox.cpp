@@ -200,14 +200,7 @@ Output& Outbox::take_output(bool holds_pushes) {
   output_.events.clear();
   for (auto& [topic, message] : last_pushes_) output_.pushes.push_back({nullptr, &topic, {&message, 1}});
   flow_.has_answers = false;
-  if (!holds_pushes) flow_ = {};
-  for (Session& session : gateways_) {
-    if (holds_pushes) break;
-    auto& gateway = static_cast<Gateway&>(session);
-    PushChannel& channel = gateway.pushes;
-    if (!channel.blocked) seal(channel);
-    output_.pushes.push_back({&gateway, &gateway.topic, channel.sealed, channel.sent_seq - channel.read_seq});
-  }
+  if (!holds_pushes) take_pushes();
   for (auto& [envelope, messages] : last_events_) output_.events.push_back({nullptr, &envelope, messages});
   for (Session& session : brokers_) {
     auto& broker = static_cast<Broker&>(session);
@@ -215,6 +208,16 @@ Output& Outbox::take_output(bool holds_pushes) {
     output_.events.push_back({&broker, &broker.envelope, broker.events.sealed});
   }
   return output_;
+}
+
+void Outbox::take_pushes() {
+  flow_ = {};
+  for (Session& session : gateways_) {
+    auto& gateway = static_cast<Gateway&>(session);
+    PushChannel& channel = gateway.pushes;
+    if (!channel.blocked) seal(channel);
+    output_.pushes.push_back({&gateway, &gateway.topic, channel.sealed, channel.sent_seq - channel.read_seq});
+  }
 }
 
 void Outbox::on_sent(std::size_t pinned_push_bytes, Instant now) {

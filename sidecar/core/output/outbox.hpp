@@ -59,6 +59,7 @@ class Outbox {
  private:
   codec::PushWriter& push_with_room(Gateway& gateway, std::size_t more_bytes);
   codec::EventsWriter& events_with_room(Broker& broker, std::size_t more_bytes);
+  void take_pushes();
   void seal(PushChannel& channel);
   static void seal(EventChannel& channel);
   void charge(EventChannel& channel, std::size_t more_bytes);

@@ -181,7 +181,7 @@ Instant Sessions::times_out_at(const Session& session) {
 }
 
 /// Keep-alives come a little more often than heartbeats are due, so that a gateway can answer each with one. They fall
-/// on a grid, since a fleet's cost half as much when they share their turns.
+/// on a grid, because a fleet's keep-alives cost half as much when many share a turn.
 Instant Sessions::keep_alive_due_at(const Session& session) const {
   const Instant::duration tick = Instant::duration(limits_.heartbeat_interval) * 49 / 50 / ticks_per_keep_alive;
   const Instant latest = session.sent_at + ticks_per_keep_alive * tick;
