@@ -79,6 +79,7 @@ void produce(const Flags& flags, Load& load) {
   const auto send = [&](Ticket ticket) { redis.add({"XADD", "jobs", "*", "v", record.encode(ticket)}); };
   // One batch of results for each worker, so that none waits for the jobs that a longer read would hold back.
   const std::string max_entries = std::to_string(flags.gateways);
+  redis.add({"DEL", "results"});
   load.start(send);
   for (std::string last_id = "0";;) {
     redis.add({"XREAD", "COUNT", max_entries, "BLOCK", "0", "STREAMS", "results", last_id});
